@@ -1,0 +1,1 @@
+"""Calibrated, auditable crash-severity grading."""

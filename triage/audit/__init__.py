@@ -1,0 +1,1 @@
+"""Sealed folders and their MLflow mirror."""

@@ -1,0 +1,1 @@
+"""What an auditor can do with a run folder."""

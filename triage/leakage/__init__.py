@@ -1,0 +1,1 @@
+"""Keeps the outcome from the models."""

@@ -1,0 +1,1 @@
+"""Controlled inputs in, logits out."""
