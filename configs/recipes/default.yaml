@@ -1,0 +1,3 @@
+settings: [full, masked]
+predictors: [majority, catboost, narrative, early_fusion, late_fusion]
+balanced: true

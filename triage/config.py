@@ -1,0 +1,223 @@
+"""The typed configuration. Predictors and studies declare their own sections on top of `Section`."""
+
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from triage.errors import suggestion
+
+
+class Section(BaseModel):
+    """A part of a config: frozen, and strict about its keys."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, use_attribute_docstrings=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict):
+            for key in values:
+                if key not in cls.model_fields:
+                    raise ValueError(f'unknown key "{key}". {suggestion(str(key), cls.model_fields)}')
+        return values
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    return list(dict.fromkeys(values))
+
+
+def _rising(edges: list[float]) -> list[float]:
+    if not edges or any(low >= high for low, high in pairwise(edges)):
+        raise ValueError("give the upper edge of each bin but the last, in rising order, such as [30, 50]")
+    return edges
+
+
+def _cost_matrix(rows: list[list[float]]) -> list[list[float]]:
+    if [len(row) for row in rows] != [3, 3, 3]:
+        raise ValueError("give three rows (true O, BC, KA) of three costs (decided O, BC, KA)")
+    if any(cost < 0 for row in rows for cost in row):
+        raise ValueError("costs cannot be negative")
+    if any(row[level] > min(row) for level, row in enumerate(rows)) or not any(map(any, rows)):
+        raise ValueError("a right decision, on the diagonal, must cost less than a wrong one")
+    return rows
+
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Names = Annotated[list[str], BeforeValidator(_listed), AfterValidator(_distinct)]
+CostMatrix = Annotated[list[list[float]], AfterValidator(_cost_matrix)]
+# A predictor's name becomes a folder name and an MLflow key.
+PredictorName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]{0,63}$")]
+Setting = Literal["full", "masked"]
+PolicyName = Literal["confidence", "expected_cost", "cautious"]
+
+
+class ReadOptions(Section):
+    encoding: str = "utf-8"
+    """The text encoding, such as windows-1252."""
+    separator: str | None = None
+    """The character between cells; found from the file if not given."""
+    header_row: int | None = Field(None, ge=1)
+    """The line that holds the column names; found from the file if not given."""
+    sheet: str | None = None
+    """The Excel sheet to read."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where numbers such as 1,234 leave it in doubt."""
+    date_format: str | None = None
+    """A strftime pattern such as %d/%m/%Y, where dates leave it in doubt."""
+
+
+class Data(Section):
+    path: str | None = None
+    """The table, relative to the config file. --data overrides it."""
+    read: ReadOptions = ReadOptions()
+    demo: bool = False
+    """With no table given, generate the synthetic demo cohort."""
+    synthetic: bool = False
+    """Mark every output as coming from synthetic records."""
+    id: str | None = None
+    """The column that names each record. Found by name if not given; failing that, rows are numbered."""
+    target: str | None = None
+    """The severity column."""
+    narrative: str | None = None
+    """The free-text column."""
+    weight: str | None = None
+    """A survey weight. Calibration, thresholds and figures then describe the weighted population."""
+    categorical: Names = []
+    """Predictors read as categories."""
+    numeric: Names = []
+    """Predictors read as numbers."""
+    bins: dict[str, Annotated[list[float], AfterValidator(_rising)]] = {}
+    """Predictors cut at fixed, inclusive upper edges. One also listed as numeric is cut only if `prefer_bins`."""
+    prefer_bins: bool = False
+    """Cut a column that is both numeric and binned, and read other whole-number columns of few values as categories."""
+    excluded: Names = []
+    """Columns that are never predictors."""
+    others: Literal["infer", "ignore"] | None = None
+    """What becomes of columns with no stated role. By default they are inferred only if no predictor is listed."""
+    severity_map: dict[str, str] = {}
+    """What the target's values mean, such as {1: K, 2: A, 0: O, 9: unknown}. Numeric severities need one."""
+    roll_up: bool = False
+    """Join rows that share an id, such as the people in one crash, into one record."""
+
+    @property
+    def fields(self) -> list[str]:
+        return _distinct([*self.categorical, *self.numeric, *self.bins])
+
+
+class Split(Section):
+    by: Literal["stratified", "group", "time", "column"] = "stratified"
+    """At random within each class, by whole groups, oldest first, or as a column of the table says."""
+    column: str | None = None
+    """The group, the time, or each record's part (train, validation, guarantee or test)."""
+    validation: float = Field(0.15, gt=0, lt=1)
+    """The share that stops training, and fits calibration and thresholds."""
+    test: float = Field(0.15, gt=0, lt=1)
+    """The share that is only ever measured."""
+    guarantee: float = Field(0.0, ge=0, lt=1)
+    """The share kept untouched for guarantees. Training takes what is left."""
+    repeats: int = Field(1, ge=1, le=100)
+    """How many splits to draw. The first one is the one that scores."""
+    separate_narratives: bool = True
+    """Keep all copies of a narrative in one part."""
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.validation + self.test + self.guarantee >= 1:
+            raise ValueError("validation, test and guarantee leave nothing to train on")
+        if self.by != "stratified" and self.column is None:
+            raise ValueError(f'a split by "{self.by}" needs split.column')
+        if self.by == "stratified" and self.column is not None:
+            raise ValueError("split.column needs split.by: group, time or column")
+        if self.by in ("time", "column") and self.repeats > 1:
+            raise ValueError(f'a split by "{self.by}" is always the same, so it cannot be repeated')
+        return self
+
+
+class Leakage(Section):
+    terms: Names = []
+    """Outcome terms of your own, added to the shipped ones."""
+    mined_per_class: int = Field(25, ge=0, le=1000)
+    """How many phrases to mine from training rows for each class."""
+    min_support: int = Field(20, ge=1)
+    """The fewest training narratives that a mined phrase must occur in."""
+    allow: Names = []
+    """Columns to use even though the screen takes them for outcomes."""
+
+
+class Decision(Section):
+    cost: CostMatrix = [[0, 1, 2], [1, 0, 2], [5, 3, 0]]
+    """Rows are the true class and columns the decision, both in the order O, BC, KA."""
+    policy: PolicyName = "confidence"
+    """The policy that scores: most probable class, least expected cost, or that with a penalty on missed KA."""
+    coverage: Share = 0.7
+    """The share of records decided automatically, unless `score` is told otherwise."""
+    coverages: Annotated[list[Share], BeforeValidator(_listed)] = [1.0, 0.9, 0.8, 0.7]
+    """Further coverages to report."""
+    predictor: str | None = None
+    """The predictor that scores; by default the last one listed."""
+
+
+class Evaluation(Section):
+    resamples: int = Field(1000, ge=100, le=20_000)
+    """Bootstrap resamples behind each 95% interval."""
+    bins: int = Field(10, ge=1, le=100)
+    """Equal-width confidence bins for the expected calibration error."""
+    reference: str | None = None
+    """The predictor that the others are compared with; by default early fusion, or else the one that scores."""
+    subgroups: Names = []
+    """Columns to break the figures down by. Binned columns use their bins."""
+
+
+class Tracking(Section):
+    enabled: bool = True
+    """Mirror the sealed folder to MLflow."""
+    uri: str | None = None
+    """A tracking server. By default an SQLite store beside the run."""
+    experiment: str = "crash-triage"
+    """The MLflow experiment."""
+    narratives: bool = False
+    """Also send the files that hold narratives to a tracking server."""
+
+
+class Config(Section):
+    name: str = Field("run", pattern=r"^[\w][\w .-]{0,63}$")
+    """Names the run's folder and its MLflow entry."""
+    recipe: Literal["default", "paper"] = "default"
+    """A set of defaults. Anything stated in the config overrides it."""
+    seed: int = Field(0, ge=0, lt=2**31 - 100)
+    """Seeds the splits, models and resamples. Split n uses seed + n."""
+    data: Data = Data()
+    split: Split = Split()
+    leakage: Leakage = Leakage()
+    settings: Annotated[list[Setting], BeforeValidator(_listed), AfterValidator(_distinct), Field(min_length=1)]
+    """The leakage settings to fit. The strictest one scores."""
+    predictors: Annotated[list[PredictorName], BeforeValidator(_listed), AfterValidator(_distinct), Field(min_length=1)]
+    """The predictors to compare. A fusion brings its members with it."""
+    models: dict[PredictorName, dict[str, Any]] = {}
+    """Options for each predictor, by name. `kind` gives a registered predictor a name of your own."""
+    balanced: bool = False
+    """Weight each class equally in training."""
+    calibration: Literal["temperature", "biased", "netcal_temperature", "netcal_logistic"] = "temperature"
+    """One temperature, a temperature with a bias for each class, or one of netcal's calibrators."""
+    decision: Decision = Decision()
+    evaluation: Evaluation = Evaluation()
+    tracking: Tracking = Tracking()
+
+    @property
+    def scoring_setting(self) -> Setting:
+        return max(self.settings, key=["full", "masked"].index)
+
+    @property
+    def scoring_predictor(self) -> str:
+        return self.decision.predictor or self.predictors[-1]
+
+    @property
+    def coverages(self) -> list[float]:
+        return sorted({1.0, self.decision.coverage, *self.decision.coverages}, reverse=True)

@@ -1,0 +1,123 @@
+"""From a recipe, a YAML file and overrides, in rising order of precedence, to a checked config."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from triage.config import Config
+from triage.errors import InputError, suggestion
+from triage.resources import shipped
+
+MAX_CONFIG_BYTES = 1_000_000
+MAX_CONFIG_DEPTH = 20
+
+Model = TypeVar("Model", bound=BaseModel)
+ConfigSource = str | Path | Mapping[str, Any] | None
+
+
+def load_config(source: ConfigSource = None, overrides: Mapping[str, Any] | None = None) -> Config:
+    """`source` is a path, the name of a shipped config or a mapping; `overrides` has dotted keys."""
+    stated = override(read_config(source), overrides or {})
+    recipes = {path.stem: path for path in (shipped("configs") / "recipes").glob("*.yaml")}
+    recipe = str(stated.get("recipe", "default"))
+    if recipe not in recipes:
+        raise InputError(f'Config, recipe: there is no recipe "{recipe}". {suggestion(recipe, recipes)}')
+    return validate(Config, merge(read_config(recipes[recipe]), stated))
+
+
+def read_config(source: ConfigSource, folder: str = "configs") -> dict[str, Any]:
+    if source is None or isinstance(source, Mapping):
+        return dict(source or {})
+    path = find_config(source, folder)
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise InputError(f"{path.name} is over {MAX_CONFIG_BYTES:,} bytes. If it is a table, pass it with --data.")
+    values = parse_yaml(path.read_bytes(), path.name)
+    if not isinstance(values, dict | None):
+        raise InputError(f"{path.name} does not hold YAML keys and values. If it is a table, pass it with --data.")
+    values = values or {}
+    if isinstance(data := values.get("data"), dict) and isinstance(data.get("path"), str):
+        data["path"] = str(path.parent / Path(data["path"]).expanduser())
+    return values
+
+
+def find_config(source: str | Path, folder: str = "configs") -> Path:
+    if Path(source).is_file():
+        return Path(source)
+    names = {path.stem: path for path in sorted(shipped(folder).glob("*.yaml"))}
+    if str(source) not in names:
+        raise InputError(f'"{source}" is neither a file nor a shipped config. {suggestion(str(source), names)}')
+    return names[str(source)]
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Keys stay as written: YAML would read a severity code `01` as 1, or `No` as false."""
+        values = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode) or key.value in values:
+                raise yaml.MarkedYAMLError(problem="this key is repeated or is not text", problem_mark=key.start_mark)
+            values[key.value] = self.construct_object(value, deep=True)
+        return values
+
+
+def parse_yaml(text: str | bytes, place: str) -> Any:
+    try:
+        depth = 0
+        for event in yaml.parse(text, _Loader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if depth > MAX_CONFIG_DEPTH:
+                raise InputError(f"{place} is nested more than {MAX_CONFIG_DEPTH} deep.")
+            if isinstance(event, yaml.AliasEvent):  # A few aliases can stand for gigabytes.
+                raise InputError(f"{place} uses the YAML alias *{event.anchor}. Write its value out, or quote it.")
+        return yaml.load(text, _Loader)
+    except InputError:
+        raise
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = f", line {mark.line + 1}" if mark else ""
+        raise InputError(f"{place}{line} is not valid YAML: {getattr(error, 'problem', None) or error}.") from error
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
+    """`KEY=VALUE` pairs from the command line, with YAML values."""
+    overrides = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f'--set takes KEY=VALUE, such as seed=3, but got "{assignment}".')
+        overrides[key.strip()] = parse_yaml(value, f"--set {key}")
+    return overrides
+
+
+def override(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    values = dict(values)
+    for dotted, value in overrides.items():
+        if dotted.count(".") >= MAX_CONFIG_DEPTH:
+            raise InputError(f"The key {dotted[:40]}... is nested more than {MAX_CONFIG_DEPTH} deep.")
+        for key in reversed(dotted.split(".")):
+            value = {key: value}
+        values = merge(values, value)
+    return values
+
+
+def merge(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in top.items():
+        nested = isinstance(value, Mapping) and value and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if nested else value
+    return merged
+
+
+def validate(model: type[Model], values: Any, place: str = "Config") -> Model:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        lines = [
+            f"{', '.join(filter(None, [place, '.'.join(map(str, problem['loc']))]))}: "
+            f"{problem['msg'].removeprefix('Value error, ')}"
+            for problem in error.errors()[:10]
+        ]
+        raise InputError("\n".join(lines)) from None

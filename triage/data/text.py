@@ -1,0 +1,25 @@
+"""The one tokeniser. Mining, training and scoring all read narratives through it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """The words of many narratives, end to end, with the record that each came from."""
+
+    words: pl.Series
+    record: np.ndarray
+    records: int
+
+
+def tokenise(narratives: pl.Series) -> Tokens:
+    """Lower-case runs of letters, digits and underscores."""
+    # Punctuation is rare and words are many, so blanking it and splitting beats matching each word.
+    pieces = narratives.fill_null("").str.to_lowercase().str.replace_all(r"[^\w ]", " ").str.split(" ")
+    words = pieces.explode(empty_as_null=False)
+    record = np.repeat(np.arange(len(narratives), dtype=np.int32), pieces.list.len().to_numpy())
+    present = words.str.len_bytes() > 0
+    return Tokens(words.filter(present), record[present.to_numpy()], len(narratives))
