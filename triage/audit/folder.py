@@ -1,0 +1,235 @@
+"""Writing a folder and sealing it. Until the seal is written, the folder says that it is unfinished."""
+
+import hashlib
+import logging
+import os
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+from pydantic_core import from_json, to_json
+
+from triage.audit import layout, provenance
+from triage.audit.log import logging_to
+from triage.audit.manifest import InputFile, Manifest, file_digest
+from triage.audit.portable import portable_config
+from triage.audit.sealed import SealedFolder, open_folder, seal_content, walk
+from triage.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+__all__ = ["DEFAULT_HOME", "FolderWriter", "SealedFolder", "new_folder", "open_folder", "replace_file"]
+
+DEFAULT_HOME = Path("audit_logs")
+_log = logging.getLogger(__name__)
+
+
+class FolderWriter:
+    """A folder being written. Get one from `new_folder`."""
+
+    def __init__(self, path: Path, manifest: Manifest, log: ExitStack) -> None:
+        self.path = path
+        self.inputs: list[InputFile] = []
+        self.models: dict[str, Any] = {}
+        self.is_sealed = False
+        self._manifest = manifest
+        self._log = log
+
+    def file(self, name: str) -> Path:
+        """Where to write a file or directory; its parents are made."""
+        if self.is_sealed:
+            raise RuntimeError(f"{name} cannot be written: the folder is sealed.")
+        if not layout.is_inside(name) or name in {layout.SEAL, layout.MANIFEST}:
+            raise InputError(f"{name!r} cannot name a file in a sealed folder. Use a plain relative path.")
+        with _writing(self.path):
+            for parent in reversed(Path(name).parents):
+                (self.path / parent).mkdir(mode=0o700, exist_ok=True)
+        return self.path / name
+
+    def write_table(self, name: str, frame: "pl.DataFrame") -> None:
+        from triage.data.writer import spreadsheet_safe
+
+        if not name.endswith((".parquet", ".csv")):
+            raise ValueError(f"{name} ends in neither .parquet nor .csv.")
+        with _writing(self.path), open(self.file(name), "wb", opener=_owner_only) as file:
+            if name.endswith(".parquet"):
+                frame.write_parquet(file)
+            else:  # The quotes are how a reader tells the id "007" from the number 7.
+                spreadsheet_safe(frame).write_csv(file, quote_style="non_numeric")
+
+    def write_json(self, name: str, content: Any) -> None:
+        self._write(name, "wb", _json(content, indent=2))
+
+    def write_text(self, name: str, text: str) -> None:
+        self._write(name, "wb", text.encode())
+
+    def append_lines(self, name: str, lines: Iterable[Mapping[str, Any]]) -> None:
+        self._write(name, "ab", b"".join(map(_json, lines)))
+
+    def manifest(self) -> Manifest:
+        """The manifest so far, which lists no files."""
+        return self._manifest.model_copy(update={"inputs": list(self.inputs), "models": _portable(self.models)})
+
+    def seal(self) -> SealedFolder:
+        if self.is_sealed:
+            raise RuntimeError("The folder is already sealed.")
+        self._log.close()
+        with _writing(self.path):
+            files = {}
+            for name, is_plain in sorted(walk(self.path)):
+                if not (is_plain and layout.is_inside(name)):
+                    raise InputError(f"{self.path / name} cannot be sealed. Save only plain files, plainly named.")
+                if name != layout.MANIFEST:
+                    _settle(self.path / name)
+                    files[name] = file_digest(self.path / name)
+            for directory, _, _ in os.walk(self.path):
+                _settle(Path(directory))
+            withholdable = [name for name in files if layout.is_sensitive(name)]
+            finished = {"status": "finished", "files": files, "withholdable": withholdable}
+            content = _json(self.manifest().model_copy(update=finished), indent=2)
+            replace_file(self.path / layout.MANIFEST, content)
+            replace_file(self.path / layout.SEAL, seal_content(hashlib.sha256(content).hexdigest()))
+            self.is_sealed = True
+            _settle(self.path)
+        return open_folder(self.path)
+
+    def _write(self, name: str, mode: str, content: bytes) -> None:
+        with _writing(self.path), open(self.file(name), mode, opener=_owner_only) as file:
+            file.write(content)
+
+
+@contextmanager
+def new_folder(
+    out: Path | None,
+    kind: str,
+    *,
+    name: str,
+    config: dict[str, Any],
+    seeds: Sequence[int] = (),
+    parents: Sequence[str] = (),
+    synthetic: bool = False,
+) -> Iterator[FolderWriter]:
+    """Start a folder at `out`, or under ./audit_logs. Call `seal()` before leaving, or it stays unfinished."""
+    commit, dirty = provenance.code_revision()
+    manifest = Manifest(
+        kind=kind,
+        name=name,
+        status="unfinished",
+        created=datetime.now(UTC).replace(microsecond=0),
+        synthetic=synthetic,
+        parents=list(parents),
+        config=_portable(config),
+        seeds=list(seeds),
+        commit=commit,
+        dirty=dirty,
+        libraries=provenance.library_versions(),
+        hardware=provenance.hardware(),
+    )
+    with _writing(out or DEFAULT_HOME):
+        path = Path(out or DEFAULT_HOME / _unique_name(manifest)).expanduser().resolve()
+        existed = path.exists()
+        _claim(path, manifest)
+    log = ExitStack()
+    writer = FolderWriter(path, manifest, log)
+    try:
+        with _writing(path):
+            (path / layout.LOG).touch(mode=0o600)
+            log.enter_context(logging_to(path / layout.LOG))
+        yield writer
+    except BaseException as error:
+        if not writer.is_sealed:
+            _log.info("Stopped unfinished by %s.", type(error).__name__)  # The message may quote a record.
+            log.close()
+            with suppress(OSError):
+                _abandon(path, remove_if_bare=isinstance(error, InputError), keep_directory=existed)
+        raise
+    finally:
+        log.close()
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Write an owner-only file that is seen whole or not at all."""
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with open(partial, "xb", opener=_owner_only) as file:
+            file.write(content)
+        _settle(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _unique_name(manifest: Manifest) -> str:
+    name = re.sub(r"\W+", "-", manifest.name)[:40].strip("-") or manifest.kind
+    return f"{manifest.created:%Y%m%d-%H%M%S}-{name}-{secrets.token_hex(4)}"
+
+
+def _claim(path: Path, manifest: Manifest) -> None:
+    """Of several writers, the one that creates the manifest has the folder."""
+    taken = InputError(f"{path} already exists, and is never overwritten. Give --out a new folder.")
+    if any((parent / layout.SEAL).is_file() and (parent / layout.MANIFEST).is_file() for parent in path.parents):
+        raise InputError(f"{path} lies inside a sealed folder, which must not change. Give --out another place.")
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if any(path.iterdir()):
+            raise taken
+        path.chmod(0o700)
+        with open(path / layout.MANIFEST, "xb", opener=_owner_only) as file:
+            file.write(_json(manifest, indent=2))
+    except FileExistsError:
+        raise taken from None
+
+
+def _abandon(path: Path, *, remove_if_bare: bool, keep_directory: bool) -> None:
+    entries = list(path.rglob("*"))
+    if remove_if_bare and {entry.name for entry in entries} <= {layout.LOG, layout.MANIFEST}:
+        (path / layout.LOG).unlink(missing_ok=True)
+        (path / layout.MANIFEST).unlink()
+        if not keep_directory:
+            path.rmdir()
+        return
+    for entry in entries:
+        if not entry.is_symlink():
+            entry.chmod(0o700 if entry.is_dir() else 0o600)
+
+
+def _settle(path: Path) -> None:
+    """Close a file or directory to other users, whichever library wrote it, and flush it to disk."""
+    is_directory = path.is_dir()
+    path.chmod(0o700 if is_directory else 0o600)
+    if is_directory and os.name == "nt":
+        return
+    descriptor = os.open(path, os.O_RDONLY if is_directory else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _owner_only(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise InputError(f"{path} cannot be written: {cause}. Give --out a writable place with room.") from error
+
+
+def _json(content: Any, indent: int | None = None) -> bytes:
+    """Standard JSON has no infinity or NaN, so they go as text, which pydantic and `float` read back."""
+    plain = content.model_dump() if isinstance(content, BaseModel) else content
+    return to_json(plain, indent=indent, inf_nan_mode="strings", fallback=lambda array: array.tolist()) + b"\n"
+
+
+def _portable(settings: dict[str, Any]) -> dict[str, Any]:
+    return from_json(_json(portable_config(settings)))

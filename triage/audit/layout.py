@@ -1,0 +1,48 @@
+"""The names of a sealed folder's files, as relative POSIX paths. They are spelt nowhere else."""
+
+from urllib.parse import quote
+
+SEAL = "SEAL"
+MANIFEST = "manifest.json"
+LOG = "run.log"
+DATA = "data.parquet"
+SPLITS = "splits.parquet"
+PREDICTIONS = "predictions.parquet"
+RESULTS = "results.csv"
+PROMPTS = "prompts.jsonl"
+REPORT = "report.html"
+FINDINGS = "findings.json"
+COLUMNS = "leakage/columns.json"
+POINT = "decision/point.json"
+
+
+def model_folder(split: int, setting: str, predictor: str) -> str:
+    return f"models/split-{split}/{_segment(setting)}/{_segment(predictor)}"
+
+
+def control_file(split: int, setting: str) -> str:
+    return f"leakage/split-{split}/{_segment(setting)}.json"
+
+
+def calibration_file(split: int, setting: str, predictor: str) -> str:
+    return f"decision/split-{split}/{_segment(setting)}/{_segment(predictor)}.json"
+
+
+def table_file(name: str) -> str:
+    return f"tables/{_segment(name)}.csv"
+
+
+def is_sensitive(name: str) -> bool:
+    """Whether a file may hold narratives, field values or vocabularies. One that is not listed here may."""
+    is_decision = name.startswith("decision/") and name.endswith(".json")
+    return not (is_decision or name in {SEAL, MANIFEST, LOG, SPLITS, PREDICTIONS, RESULTS, REPORT})
+
+
+def is_inside(name: str) -> bool:
+    """Whether a name stays within its folder on every operating system."""
+    return not any(mark in name for mark in "\\:\0") and not {"", ".", ".."} & set(name.split("/"))
+
+
+def _segment(name: str) -> str:
+    """Third parties name predictors, so a name may hold a slash."""
+    return quote(name, safe="")

@@ -1,0 +1,31 @@
+"""A sealed folder travels, so its config and log name no folder, host or account of the machine it was made on."""
+
+import os
+import re
+from pathlib import Path, PurePath
+from typing import Any
+
+_ADDRESS = re.compile(r"\b([A-Za-z][\w+]{0,30})://[^\s\"']+")
+# A folder's name may hold single spaces, but never begins or ends with one.
+_FOLDERS = re.compile(r"""(?<![^\s"'(\[=])(?:[A-Za-z]:\\|/)(?:[^\s/\\"',]+(?: [^\s/\\"',]+){0,3}[/\\])+""")
+
+
+def portable_text(text: str) -> str:
+    """Cut absolute paths down to their last part, and addresses down to their scheme."""
+    return _FOLDERS.sub("", _ADDRESS.sub(r"\1://withheld", text))
+
+
+def portable_config(value: Any) -> Any:
+    """The same for a config, where a column or category that only looks like a path has to survive."""
+    if isinstance(value, dict):
+        return {key: portable_config(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [portable_config(item) for item in value]
+    if isinstance(value, PurePath):
+        return value.name if value.is_absolute() else value.as_posix()
+    if isinstance(value, str):
+        if Path(value).is_absolute() and os.path.lexists(value):
+            return Path(value).name or value
+        if address := _ADDRESS.match(value):
+            return f"{address[1]}://withheld"
+    return value
