@@ -1,0 +1,167 @@
+"""Delimited text, in blocks of rows.
+
+Polars is fast, but pads short rows and misreads stray quotes. So it gets only blocks that are proven regular; the
+standard library's strict parser reads the others, and names the row at fault.
+"""
+
+import codecs
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Generator, Iterator
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from triage.config import ReadOptions
+from triage.data.layout import SAMPLE_ROWS, Layout, find_layout, find_separator, is_total, sample_rows
+from triage.errors import InputError
+
+BLOCK_BYTES = 4 << 20
+SAMPLE_BYTES = 1 << 18
+MAX_ROW_BYTES = 8 << 20
+_QUOTE, _NEWLINE = b'"\n'
+_UNCLOSED = 'a quote opens a cell and is not closed at its end. Close it, and write a quote inside a cell as "".'
+
+
+def open_delimited(path: Path, options: ReadOptions, place: str) -> tuple[Layout, str, Iterator[pl.DataFrame]]:
+    """A file's layout, its separator, and every row below its header."""
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_ROW_BYTES))
+    chunks = _utf8_chunks(path, options.encoding, place)
+    head = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
+    sample = _text(head[: head.find(b"\n", SAMPLE_BYTES) + 1 or None], place, 1)
+    if "\0" in sample:
+        raise _undecodable(place, options.encoding)
+    hint = re.match(r'"?sep=(.)"?[,;]*\n', sample, re.IGNORECASE)
+    sample = sample[hint.end() - 1 :] if hint else sample
+    separator = options.separator or (hint[1] if hint else find_separator(sample, options.header_row))
+    separator = "\t" if separator in ("\\t", "tab") else separator
+    if len(separator.encode()) != 1 or separator in '"\r\n':
+        raise InputError(f'{place}: "{separator}" cannot separate cells. Give one character as data.read.separator.')
+    rows = sample_rows(sample, separator, (options.header_row or 0) + SAMPLE_ROWS)
+    layout = find_layout(rows, options.header_row, place)
+
+    lines = io.StringIO(sample)
+    for _ in zip(range(layout.header_row), csv.reader(lines, delimiter=separator, skipinitialspace=True), strict=False):
+        pass
+    if (above := sample[: lines.tell()]).count('"') % 2 and any(name.count(separator) for name in layout.names):
+        raise InputError(f"{place}, row {layout.header_row}: {_UNCLOSED}")
+    body = head[len(above.encode()) + (len(hint[0].encode()) - 1 if hint else 0) :]
+    return layout, separator, _blocks(chain([body], chunks), layout, separator, place)
+
+
+def _utf8_chunks(path: Path, encoding: str, place: str) -> Generator[bytes]:
+    """A file as UTF-8 with \\n for each line end, in chunks that end where a line does."""
+    try:
+        # UTF-8 needs no recoding: the parsers check it.
+        recode = codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig")
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            text = io.TextIOWrapper(stream, encoding, newline="")
+            rest = b""
+            while chunk := text.read(BLOCK_BYTES).encode() if recode else stream.read(BLOCK_BYTES):
+                end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
+                if end:
+                    yield _with_newlines(b"".join((rest, memoryview(chunk)[:end])))
+                    rest = b""
+                if len(rest := rest + chunk[end:]) > MAX_ROW_BYTES:
+                    raise InputError(f"{place}: a line is over the limit of {MAX_ROW_BYTES >> 20} MB. Is this a table?")
+            if rest := rest.removesuffix(b"\x1a"):
+                yield _with_newlines(rest + b"\n")
+    except LookupError as error:
+        raise InputError(f'data.read.encoding: "{encoding}" is not an encoding such as utf-8 or cp1252.') from error
+    except UnicodeError as error:
+        raise _undecodable(place, encoding) from error
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{place}: the gzip file is cut short or damaged. Copy or download it again.") from error
+
+
+def _with_newlines(chunk: bytes) -> bytes:
+    return chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
+
+
+def _text(block: bytes, place: str, row: int) -> str:
+    try:
+        return block.decode()
+    except UnicodeDecodeError as error:
+        row += block.count(b"\n", 0, error.start)
+        raise _undecodable(f"{place}, near row {row:,}", "utf-8") from None
+
+
+def _undecodable(place: str, encoding: str) -> InputError:
+    return InputError(
+        f"{place}: the text is not {encoding}. Name its encoding with data.read.encoding (or --encoding): "
+        'cp1252 for a CSV saved on Windows, utf-16 for "Unicode text".'
+    )
+
+
+def _blocks(chunks: Iterator[bytes], layout: Layout, separator: str, place: str) -> Iterator[pl.DataFrame]:
+    schema = {str(position): pl.String for position in range(len(layout.names))}
+    row, rest = layout.header_row + 1, b""
+    for chunk in filter(None, chunks):
+        block = rest + chunk
+        rows, rest = _regular_rows(block, separator, schema) or _any_rows(block, separator, schema, place, row)
+        row += rows.height
+        yield rows
+        if len(rest) > MAX_ROW_BYTES:
+            break
+    if rest:
+        raise InputError(f"{place}, row {row:,}: {_UNCLOSED}")
+
+
+def _regular_rows(
+    block: bytes, separator: str, schema: dict[str, type[pl.String]]
+) -> tuple[pl.DataFrame, bytes] | None:
+    """The complete rows and the bytes left over, if quotes only enclose cells and every row has the header's width."""
+    data = np.frombuffer(block, np.uint8)
+    quotes, ends, separators = (np.flatnonzero(data == byte) for byte in (_QUOTE, _NEWLINE, ord(separator)))
+    quotes_before = np.searchsorted(quotes, ends)
+    outside = quotes_before % 2 == 0
+    ends, quotes_before = ends[outside], quotes_before[outside]
+    if not len(ends):
+        return None
+    opening, closing = quotes[: quotes_before[-1] : 2], quotes[1 : quotes_before[-1] : 2]
+    # A block ends with a newline, so index -1 stands for the line before it.
+    neighbours = np.concatenate([data[opening - 1], data[closing + 1]])
+    if not ((neighbours == _QUOTE) | (neighbours == _NEWLINE) | (neighbours == ord(separator))).all():
+        return None
+    quoted = np.cumulative_sum(
+        np.searchsorted(separators, closing) - np.searchsorted(separators, opening), include_initial=True
+    )
+    widths = np.diff(np.searchsorted(separators, ends) - quoted[quotes_before // 2], prepend=0) + 1
+    if (widths != len(schema)).any() or len(schema) == 1 or block.startswith(codecs.BOM_UTF8):
+        return None
+    try:
+        rows = pl.read_csv(block[: ends[-1] + 1], has_header=False, separator=separator, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    return (rows, block[ends[-1] + 1 :]) if rows.height == len(ends) else None
+
+
+def _any_rows(
+    block: bytes, separator: str, schema: dict[str, type[pl.String]], place: str, first_row: int
+) -> tuple[pl.DataFrame, bytes]:
+    """The complete rows and the bytes left over, or the reason that a row cannot be read."""
+    lines = io.StringIO(_text(block, place, first_row)).readlines()
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    width, lines_used = len(schema), 0
+    rows: list[list[str | None]] = []
+    try:
+        for cells in reader:
+            if len(cells) != width and "".join(cells).strip() and not (len(cells) < width and is_total(cells)):
+                raise InputError(
+                    f"{place}, row {first_row + len(rows):,}: the row has {len(cells)} cell{'s' * (len(cells) > 1)} "
+                    f"but the header has {width}. Mend or remove the row, with quotes around any cell that holds a "
+                    "separator or line break; or set data.read.separator or data.read.header_row."
+                )
+            rows.append([*cells[:width], *[None] * (width - len(cells))])
+            lines_used = reader.line_num
+    except csv.Error as error:
+        if "unexpected end of data" not in str(error):
+            raise InputError(f"{place}, row {first_row + len(rows):,}: {_UNCLOSED}") from None
+    columns = list(zip(*rows, strict=True)) or None
+    return pl.DataFrame(columns, schema=schema, orient="col"), "".join(lines[lines_used:]).encode()

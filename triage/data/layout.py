@@ -1,0 +1,187 @@
+"""Where a table sits in a file made for people: its separator, its header, and the rows that are not records."""
+
+import csv
+import io
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, pairwise
+
+import polars as pl
+
+from triage.errors import InputError
+
+MAX_COLUMNS = 5_000
+SAMPLE_ROWS = 300
+TOTAL_LABEL = r"(?i)^(?:(?:grand )?totals?|sum)(?: (?:of )?(?:rows|records|crashes|count))?[:\s]*[\d,.]*$"
+_VALUE = re.compile(r"[-+$(]?\d[-+\d.,:/%)eET ]*")
+
+Rows = Sequence[Sequence[str]]
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The header's row number (from 1) and a name for each cell of a row; an unused column's name is blank."""
+
+    header_row: int
+    names: tuple[str, ...]
+
+    @property
+    def header(self) -> list[str]:
+        return [name for name in self.names if name]
+
+
+def name_key(name: str) -> str:
+    """A column's name without its case, stray spaces or the choice between spaces and underscores."""
+    return " ".join(name.casefold().replace("_", " ").split())
+
+
+def check_header(names: Sequence[str], place: str) -> None:
+    """Refuse a header that is too wide or that names a column twice."""
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"{place}: {len(names):,} columns is over the limit of {MAX_COLUMNS:,}. Export fewer.")
+    seen: dict[str, int] = {}
+    for position, name in enumerate(names, 1):
+        if name and (first := seen.setdefault(name_key(name), position)) != position:
+            raise InputError(f'{place}: columns {first} and {position} are both called "{name[:60]}". Rename one.')
+
+
+def sample_rows(text: str, separator: str, count: int) -> list[list[str]]:
+    """The first rows of some text, read leniently: faults are reported when the records are read."""
+    return list(islice(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), count))
+
+
+def find_separator(text: str, header_row: int | None) -> str:
+    """The separator under which a header is followed by the most rows of its own width; else a comma."""
+
+    def fit(separator: str) -> tuple[bool, int, int]:
+        rows = sample_rows(text, separator, (header_row or 0) + SAMPLE_ROWS)
+        index = header_row - 1 if header_row else _find_header(rows)
+        if index >= len(rows) or (width := len(rows[index])) < 2:
+            return False, 0, 0
+        body = [row for row in rows[index + 1 :] if _filled(row)]
+        named = _looks_like_names(rows[index])
+        if index and not (named and 2 * sum(len(row) > 1 for row in body) > len(body)):
+            return False, 0, 0  # Punctuation in a column of prose.
+        return named, sum(len(row) == width for row in body), width
+
+    return max(",;\t|", key=fit)
+
+
+def find_layout(rows: Rows, header_row: int | None, place: str) -> Layout:
+    """The header among a file's first rows."""
+    if not any(map(_filled, rows)):
+        raise InputError(f"{place} is empty. It needs a header row and at least one record.")
+    index = header_row - 1 if header_row else _find_header(rows)
+    if not 0 <= index < len(rows) or not _filled(rows[index]):
+        raise InputError(f"{place}: row {header_row} is empty, so it cannot be the header. Check data.read.header_row.")
+    names = [" ".join(cell.replace("\ufeff", "").split()) for cell in rows[index]]
+    if not header_row and (2 * sum(map(_is_value, names)) >= _filled(names) or max(map(len, names)) > 250):
+        raise InputError(
+            f"{place}, row {index + 1}: this looks like a record, not column names. "
+            "Add a header row, or give its number as data.read.header_row."
+        )
+    body = [row for row in rows[index + 1 :] if _filled(row)]
+    width = len(names)
+    # Some programs end every record, or only the header, with a separator.
+    if len(widths := {len(row) for row in body}) == 1:
+        shared = min(width, *widths)
+        if not any(_filled(row[shared:]) for row in (names, *body)):
+            width = widths.pop()
+    used = {position for row in body if len(row) == width for position, cell in enumerate(row) if cell.strip()}
+    names = (names + [""] * width)[:width]
+    names = [name or (f"column_{position + 1}" if position in used else "") for position, name in enumerate(names)]
+    check_header(names, f"{place}, row {index + 1}")
+    return Layout(index + 1, tuple(names))
+
+
+def keep_records(blocks: Iterable[pl.DataFrame], layout: Layout, place: str) -> Iterator[pl.DataFrame]:
+    """Name the columns of the rows below the header; drop blank rows, repeated headers and a closing total."""
+    named = {position: name for position, name in enumerate(layout.names) if name}
+    keys = [name_key(name) for name in layout.names]
+    lead = pl.nth(min(named)).str.strip_chars()
+    # Whole rows are looked at only where the first cell gives a reason to.
+    lead_name = re.sub(r"\W+", ".+", keys[min(named)])
+    suspect = (lead == "") | lead.str.contains(f"{TOTAL_LABEL}|^\ufeff|^[_\\s]*{lead_name}[_\\s]*$")
+    next_row, total, total_row, labelled = layout.header_row + 1, None, 0, False
+    for block in blocks:
+        for position in set(range(block.width)) - set(named):
+            if len(stray := (block.to_series(position).str.strip_chars() != "").arg_true()):
+                raise InputError(
+                    f"{place}, row {next_row + stray[0]:,}: column {position + 1} has a value but no name. "
+                    "Name the column, or put quotes around the cell that holds a separator."
+                )
+        suspects = block.select(suspect.fill_null(True)).to_series().arg_true()
+        dropped, totals = set(), []
+        for index, row in zip(suspects, block[suspects].iter_rows(), strict=True):
+            cells = [cell.strip("\ufeff \t\n\xa0") for cell in row if cell]
+            if not any(cells):
+                if block.width > 1 or row[0] is None:  # In a file of one column, "" is an empty record.
+                    dropped.add(index)
+            elif len(cells) >= len(named) - 1 and _repeats_header(row, keys):
+                dropped.add(index)
+            elif is_total(cells):
+                totals.append(index)
+        last = next((index for index in reversed(range(block.height)) if index not in dropped), None)
+        if last is not None:
+            block.columns = [name or f"\0{position}" for position, name in enumerate(layout.names)]
+            if total is not None:
+                yield total
+            # "Total" is also a category (of damage, say): a label that a record has used marks no total.
+            labelled = labelled or any(index != last for index in totals) or total is not None
+            total = None
+            if totals and not labelled:
+                total, total_row = block.slice(last, 1).select(layout.header), next_row + last
+                dropped.add(last)
+            kept = block.filter(~pl.int_range(pl.len()).is_in(list(dropped))) if dropped else block
+            yield kept if len(named) == block.width else kept[layout.header]
+        next_row += block.height
+    if total is not None:
+        log.warning("%s, row %s: left out as a row of totals.", place, f"{total_row:,}")
+
+
+def is_total(row: Sequence[str]) -> bool:
+    """Whether a row is a label such as "Total" followed by nothing but numbers."""
+    cells = [cell.strip() for cell in row if cell.strip()]
+    return bool(cells and re.match(TOTAL_LABEL, cells[0])) and all(map(_is_value, cells[1:]))
+
+
+def _repeats_header(row: Sequence[str | None], keys: Sequence[str]) -> bool:
+    found = (name_key((cell or "").replace("\ufeff", "")) for cell in row)
+    return all(cell == key or (not cell and key.startswith("column ")) for cell, key in zip(found, keys, strict=True))
+
+
+def _find_header(rows: Rows) -> int:
+    """The first row that is about as full as the table, passing over titles and `label, value` notes."""
+    cells_by_width: Counter[int] = Counter()
+    for row in rows:
+        cells_by_width[len(row)] += _filled(row) * (len(row) > 1)
+    width = max(cells_by_width, key=cells_by_width.__getitem__, default=0)
+    full = max((_filled(row) for row in rows if len(row) == width), default=0)
+    wide = [index for index, row in enumerate(rows) if 2 * _filled(row) > full]
+    for index, following in pairwise(wide):
+        row, below = rows[index], rows[following]
+        if _filled(row) == full and _looks_like_names(row):
+            return index
+        set_apart = following > index + 1 or _filled(row) < _filled(below)
+        if _looks_like_names(row) and not (set_apart and _filled(below) == full and _looks_like_names(below)):
+            return index
+        if _filled(row) == full and not set_apart:
+            break
+    return wide[0] if wide else 0
+
+
+def _filled(row: Sequence[str]) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def _is_value(cell: str) -> bool:
+    return _VALUE.fullmatch(cell.strip()) is not None
+
+
+def _looks_like_names(row: Sequence[str]) -> bool:
+    """No number, date or sentence among the cells."""
+    return not any(_is_value(cell) or cell.count(" ") > (2 if cell.endswith(".") else 12) for cell in row)

@@ -1,0 +1,209 @@
+"""The one table reader: CSV, TSV, gzip, Parquet, Excel and data frames, streamed as batches of text."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias, Union
+
+import polars as pl
+
+from triage.config import ReadOptions
+from triage.data.cells import FORMULA_START, as_text, from_objects, tidy, with_decimal_points
+from triage.data.layout import Layout, check_header, keep_records, name_key
+from triage.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    import pandas
+
+Source: TypeAlias = Union[str, Path, pl.DataFrame, "pandas.DataFrame"]
+_DEFAULTS = ReadOptions()
+
+
+@dataclass(frozen=True)
+class _Table:
+    """An opened source. `read` takes positions in the header and yields those columns, block by block."""
+
+    header: list[str]
+    read: Callable[[list[int]], Iterable[list[pl.Series]]]
+    separator: str | None = None
+
+
+def read_batches(
+    source: Source,
+    options: ReadOptions | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    optional: Sequence[str] = (),
+    batch_rows: int = 50_000,
+) -> Iterator[pl.DataFrame]:
+    """Records in order, `batch_rows` at a time, every cell as trimmed text or null.
+
+    `columns` (all by default) and any `optional` ones that are present come back under the spelling asked for.
+    """
+    if batch_rows < 1:
+        raise InputError(f"A batch needs at least one row, not {batch_rows}.")
+    options, place = options or _DEFAULTS, source_name(source)
+    with _readable(place):
+        table = _open(source, options, place)
+        wanted = _positions(table.header, columns, optional, place)
+        batches = _in_batches(_text_blocks(table, wanted, options, place), batch_rows)
+        if (first := next(batches, None)) is None and isinstance(source, str | PathLike):
+            raise InputError(f"{place} has a header but no records.")
+        yield pl.DataFrame(schema=dict.fromkeys(wanted, pl.String)) if first is None else first
+        del first
+        yield from batches
+
+
+def read_table(
+    source: Source,
+    options: ReadOptions | None = None,
+    *,
+    columns: Sequence[str] | None = None,
+    optional: Sequence[str] = (),
+) -> pl.DataFrame:
+    """All of `read_batches` as one frame."""
+    return next(read_batches(source, options, columns=columns, optional=optional, batch_rows=sys.maxsize)).rechunk()
+
+
+def read_header(source: Source, options: ReadOptions | None = None) -> list[str]:
+    """The source's column names."""
+    with _readable(place := source_name(source)):
+        return _open(source, options or _DEFAULTS, place).header
+
+
+def find_column(name: str, header: Sequence[str]) -> str | None:
+    """The header's spelling of a name, ignoring case, stray spaces and underscores for spaces."""
+    if name in header:
+        return name
+    key = name_key(name)
+    return next((column for column in header if name_key(column) == key), None)
+
+
+def source_name(source: Source) -> str:
+    """What messages and records call a source: its file name without folders."""
+    return (Path(source).name or str(source)) if isinstance(source, str | PathLike) else "data frame"
+
+
+@contextmanager
+def _readable(place: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{place} cannot be read: {error.strerror or error}.") from error
+
+
+def _open(source: Source, options: ReadOptions, place: str) -> _Table:
+    if isinstance(source, pl.DataFrame):
+        return _Table(_typed_header(source.columns, place), lambda chosen: _slices(source, chosen))
+    if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
+        return _Table(_typed_header(source.columns, place), lambda chosen: _from_pandas(source, chosen, options))
+    if not isinstance(source, str | PathLike):
+        raise InputError(f"Records come as a file's path or a pandas or Polars DataFrame, not {type(source).__name__}.")
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(f"{source} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
+    with path.open("rb") as file:
+        signature = file.read(4)
+    if signature == b"PAR1":
+        return _open_parquet(path, place)
+    if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        from triage.data.workbook import open_workbook
+
+        layout, cells = open_workbook(path, options, place)
+        return _laid_out(layout, cells.iter_slices(), place)
+    from triage.data.delimited import open_delimited
+
+    layout, separator, blocks = open_delimited(path, options, place)
+    return _laid_out(layout, blocks, place, separator)
+
+
+def _laid_out(layout: Layout, blocks: Iterable[pl.DataFrame], place: str, separator: str | None = None) -> _Table:
+    def read(chosen: list[int]) -> Iterator[list[pl.Series]]:
+        for block in keep_records(blocks, layout, place):
+            yield from _slices(block, chosen)
+
+    header = [re.sub(f"^'({FORMULA_START})", r"\1", name) for name in layout.header]
+    return _Table(header, read, separator)
+
+
+def _open_parquet(path: Path, place: str) -> _Table:
+    import pyarrow
+    import pyarrow.parquet
+
+    damaged = InputError(f"{place}: the Parquet file is cut short or damaged. Copy or export it again.")
+    try:
+        names = pyarrow.parquet.read_schema(path).names
+    except pyarrow.ArrowException as error:
+        raise damaged from error
+
+    def read(chosen: list[int]) -> Iterator[list[pl.Series]]:
+        try:
+            with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+                for batch in file.iter_batches(25_000, columns=list({names[i]: None for i in chosen})):
+                    yield [pl.Series(batch.column(names[i])) for i in chosen]
+        except pyarrow.ArrowException as error:
+            raise damaged from error
+
+    return _Table(_typed_header(names, place), read)
+
+
+def _typed_header(names: Iterable[object], place: str) -> list[str]:
+    header = [" ".join(str(name).split()) or f"column_{position}" for position, name in enumerate(names, 1)]
+    check_header(header, place)
+    return header
+
+
+def _slices(frame: pl.DataFrame, chosen: list[int]) -> Iterator[list[pl.Series]]:
+    for part in frame.iter_slices(50_000):
+        columns = part.get_columns()
+        yield [columns[position] for position in chosen]
+
+
+def _from_pandas(frame: "pandas.DataFrame", chosen: list[int], options: ReadOptions) -> Iterator[list[pl.Series]]:
+    def converted(column: "pandas.Series") -> pl.Series:
+        if column.dtype == object or column.dtype == "category":
+            return from_objects("", column.tolist(), options.decimal)
+        return pl.from_pandas(column)
+
+    for start in range(0, len(frame), 50_000):
+        part = frame.iloc[start : start + 50_000]
+        yield [converted(part.iloc[:, position]) for position in chosen]
+
+
+def _positions(header: list[str], columns: Sequence[str] | None, optional: Sequence[str], place: str) -> dict[str, int]:
+    """Each name to return, with its position in the header."""
+    positions = {name_key(name): position for position, name in enumerate(header)}
+    if columns is None:
+        spelling = {name_key(name): name for name in optional}
+        return {spelling.get(key, header[position]): position for key, position in positions.items()}
+    for name in columns:
+        if name_key(name) not in positions:
+            raise InputError(f'{place} has no column "{name}". {suggestion(name, [found[:60] for found in header])}')
+    return {name: positions[key] for name in (*columns, *optional) if (key := name_key(name)) in positions}
+
+
+def _text_blocks(table: _Table, wanted: dict[str, int], options: ReadOptions, place: str) -> Iterator[pl.DataFrame]:
+    record = 1
+    for block in table.read(list(wanted.values())):
+        text = [as_text(column.alias(name), options.decimal, place) for name, column in zip(wanted, block, strict=True)]
+        frame = tidy(text, place, record, delimited=table.separator is not None)
+        record += frame.height
+        yield with_decimal_points(frame) if table.separator == ";" and options.decimal is None else frame
+
+
+def _in_batches(blocks: Iterable[pl.DataFrame], batch_rows: int) -> Iterator[pl.DataFrame]:
+    waiting: list[pl.DataFrame] = []
+    count = 0
+    for block in blocks:
+        waiting.append(block)
+        count += block.height
+        while count >= batch_rows:
+            joined = pl.concat(waiting)
+            yield joined.head(batch_rows)
+            waiting, count = [joined.slice(batch_rows)], count - batch_rows
+    if count:
+        yield pl.concat(waiting)

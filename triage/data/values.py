@@ -1,0 +1,138 @@
+"""What the reader's text means: categories, numbers and times."""
+
+import polars as pl
+
+from triage.errors import InputError
+
+MISSING_MARKERS = (
+    *("no data", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "none", "missing"),
+    *("unknown", "unk", "not reported", "not applicable", "-", "--", "–", "—", ".", "?"),
+)
+# "y" and "n" stand for the rest, so that a compass column's N is never shown as "no".
+_SAME_CATEGORY = {"true": "y", "yes": "y", "false": "n", "no": "n", "no data": None, "": None}
+_AMBIGUOUS_NUMBER = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+
+_CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
+# Each family of dates: the shape of its text, and the readings that shape allows.
+_DATES = {
+    r"^\d{4}-\d\d?-\d": ("%Y-%m-%d",),
+    r"^\d{8}\b": ("%Y%m%d",),
+    r"^\d\d?-\d\d?-\d{4}\b": ("%m-%d-%Y", "%d-%m-%Y"),
+    r"^\d\d?-\d\d?-\d\d\b": ("%m-%d-%y", "%d-%m-%y"),
+    r"^\d\d?-\pL+-\d{4}\b": ("%d-%B-%Y",),
+    r"^\d\d?-\pL+-\d\d\b": ("%d-%B-%y",),
+    r"^\pL+-\d\d?-\d{4}\b": ("%B-%d-%Y",),
+}
+
+
+def as_category(column: pl.Expr) -> pl.Expr:
+    """One spelling for each category: `Dark  Lit` is `dark lit`, and `1`, `01`, `1.0` and `1,0` are `1`."""
+    return (
+        column.str.to_lowercase()
+        .str.replace_all(r"\s{2,}|[^\S ]", " ")
+        .str.replace(r"^(?:\+|(-))?0*(\d+)(?:[.,]0*|([.,]\d*[1-9])0*)?$", "${1}${2}${3}")
+        .str.replace(r"^(-?\d+),(\d+)$", "${1}.${2}")
+        .replace(_SAME_CATEGORY)
+    )
+
+
+def as_number(column: pl.Expr, decimal: str | None = None) -> pl.Expr:
+    """Float64, null where the text is not a finite number or could be two different ones (`1,234`)."""
+    text = column.str.replace("−", "-", literal=True)
+    points = r"^[+-]?[1-9]\d{0,2}(?:[,\s'’]\d{3})+(?:\.\d*)?$"
+    commas = r"^[+-]?(?:[1-9]\d{0,2}(?:[.\s'’]\d{3})+(?:,\d*)?|\d*,\d+(?:[eE][+-]?\d+)?)$"
+    plain = text.cast(pl.Float64, strict=False)
+    with_point = text.str.extract(points, 0).str.replace_all(r"[,\s'’]", "").cast(pl.Float64, strict=False)
+    with_comma = text.str.extract(commas, 0).str.replace_all(r"[.\s'’]", "").str.replace(",", ".", literal=True)
+    with_comma = with_comma.cast(pl.Float64, strict=False)
+    if decimal == ",":
+        number = pl.coalesce(with_comma, plain)
+    elif decimal == ".":
+        number = pl.coalesce(plain, with_point)
+    else:
+        number = pl.when(~text.str.contains(_AMBIGUOUS_NUMBER)).then(pl.coalesce(plain, with_point, with_comma))
+    return pl.when(number.is_finite()).then(number)
+
+
+def parse_numbers(column: pl.Series, place: str, decimal: str | None = None, *, first_record: int = 1) -> pl.Series:
+    """As `as_number`, but text that is neither a number nor a marker of a missing value is refused."""
+    numbers = pl.select(as_number(pl.lit(column.cast(pl.String)), decimal)).to_series().alias(column.name)
+    if (index := _first_unread(column, numbers)) is None:
+        return numbers
+    start = _held(column, index, place, first_record)
+    if column.slice(index, 1).cast(pl.String).str.contains(_AMBIGUOUS_NUMBER).item():
+        raise InputError(f'{start}, whose comma may mark thousands or decimals. Set data.read.decimal to "." or ",".')
+    raise InputError(f"{start}, which is not a number. Correct or blank it, or treat the column as categorical.")
+
+
+def looks_numeric(column: pl.Series, decimal: str | None = None) -> bool:
+    """Whether `parse_numbers` would succeed and find at least one number."""
+    try:
+        return parse_numbers(column.unique(), column.name, decimal).count() > 0
+    except InputError:
+        return False
+
+
+def parse_times(column: pl.Series, place: str, date_format: str | None = None) -> pl.Series:
+    """Datetimes from years, ISO dates and common spellings. A time with an offset is given in UTC."""
+    text = column.cast(pl.String)
+    if date_format is None:
+        times = _common_times(text, place)
+        problem = "which is not a date in a known form. Give its form as data.read.date_format, such as %d/%m/%Y."
+    else:
+        try:
+            # Excel and Parquet dates arrive as ISO text, whatever the form of the file that a config was written for.
+            times = _in_form(text, date_format).fill_null(_with_any_clock(text, "%Y-%m-%d", r"^\d{4}-"))
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f'data.read.date_format: "{date_format}" is not a form such as %d/%m/%Y.') from error
+        problem = f'which does not fit data.read.date_format ("{date_format}"). Correct one or the other.'
+    if (index := _first_unread(text, times)) is not None:
+        raise InputError(f"{_held(text, index, place)}, {problem}")
+    return times.alias(column.name)
+
+
+def _common_times(column: pl.Series, place: str) -> pl.Series:
+    text = (
+        column.str.replace(r"^([12]\d{3})(?:[.,]0+)?$", "${1}-01-01")
+        .str.replace(r"^(\d{4})[-/](\d\d?)$", "${1}-${2}-01")
+        .str.replace(r"^(\pL+)[ -](\d{4})$", "1-${1}-${2}")
+        .str.replace(r"^(?i:mon|tue|wed|thu|fri|sat|sun)\pL*,? ", "")
+        .str.replace(r"^(\w+?)(?:st|nd|rd|th)?[-/., ]+(\w+?)(?:st|nd|rd|th)?[-/., ]+(\d+)(?:[T, ]+|$)", "$1-$2-$3 ")
+        .str.replace(r"(?:Z| UTC)$", "")
+        .str.strip_chars()
+    )
+    times = _in_form(text, "%Y-%m-%d %H:%M:%S%.f%#z")
+    for shape, forms in _DATES.items():
+        readings = [_with_any_clock(text, form, shape) for form in forms]
+        best, *others = sorted(readings, key=pl.Series.null_count)
+        for other in others:
+            if other.null_count() == best.null_count() and len(differing := best.ne_missing(other).arg_true()):
+                raise InputError(
+                    f"{_held(column, differing[0], place)}, and the column does not settle whether the day or the "
+                    "month comes first. Give data.read.date_format, such as %d/%m/%Y or %m/%d/%Y."
+                )
+        times = times.fill_null(best)
+    return times
+
+
+def _with_any_clock(text: pl.Series, form: str, shape: str) -> pl.Series:
+    fitting = text.str.extract(f"{shape}.*", 0)
+    return pl.select(pl.coalesce(_in_form(fitting, form + clock) for clock in _CLOCKS)).to_series()
+
+
+def _in_form(text: pl.Series, form: str) -> pl.Series:
+    return text.str.to_datetime(form, time_unit="us", strict=False).dt.replace_time_zone(None)
+
+
+def _first_unread(text: pl.Series, parsed: pl.Series) -> int | None:
+    if parsed.null_count() == text.null_count():
+        return None
+    unread = (parsed.is_null() & ~text.cast(pl.String).str.to_lowercase().is_in(MISSING_MARKERS)).arg_true()
+    return unread[0] if len(unread) else None
+
+
+def _held(column: pl.Series, index: int, place: str, first_record: int = 1) -> str:
+    # A long value may be a narrative in the wrong column, so it is not quoted.
+    value = str(column[index])
+    shown = f'"{value}"' if len(value) <= 40 else f"a text of {len(value):,} characters"
+    return f"{place}: data row {index + first_record:,} holds {shown}"

@@ -1,0 +1,62 @@
+"""The table in an Excel workbook, as text."""
+
+import re
+import zipfile
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+
+from triage.config import ReadOptions
+from triage.data.layout import SAMPLE_ROWS, Layout, find_layout
+from triage.errors import InputError, suggestion
+
+MAX_EXPANDED_BYTES = 1 << 30
+MAX_CELLS = 50_000_000
+
+
+def open_workbook(path: Path, options: ReadOptions, place: str) -> tuple[Layout, pl.DataFrame]:
+    """The layout of the sheet that holds the table, and every row below its header."""
+    try:
+        if zipfile.is_zipfile(path):
+            _refuse_expansion(path, place)
+        # Given bytes, the library goes by the contents and not by the file's suffix.
+        cells = _chosen_sheet(fastexcel.read_excel(path.read_bytes()), options.sheet, place)
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{place} is not a readable Excel workbook. If it is a zip archive, unpack it; "
+            "if it has a password or is damaged, save it again from Excel."
+        ) from error
+    sample = cells.head((options.header_row or 0) + SAMPLE_ROWS).fill_null("").rows()
+    layout = find_layout(sample, options.header_row, place)
+    text = pl.all().str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}").str.replace(r"^1899-12-31 (\d\d:)", "${1}")
+    return layout, cells.slice(layout.header_row).select(text)
+
+
+def _chosen_sheet(book: fastexcel.ExcelReader, name: str | None, place: str) -> pl.DataFrame:
+    titles = book.sheet_names
+    if name is not None and not (titles := [title for title in titles if title.casefold() == name.casefold()]):
+        raise InputError(f'{place} has no sheet "{name}". {suggestion(name, book.sheet_names)}')
+    sheets = [book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string") for title in titles]
+    shown = [sheet for sheet in sheets if sheet.height and (name or sheet.visible == "visible")]
+    tables = [sheet for sheet in shown if sheet.width > 1 and sheet.height > 1] or shown
+    if len(tables) > 1:
+        listed = ", ".join(f'"{sheet.name}"' for sheet in tables)
+        raise InputError(f"{place} has tables on several sheets ({listed}). Name one as data.read.sheet.")
+    return tables[0].to_polars() if tables else pl.DataFrame()
+
+
+def _refuse_expansion(path: Path, place: str) -> None:
+    """A workbook is read whole, with room for every cell up to the furthest one used."""
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_EXPANDED_BYTES:
+            raise InputError(f"{place} unpacks to over the limit of {MAX_EXPANDED_BYTES >> 30} GB. Save it as CSV.")
+        for name in archive.namelist():
+            if not name.startswith("xl/worksheets/"):
+                continue
+            with archive.open(name) as sheet:
+                extent = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
+            if extent:
+                width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(extent[1])))
+                if width * int(extent[2]) > MAX_CELLS:
+                    raise InputError(f"{place} has a sheet over the limit of {MAX_CELLS:,} cells. Save it as CSV.")

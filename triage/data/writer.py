@@ -1,0 +1,119 @@
+"""Tables written so that they are private, whole, and safe to open in a spreadsheet."""
+
+import io
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from triage.data.cells import FORMULA_START
+from triage.errors import InputError
+
+_NEGATIVE_NUMBER = r"^-(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
+_EXCEL_ROWS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_575, 32_767, 15
+
+
+def write_table(frame: pl.DataFrame, path: str | Path) -> None:
+    """Write a frame in the format that the path's suffix names."""
+    path = Path(path)
+    if (suffix := path.suffix.lower()) not in (".csv", ".tsv", ".parquet", ".xlsx"):
+        raise InputError(f"{path.name}: the name must end in .csv, .tsv, .parquet or .xlsx.")
+    with atomic_output(path) as temporary:
+        if suffix == ".xlsx":
+            _write_workbook(frame, temporary, path.name)
+        elif suffix == ".parquet":
+            frame.write_parquet(temporary)
+        else:
+            # In a table of one column, an unquoted null would be a blank line and so no record.
+            blank = '""' if frame.width == 1 else ""
+            spreadsheet_safe(frame).write_csv(temporary, separator="," if suffix == ".csv" else "\t", null_value=blank)
+
+
+def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
+    """Put an apostrophe before text that a spreadsheet would run as a formula. The reader takes it off again."""
+
+    def guarded(text: pl.Expr) -> pl.Expr:
+        risky = text.str.contains(f"^{FORMULA_START}") & ~text.str.contains(_NEGATIVE_NUMBER)
+        return pl.when(risky).then("'" + text).otherwise(text)
+
+    names = pl.select(guarded(pl.lit(pl.Series(frame.columns, dtype=pl.String)))).to_series()
+    safe = frame.with_columns(
+        guarded(pl.nth(position).cast(pl.String)).alias(name)
+        for position, (name, kind) in enumerate(frame.schema.items())
+        if kind in (pl.String, pl.Categorical, pl.Enum)
+    )
+    return safe.rename(dict(zip(frame.columns, names, strict=True)))
+
+
+@contextmanager
+def atomic_output(path: str | Path) -> Iterator[Path]:
+    """An owner-only file to write to, which takes `path`'s place only once the block has finished."""
+    target = Path(path).expanduser().resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path} is a folder or a device. Give the name of a file to write.")
+    temporary = None
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        descriptor, name = tempfile.mkstemp(prefix=f".{target.name[:50]}.", suffix=".partial", dir=target.parent)
+        os.close(descriptor)
+        yield (temporary := Path(name))
+        temporary.chmod(0o600)
+        _sync(temporary, os.O_RDWR)
+        temporary.replace(target)
+        if os.name == "posix":
+            _sync(target.parent, os.O_RDONLY)
+    except (OSError, pl.exceptions.ComputeError) as error:
+        # Polars reports a full disk under Parquet as a fault of its own.
+        if not isinstance(error, OSError) and "os error" not in str(error):
+            raise
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path} cannot be written: {cause}. Choose a writable folder with free space.") from error
+    finally:
+        if temporary:
+            temporary.unlink(missing_ok=True)
+
+
+def refuse_overwriting_input(out: str | Path, *inputs: object) -> None:
+    """Refuse an output that is one of the input files under any name. Inputs that are not paths are passed over."""
+    target = Path(out).expanduser()
+    for path in (Path(source).expanduser() for source in inputs if isinstance(source, str | os.PathLike)):
+        if path.exists() and target.exists() and path.samefile(target):
+            raise InputError(f"{out} is also an input, and writing would destroy it. Choose another name for --out.")
+
+
+def _sync(path: Path, flags: int) -> None:
+    descriptor = os.open(path, flags)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _write_workbook(frame: pl.DataFrame, path: Path, place: str) -> None:
+    import xlsxwriter
+
+    if frame.height > _EXCEL_ROWS:
+        raise InputError(f"{place}: Excel holds {_EXCEL_ROWS:,} records, not {frame.height:,}. Write .csv or .parquet.")
+    # Built in memory, because the library's scratch files would put narratives in a shared folder.
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        # The text format keeps an id such as 007 whole even when someone retypes it.
+        as_text, bold = book.add_format({"num_format": "@"}), book.add_format({"bold": True})
+        sheet.freeze_panes(1, 0)
+        for position, column in enumerate(frame):
+            sheet.write_string(0, position, column.name, bold)
+            for row, value in enumerate(column.fill_nan(None) if column.dtype.is_float() else column, 1):
+                if isinstance(value, bool):
+                    sheet.write_boolean(row, position, value)
+                elif isinstance(value, int | float) and abs(value) < 10**_EXCEL_DIGITS:
+                    sheet.write_number(row, position, value)
+                elif value is not None and sheet.write_string(row, position, str(value), as_text):
+                    raise InputError(
+                        f'{place}, column "{column.name}": data row {row:,} is longer than the '
+                        f"{_EXCEL_CHARACTERS:,} characters that Excel holds in a cell. Write .csv or .parquet."
+                    )
+    path.write_bytes(content.getbuffer())
