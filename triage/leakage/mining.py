@@ -1,0 +1,72 @@
+"""Phrases that give a class away, found by one-against-rest log-odds."""
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, ConfigDict
+
+from triage.data.text import Tokens
+from triage.severity import CLASSES
+from triage.terms import refusal
+
+LONGEST_PHRASE = 3
+_CODES = 2**21  # Three word codes fit in one 64-bit integer.
+
+
+class MinedPhrase(BaseModel):
+    """`support` counts the training records, of any class, that hold the phrase."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    phrase: str
+    severity: str
+    support: int
+    log_odds: float
+
+
+def count_phrases(tokens: Tokens, truth: np.ndarray, min_support: int) -> pl.DataFrame:
+    """Each 1-3-gram held by `min_support` records or more: `phrase`, `support`, and its records in each class."""
+    frequent = tokens.words.rename("word").value_counts().filter(pl.col("count") >= min_support)
+    vocabulary = frequent.top_k(_CODES, by=["count", "word"])["word"]
+    codes = tokens.words.cast(pl.Enum(vocabulary), strict=False).to_physical().cast(pl.Int64)
+    words = pl.DataFrame({"code": codes, "record": tokens.record, "truth": truth[tokens.record]})
+    code, record, gram = pl.col("code"), pl.col("record"), pl.col("gram")
+
+    def counted(length: int) -> pl.LazyFrame:
+        packed = pl.sum_horizontal((code.shift(-at) * _CODES**at for at in range(length)), ignore_nulls=False)
+        spelt = (pl.lit(vocabulary).gather(gram // _CODES**at % _CODES) for at in range(length))
+        return (
+            words.lazy()
+            .with_columns(gram=packed)
+            .filter(gram.is_not_null(), record == record.shift(1 - length))
+            .unique(["gram", "record"])
+            .group_by("gram")
+            .agg(support=pl.len(), **{name: (pl.col("truth") == level).sum() for level, name in enumerate(CLASSES)})
+            .filter(pl.col("support") >= min_support)
+            .select(pl.concat_str(spelt, separator=" ").alias("phrase"), "support", *CLASSES)
+        )
+
+    return pl.concat([counted(length).collect() for length in range(1, LONGEST_PHRASE + 1)])
+
+
+def log_odds(inside: np.ndarray, outside: np.ndarray, class_size: int, rest_size: int) -> np.ndarray:
+    """The log odds ratio of holding a phrase, with half a record added to each cell (Haldane and Anscombe)."""
+    return np.log((inside + 0.5) * (rest_size - outside + 0.5) / ((class_size - inside + 0.5) * (outside + 0.5)))
+
+
+def strongest_phrases(counts: pl.DataFrame, truth: np.ndarray, per_class: int) -> list[MinedPhrase]:
+    """Each class's most telling phrases. Ties go to the commoner phrase, then by the alphabet."""
+    mined: list[MinedPhrase] = []
+    for level, name in enumerate(CLASSES):
+        size, inside = int((truth == level).sum()), counts[name].to_numpy()
+        if size in (0, len(truth)):
+            continue
+        odds = log_odds(inside, counts["support"].to_numpy() - inside, size, len(truth) - size)
+        strongest = (
+            counts.select("phrase", "support", log_odds=odds.round(9))
+            # Smoothing alone can give a tiny class positive odds for a phrase that it never uses.
+            .filter(pl.col("log_odds") > 0, pl.Series(inside > 0))
+            .sort("log_odds", "support", "phrase", descending=[True, True, False])
+            .head(per_class)
+        )
+        mined += [MinedPhrase(severity=name, **row) for row in strongest.to_dicts() if not refusal(row["phrase"])]
+    return mined
