@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import polars as pl
 from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
@@ -19,10 +20,8 @@ from triage.audit.log import logging_to
 from triage.audit.manifest import InputFile, Manifest, file_digest
 from triage.audit.portable import portable_config
 from triage.audit.sealed import SealedFolder, open_folder, seal_content, walk
+from triage.data.writer import atomic_output, spreadsheet_safe
 from triage.errors import InputError
-
-if TYPE_CHECKING:
-    import polars as pl
 
 __all__ = ["DEFAULT_HOME", "FolderWriter", "SealedFolder", "new_folder", "open_folder", "replace_file"]
 
@@ -52,16 +51,14 @@ class FolderWriter:
                 (self.path / parent).mkdir(mode=0o700, exist_ok=True)
         return self.path / name
 
-    def write_table(self, name: str, frame: "pl.DataFrame") -> None:
-        from triage.data.writer import spreadsheet_safe
-
+    def write_table(self, name: str, frame: pl.DataFrame) -> None:
         if not name.endswith((".parquet", ".csv")):
             raise ValueError(f"{name} ends in neither .parquet nor .csv.")
-        with _writing(self.path), open(self.file(name), "wb", opener=_owner_only) as file:
+        with atomic_output(self.file(name)) as temporary:
             if name.endswith(".parquet"):
-                frame.write_parquet(file)
+                frame.write_parquet(temporary)
             else:  # The quotes are how a reader tells the id "007" from the number 7.
-                spreadsheet_safe(frame).write_csv(file, quote_style="non_numeric")
+                spreadsheet_safe(frame).write_csv(temporary, quote_style="non_numeric")
 
     def write_json(self, name: str, content: Any) -> None:
         self._write(name, "wb", _json(content, indent=2))
@@ -96,7 +93,6 @@ class FolderWriter:
             replace_file(self.path / layout.MANIFEST, content)
             replace_file(self.path / layout.SEAL, seal_content(hashlib.sha256(content).hexdigest()))
             self.is_sealed = True
-            _settle(self.path)
         return open_folder(self.path)
 
     def _write(self, name: str, mode: str, content: bytes) -> None:
@@ -155,14 +151,10 @@ def new_folder(
 
 def replace_file(path: Path, content: bytes) -> None:
     """Write an owner-only file that is seen whole or not at all."""
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
-    try:
-        with open(partial, "xb", opener=_owner_only) as file:
-            file.write(content)
-        _settle(partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    if path.is_symlink():
+        path.unlink()
+    with atomic_output(path) as temporary:
+        temporary.write_bytes(content)
 
 
 def _unique_name(manifest: Manifest) -> str:

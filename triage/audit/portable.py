@@ -6,12 +6,14 @@ from pathlib import Path, PurePath
 from typing import Any
 
 _ADDRESS = re.compile(r"\b([A-Za-z][\w+]{0,30})://[^\s\"']+")
-# A folder's name may hold single spaces, but never begins or ends with one.
-_FOLDERS = re.compile(r"""(?<![^\s"'(\[=])(?:[A-Za-z]:\\|/)(?:[^\s/\\"',]+(?: [^\s/\\"',]+){0,3}[/\\])+""")
+_FOLDERS = re.compile(r"""(?<![^\s"'(\[=])(?:[A-Za-z]:\\|/)(?:[^\s/\\"']+[/\\])+""")
 
 
 def portable_text(text: str) -> str:
     """Cut absolute paths down to their last part, and addresses down to their scheme."""
+    for own in (Path.cwd(), Path("~").expanduser()):  # Known by name, so they may hold spaces.
+        if " " in str(own):
+            text = text.replace(str(own), "/withheld")
     return _FOLDERS.sub("", _ADDRESS.sub(r"\1://withheld", text))
 
 

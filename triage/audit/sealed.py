@@ -17,6 +17,8 @@ from triage.errors import CheckFailed, InputError
 if TYPE_CHECKING:
     import polars as pl
 
+_QUOTED = re.compile(rb'(?:"[^"]*")+')
+
 
 @dataclass(frozen=True, order=True)
 class Problem:
@@ -41,19 +43,31 @@ class SealedFolder:
         """The path of a file or directory, once its content is known to be what was sealed."""
         if not self.has(name):
             raise InputError(f"{self.path} was sealed without {name}. Use a folder that holds it.")
-        if problems := file_problems(self.path, self.manifest, under=name):
-            raise _not_as_sealed(self.path, problems)
+        self.check(name)
         return self.path / name
+
+    def check(self, under: str = "") -> None:
+        """Raise CheckFailed unless the whole folder, or this part of it, is what was sealed."""
+        if problems := file_problems(self.path, self.manifest, under):
+            raise _not_as_sealed(self.path, problems)
 
     def read_table(self, name: str) -> "pl.DataFrame":
         import polars as pl
 
-        with self.file(name).open("rb") as file:
-            if name.endswith(".parquet"):
-                return pl.read_parquet(file)
-            table = pl.read_csv(file, infer_schema_length=None)
-        # Text is quoted, so a column of bare blanks is a figure that was undefined throughout.
-        return table.cast({column.name: pl.Float64 for column in table if 0 < column.null_count() == len(column)})
+        from triage.data.cells import FORMULA_START
+
+        if name.endswith(".parquet"):
+            return pl.read_parquet(self.file(name), glob=False, hive_partitioning=False)
+        content = self.file(name).read_bytes()
+        # Text was written in quotes, which Polars ignores as it infers types; so it infers from a copy without text.
+        masked = _QUOTED.sub(lambda cell: cell[0] if cell[0] in {b'"true"', b'"false"'} else b"x", content)
+        inferred = pl.read_csv(masked, infer_schema_length=None)
+        # A column of bare blanks is a figure that was undefined throughout.
+        types = [pl.Float64() if 0 < column.null_count() == len(column) else column.dtype for column in inferred]
+        table = pl.read_csv(content, schema_overrides=types)
+        guard = f"^'(?P<text>{FORMULA_START})"  # What `spreadsheet_safe` put on.
+        table = table.with_columns(pl.col(pl.String).str.replace(guard, "${text}"))
+        return table.rename(lambda column: re.sub(guard, r"\g<text>", column))
 
     def read_json(self, name: str) -> Any:
         return json.loads(self.file(name).read_bytes())
