@@ -7,13 +7,14 @@ from typing import Any
 
 _ADDRESS = re.compile(r"\b([A-Za-z][\w+]{0,30})://[^\s\"']+")
 _FOLDERS = re.compile(r"""(?<![^\s"'(\[=])(?:[A-Za-z]:\\|/)(?:[^\s/\\"']+[/\\])+""")
+# That pattern stops at a space, so these, which may spell out the user's name, are matched whole.
+_OWN_FOLDERS = [home for name in ("HOME", "USERPROFILE") if " " in (home := os.environ.get(name, ""))]
 
 
 def portable_text(text: str) -> str:
     """Cut absolute paths down to their last part, and addresses down to their scheme."""
-    for own in (Path.cwd(), Path("~").expanduser()):  # Known by name, so they may hold spaces.
-        if " " in str(own):
-            text = text.replace(str(own), "/withheld")
+    for own in _OWN_FOLDERS:
+        text = text.replace(own, "/withheld")
     return _FOLDERS.sub("", _ADDRESS.sub(r"\1://withheld", text))
 
 

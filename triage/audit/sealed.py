@@ -134,10 +134,11 @@ def file_problems(folder: Path, manifest: Manifest, under: str = "") -> list[Pro
         ]
     except OSError as error:
         raise _unreadable(error) from error
+    extra = found.keys() - listed.keys() - {layout.SEAL, layout.MANIFEST}
     return sorted(
         [Problem(name, "changed") for name in changed]
         + [Problem(name, "missing") for name in listed.keys() - found.keys()]
-        + [Problem(name, "extra") for name in found.keys() - listed.keys() - {layout.SEAL, layout.MANIFEST}]
+        + [Problem(os.fsencode(name).decode(errors="backslashreplace"), "extra") for name in extra]
     )
 
 

@@ -1,0 +1,210 @@
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from triage.audit import layout
+from triage.audit.folder import new_folder, open_folder
+from triage.audit.mirror import MirrorStatus, mirror, mirroring
+from triage.checks.verify import verify
+from triage.config import Tracking
+from triage.errors import CheckFailed
+
+VOCABULARY = f"{layout.model_folder(0, 'masked', 'text')}/vocabulary.txt"
+RESULTS = pl.DataFrame(
+    [
+        (0, "masked", predictor, "scaled", "cost (KA+)", coverage, macro_f1, None)
+        for predictor in ("catboost", "text")
+        for coverage, macro_f1 in ((0.0, None), (0.705, 0.6), (1.0, 0.5))
+    ],
+    schema=["split", "setting", "predictor", "calibration", "policy", "coverage", "macro_f1", "ece"],
+    orient="row",
+)
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+def sealed(out, results=RESULTS):
+    config = {"seed": 3, "data": {"cost [%]": 1, "long": "x" * 7000}, "out": out.name}
+    with new_folder(out, "run", name="x", config=config, synthetic=True) as writer:
+        writer.write_table(layout.RESULTS, results)
+        for name in (layout.DATA, layout.SPLITS, layout.PREDICTIONS):
+            writer.write_table(name, pl.DataFrame({"record_id": ["a"]}))
+        writer.write_text(VOCABULARY, "driver")
+        writer.write_text(layout.REPORT, "<p>Report</p>")
+        return writer.seal()
+
+
+def client_for(uri):
+    from mlflow import MlflowClient
+
+    return MlflowClient(uri)
+
+
+def runs(client, where=""):
+    return client.search_runs([client.get_experiment_by_name("crash-triage").experiment_id], where)
+
+
+def download(status, to):
+    to.mkdir()
+    return Path(client_for(status.uri).download_artifacts(status.run_id, "", str(to)))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    home, port = tmp_path_factory.mktemp("server"), free_port()
+    command = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1"]
+    quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    process = subprocess.Popen(command, cwd=home, env=os.environ | quiet, start_new_session=True)
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        for _ in range(600):
+            assert process.poll() is None
+            with suppress(OSError), direct.open(f"http://127.0.0.1:{port}/health", timeout=5):
+                break
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        os.killpg(process.pid, 9)
+        process.wait()
+
+
+@pytest.mark.slow
+def test_the_embedded_store_gets_everything_once_and_privately(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/elsewhere.db")
+    folder = sealed(tmp_path / "runs" / "a")
+    with mirroring(Tracking(), tmp_path / "runs") as send:
+        status = send(folder)
+        assert status.state == "mirrored", status.reason
+        assert send(folder) == status
+    assert MirrorStatus.model_validate_json(folder.beside("mirror.json").read_text()) == status
+    assert [entry.name for entry in tmp_path.iterdir()] == ["runs"]
+    assert not [entry for entry in folder.path.parent.rglob("*") if entry.stat().st_mode & 0o077]
+
+    client = client_for(status.uri)
+    assert len(runs(client)) == 3
+    top = client.get_run(status.run_id).data
+    assert (top.tags["triage.digest"], top.tags["triage.synthetic"], top.params["seed"]) == (folder.digest, "true", "3")
+    (child,) = runs(client, "params.predictor = 'catboost' and params.setting = 'masked'")
+    assert child.data.metrics == {"scaled/cost__KA__/macro_f1": 0.5}
+    curve = client.get_metric_history(child.info.run_id, "scaled/cost__KA__/macro_f1")
+    assert {point.step: point.value for point in curve} == {705: 0.6, 1000: 0.5}
+    copy = verify(download(status, tmp_path / "copy"))
+    assert (copy.ok, copy.digest) == (True, folder.digest)
+
+    client.update_run(status.run_id, status="RUNNING")  # As a mirror that was cut short leaves it.
+    again = mirror(folder, Tracking())
+    assert again.run_id not in (None, status.run_id)
+    assert len(runs(client)) == 3
+
+
+@pytest.mark.slow
+def test_a_moved_store_keeps_its_files_with_it(tmp_path):
+    other_kind = pl.DataFrame({"carrier": ["a"], "score": [0.5]})
+    assert mirror(sealed(tmp_path / "old 50%? #1" / "a", other_kind), Tracking()).state == "mirrored"
+    (tmp_path / "old 50%? #1").rename(tmp_path / "new")
+    first = mirror(open_folder(tmp_path / "new" / "a"), Tracking())
+    second = mirror(sealed(tmp_path / "new" / "b"), Tracking())
+    assert [entry.name for entry in tmp_path.iterdir()] == ["new"]
+    assert verify(download(first, tmp_path / "first")).ok
+    assert verify(download(second, tmp_path / "second")).ok
+
+
+@pytest.mark.slow
+def test_eight_runs_at_once_into_a_new_store_all_succeed(tmp_path):
+    with ThreadPoolExecutor(8) as pool:
+        statuses = list(pool.map(lambda name: mirror(sealed(tmp_path / name), Tracking()), "abcdefgh"))
+    assert [status.reason for status in statuses] == [None] * 8
+    assert len(runs(client_for(statuses[0].uri), "attributes.status = 'FINISHED'")) == 8 * 3
+
+
+@pytest.mark.slow
+def test_a_server_gets_narratives_only_when_the_config_says_so(tmp_path, server):
+    folder = sealed(tmp_path / "a")
+    down = mirror(folder, Tracking(uri=f"http://analyst:secret@127.0.0.1:{free_port()}"))
+    assert down.state == "failed"
+    assert "refused" in down.reason
+    assert "secret" not in folder.beside("mirror.json").read_text()
+
+    status = mirror(folder, Tracking(uri=server))
+    assert status.state == "mirrored", status.reason
+    withheld = verify(download(status, tmp_path / "without")).problems
+    assert [str(problem) for problem in withheld] == [f"{layout.DATA} is missing", f"{VOCABULARY} is missing"]
+    assert mirror(folder, Tracking(uri=server, narratives=True)) == status
+    assert verify(download(status, tmp_path / "with")).ok
+    assert len(runs(client_for(server))) == 3
+    assert not (tmp_path / "mlflow.db").exists()
+
+
+@pytest.mark.slow
+def test_a_server_that_never_answers_is_given_up_on(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        status = mirror(sealed(tmp_path / "a"), Tracking(uri=f"http://127.0.0.1:{silent.getsockname()[1]}"))
+    assert status.state == "failed"
+    assert "timeout" in status.reason.lower()
+    assert verify(tmp_path / "a").ok
+
+
+@pytest.mark.slow
+def test_the_embedded_store_needs_no_network(tmp_path, monkeypatch):
+    # The hook ends MLflow's process at its first attempt, before anything is sent.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys\nopen(__file__ + '.ran', 'w').close()\n"
+        "sys.addaudithook(lambda event, _: event in ('socket.connect', 'socket.getaddrinfo') and os._exit(1))"
+    )
+    folder = sealed(tmp_path / "runs" / "a")
+    with monkeypatch.context() as changed:
+        for name in ("CI", "GITHUB_ACTIONS", "PYTEST_CURRENT_TEST", "MLFLOW_DISABLE_TELEMETRY"):
+            changed.delenv(name, raising=False)
+        changed.setenv("PYTHONPATH", str(tmp_path))
+        assert mirror(folder, Tracking()).state == "mirrored"
+    assert (tmp_path / "sitecustomize.py.ran").exists()
+
+
+def test_a_changed_folder_is_not_mirrored(tmp_path):
+    folder = sealed(tmp_path / "a")
+    (folder.path / VOCABULARY).write_text("other")
+    with pytest.raises(CheckFailed, match="vocabulary"):
+        mirror(folder, Tracking())
+
+
+def test_a_disabled_mirror_writes_nothing(tmp_path):
+    assert mirror(sealed(tmp_path / "a"), Tracking(enabled=False)).state == "disabled"
+    assert [entry.name for entry in tmp_path.iterdir()] == ["a"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the process table in /proc")
+def test_mlflow_stays_out_of_a_script_and_ends_when_it_is_killed(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import os, sys, pathlib\nfrom triage.audit.mirror import mirroring, Tracking\n"
+        "with mirroring(Tracking(), pathlib.Path(__file__).parent):\n"
+        "    children = open(f'/proc/self/task/{os.getpid()}/children').read()\n"
+        "    print('mlflow' in sys.modules, children, flush=True)\n    os.kill(os.getpid(), 9)"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(layout.__file__).parents[2])}
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], env=environment, capture_output=True, text=True)
+    imported, child = done.stdout.split()
+    assert imported == "False"
+    with pytest.raises((FileNotFoundError, ProcessLookupError)):
+        for _ in range(300):
+            if not Path(f"/proc/{child}/cmdline").read_bytes():  # Ended, and not yet collected.
+                raise ProcessLookupError
+            time.sleep(0.1)
