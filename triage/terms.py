@@ -23,10 +23,10 @@ import polars as pl
 from triage.errors import InputError, suggestion
 from triage.resources import shipped
 
-MAX_TERMS = 5_000
 MAX_WORDS = 12
 MAX_CHARACTERS = 120
-MAX_LIST_CHARACTERS = 80_000
+MAX_LIST_WORDS = 3_000  # A * counts as a word. The engine refuses a pattern that compiles to over 10 MB.
+MAX_LIST_CHARACTERS = 24_000
 
 # Spaces, punctuation and symbols. Unicode's own \W compiles to a hundred times the size, at every gap in every phrase.
 _GAP = (
@@ -57,10 +57,10 @@ class TermList:
             if reason := refusal(entry):
                 raise InputError(f"{source}, line {number}: {reason}")
             (exclusions if entry.startswith("-") else terms)[" ".join(_WORD.findall(entry.lower()))] = None
-        entries = [*terms, *exclusions]
-        if len(entries) > MAX_TERMS or sum(map(len, entries)) > MAX_LIST_CHARACTERS:
+        whole = " ".join([*terms, *exclusions])
+        if len(whole.split()) + whole.count("*") > MAX_LIST_WORDS or len(whole) > MAX_LIST_CHARACTERS:
             raise InputError(
-                f"{source}: a list may hold {MAX_TERMS:,} entries and {MAX_LIST_CHARACTERS:,} characters. "
+                f"{source}: a list may hold {MAX_LIST_WORDS:,} words and {MAX_LIST_CHARACTERS:,} characters. "
                 "Shorten it; one prefix, such as injur*, stands for many words."
             )
         return cls(tuple(terms), tuple(exclusions))
@@ -116,7 +116,8 @@ class TermList:
 
         With Unicode boundaries, one curly quote sends a whole text to the engine's slow path.
         """
-        wide = text.str.contains(_WIDE_LETTER)
+        beyond_ascii = pl.when(text.str.len_bytes() > text.str.len_chars()).then(text)
+        wide = beyond_ascii.str.contains(_WIDE_LETTER).fill_null(False)
         return pl.coalesce(
             search(pl.when(~wide).then(text), rf"(?-u:\b){self._pattern}(?-u:\b)"),
             search(pl.when(wide).then(text), rf"\b{self._pattern}\b"),

@@ -14,7 +14,7 @@ import polars as pl
 Choices = dict[str | None, tuple[float, float]]
 
 _SHARES = {"O": 0.37, "C": 0.29, "B": 0.24, "A": 0.082, "K": 0.018}
-_CHANCE = 1.25  # The spread of what no record tells; it sets how hard the cohort is.
+_CHANCE = 1.1  # The spread of what no record tells; it sets how hard the cohort is.
 
 # fmt: off
 _CATEGORIES: dict[str, Choices] = {
@@ -92,12 +92,12 @@ _SERIOUS = "The driver {had serious injuries|had several fractures|was found unc
 _FATAL = "The driver {died at the scene|was pronounced dead|later died|had fatal injuries}."
 # How often each outcome sentence, or none, closes the narrative of an O, C, B, A and K crash.
 _OUTCOMES = {
-    None:       (62, 58, 52, 40, 20),
-    _NO_INJURY: (22, 3, 1, 0, 0),
+    None:       (56, 52, 48, 36, 20),
+    _NO_INJURY: (28, 3, 1, 0, 0),
     _CHECKED:   (10, 11, 8, 3, 0),
-    _MINOR:     (1, 15, 15, 3, 0),
+    _MINOR:     (1, 21, 19, 3, 0),
     _CARRIED:   (5, 13, 23, 28, 15),
-    _SERIOUS:   (0, 0, 1, 26, 15),
+    _SERIOUS:   (0, 0, 1, 30, 15),
     _FATAL:     (0, 0, 0, 0, 50),
 }
 # fmt: on
