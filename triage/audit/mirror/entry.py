@@ -45,7 +45,7 @@ def entry_for(folder: SealedFolder, *, narratives: bool) -> dict[str, Any]:
 
 
 def _params(config: dict[str, Any]) -> dict[str, str]:
-    params = {}
+    params: dict[str, str] = {}
     for section, settings in config.items():
         if isinstance(settings, dict) and settings:
             params |= {f"{_key(section)}.{_key(name)}": _text(value) for name, value in settings.items()}
@@ -59,7 +59,7 @@ def _children(folder: SealedFolder) -> list[dict[str, Any]]:
     if not {*_RUN_KEYS, *_METRIC_KEYS, "coverage"} <= set(results.columns):
         return []
     figures = [name for name in HEADLINE_FIGURES if name in results.columns and results[name].dtype.is_numeric()]
-    metrics = defaultdict(list)
+    metrics: dict[tuple[str, ...], list[tuple[str, float, int]]] = defaultdict(list)
     for row in results.select(*_RUN_KEYS, *_METRIC_KEYS, "coverage", *figures).iter_rows(named=True):
         prefix = "/".join(_key(row[key]) for key in _METRIC_KEYS)
         step = round(1000 * row["coverage"]) if _is_defined(row["coverage"]) else 0
