@@ -20,7 +20,7 @@ _SPELLINGS = {
     "nonincapacitating evident|non disabling|evident|visible|other visible|possible|pain|complaint of pain",
     O: "o|n|no|not|none|non|no apparent|no indication of|no reported|uninjured|pdo|property damage|"
     "property damage only|damage only",
-    None: "|u|unk|unknown|unknown if|severity unknown|unknown severity|no data|na|n a|nan|null|missing|blank|"
+    None: "u|unk|unknown|unknown if|severity unknown|unknown severity|no data|na|n a|nan|null|missing|blank|"
     "not reported|unreported|not stated|not known|not available|not applicable|not recorded|unspecified|"
     "undetermined|died prior to",
 }
@@ -62,7 +62,7 @@ def grade(column: "pl.Series", place: str, stated: Mapping[str, str] | None = No
                 'give data.severity_map, with K, A, B, C, O or "unknown" for each code.'
             )
     indices = pl.Series([classes.get(value) for value in counts], dtype=pl.Int8)
-    return text.replace_strict(pl.Series(list(counts), dtype=pl.String), indices, return_dtype=pl.Int8)
+    return text.replace_strict(pl.Series(list(counts), dtype=pl.String), indices).cast(pl.Int8)
 
 
 def _key(value: object) -> str:
@@ -76,12 +76,12 @@ def _readings(value: str) -> set[int | None]:
         return set()
     words = [word for word in re.findall(r"[^\W_]+", value.casefold()) if word not in ("crash", "injuries")]
     plain = " ".join(word for word in words if word not in ("injury", "injured"))
-    if words and not plain:
-        return set()
+    if not plain:
+        return {None} if not value.strip(" -–—.?") else set()
     if plain in _CLASS_OF:
         return {_CLASS_OF[plain]}
     for code, label in (plain.partition(" ")[::2], plain.rpartition(" ")[::-2]):
-        if label and label in _CLASS_OF and (code.isdigit() or (len(code) == 1 and code in _CLASS_OF)):
+        if label in _CLASS_OF and (code.isdigit() or (len(code) == 1 and code in _CLASS_OF)):
             return {_CLASS_OF[label], _CLASS_OF.get(code, _CLASS_OF[label])}
     return set()
 

@@ -1,10 +1,14 @@
 """One text for each cell, whichever kind of source it came from. No cell's text depends on another cell."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 import polars as pl
 
+from triage.data.values import MAYBE_THOUSANDS
 from triage.errors import InputError
 
 MAX_CELL_CHARACTERS = 1_000_000
@@ -14,37 +18,51 @@ FORMULA_START = r"'*\s*[=+\-@]"
 _CELL = pl.col("cell")
 _TRIMMED = _CELL.str.strip_chars().replace("", None)
 _WITH_NEWLINES = _CELL.str.replace_all("\r\n?", "\n")
-_UNGUARDED = _CELL.str.replace(f"^'({FORMULA_START})", "${1}").str.replace(r'^="([^"]*)"$', "${1}")
+# Starts with ' or =. Comparing is several times as quick as `starts_with`.
+_MAYBE_GUARDED = (_CELL.is_between(pl.lit("'"), pl.lit("(")) | _CELL.is_between(pl.lit("="), pl.lit(">"))).any()
+_UNGUARDED = _CELL.str.replace(r'^="([^"]*)"$', "${1}").str.replace(f"^'({FORMULA_START})", "${1}")
 
 
-def tidy(columns: Sequence[pl.Series], place: str, first_record: int, *, delimited: bool) -> pl.DataFrame:
-    """Trim text and turn blanks into nulls."""
-
-    def tidied(cells: pl.Series) -> pl.Series:
-        if not delimited:
-            return cells.to_frame("cell").select(_WITH_NEWLINES).select(_TRIMMED).to_series()
-        if cells.str.starts_with("'").any() or cells.str.starts_with("=").any():
-            cells = cells.to_frame("cell").select(_UNGUARDED).to_series()
-        return cells.to_frame("cell").select(_TRIMMED).to_series()
-
-    frame = _as_one_column(columns, tidied)
-    if frame.estimated_size() > MAX_CELL_CHARACTERS:
-        for column in frame:
-            if (column.str.len_bytes().max() or 0) > MAX_CELL_CHARACTERS:  # type: ignore[operator]
-                if len(long := (column.str.len_chars() > MAX_CELL_CHARACTERS).arg_true()):
-                    raise InputError(
-                        f'{place}, column "{column.name}": data row {first_record + long[0]:,} is over the limit of '
-                        f"{MAX_CELL_CHARACTERS:,} characters. Shorten it, or look for an unclosed quote."
-                    )
-    return frame
+def tidy(columns: dict[str, pl.Series], place: str, first_record: int, *, delimited: bool) -> pl.DataFrame:
+    """Trim text, turn blanks into nulls, and in delimited text undo the guards against spreadsheets."""
+    if not columns:
+        return pl.DataFrame()
+    # All columns go end to end: on a few rows, the cost of each Polars call outweighs its work.
+    height = len(next(iter(columns.values())))
+    cells = pl.concat(columns.values(), rechunk=height < 1000).to_frame("cell")
+    cells = (cells if delimited else cells.select(_WITH_NEWLINES)).select(_TRIMMED)
+    if delimited and cells.select(_MAYBE_GUARDED).item():
+        cells = cells.select(_UNGUARDED).select(_TRIMMED)
+    text = cells.to_series()
+    if text.estimated_size() > MAX_CELL_CHARACTERS and (text.str.len_bytes() > MAX_CELL_CHARACTERS).any():
+        for position in (text.str.len_chars() > MAX_CELL_CHARACTERS).arg_true():
+            raise InputError(
+                f'{place}, column "{list(columns)[position // height]}": data row {first_record + position % height:,} '
+                f"is over the limit of {MAX_CELL_CHARACTERS:,} characters. Shorten it, or look for an unclosed quote."
+            )
+    return pl.DataFrame({name: text.slice(index * height, height) for index, name in enumerate(columns)})
 
 
-def with_decimal_points(frame: pl.DataFrame) -> pl.DataFrame:
-    """Write `1,5` as `1.5` and `1.234,5` as `1234.5`."""
+def with_decimal_points(frames: Iterable[pl.DataFrame], place: str) -> Iterator[pl.DataFrame]:
+    """Write a semicolon file's `1,5` as `1.5` and `1.234,5` as `1234.5`.
+
+    `15.000` is refused unless the file has decimal points and no decimal commas.
+    """
     cell = pl.all()
     number = cell.str.extract(r"^[+-]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+),\d+(?:[eE][+-]?\d+)?$", 0)
     pointed = number.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-    return frame.select(pointed.fill_null(cell))
+    commas, points, doubt = False, False, None
+    for frame in frames:
+        changed = frame.select(pointed)
+        commas = commas or any(column.count() for column in changed)
+        for column in frame.select(cell.str.extract(r"^[+-]?\d+\.\d+$", 0)):
+            if len(dotted := column.drop_nulls()):
+                doubtful = dotted.filter(dotted.str.contains(MAYBE_THOUSANDS["."]))
+                points = points or len(doubtful) < len(dotted)
+                doubt = doubt or next((f'column "{column.name}": the point in "{text}"' for text in doubtful), None)
+        if doubt and (commas or not points):
+            raise InputError(f'{place}, {doubt} may mark thousands or decimals. Set data.read.decimal to "," or ".".')
+        yield frame.with_columns(pl.lit(column).fill_null(frame[column.name]) for column in changed if column.count())
 
 
 def as_text(column: pl.Series, decimal: str | None, place: str) -> pl.Series:
@@ -61,32 +79,25 @@ def as_text(column: pl.Series, decimal: str | None, place: str) -> pl.Series:
     if kind == pl.Duration:
         return column.dt.to_string("iso")
     if kind == pl.Object or kind.is_nested():
-        return from_objects(column.name, column.to_list(), decimal)
+        return from_objects(column.to_list(), decimal)
     try:
         return column.cast(pl.String)
     except pl.exceptions.PolarsError as error:
         raise InputError(f'{place}, column "{column.name}": values of type {kind} are not text or numbers.') from error
 
 
-def from_objects(name: str, values: Sequence[Any], decimal: str | None) -> pl.Series:
+def from_objects(values: Iterable[Any], decimal: str | None) -> pl.Series:
     """Python values of mixed types, by the rules of `as_text`."""
 
     def text(value: Any) -> str | None:
         if value is None or isinstance(value, str):
             return value
-        if isinstance(value, float):
-            return None if value != value else str(value).removesuffix(".0").replace(".", decimal or ".")
-        if isinstance(value, bool):
-            return str(value).lower()
-        return None if (written := str(value)) in ("<NA>", "NaT") else written.removesuffix(" 00:00:00")
+        if (written := str(value)) in ("nan", "<NA>", "NaT"):
+            return None
+        if isinstance(value, float | Decimal) and "e" not in written:
+            return re.sub(r"\.0+$", "", written).replace(".", decimal or ".")
+        if isinstance(value, float) or (isinstance(value, datetime) and value.microsecond):
+            return as_text(pl.Series([value]), decimal, "")[0]  # Python and Polars write these differently.
+        return written.lower() if written in ("True", "False") else written.removesuffix(" 00:00:00")
 
-    return pl.Series(name, [text(value) for value in values], pl.String)
-
-
-def _as_one_column(columns: Sequence[pl.Series], change: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
-    """Change all columns end to end: on a few rows, the cost of each Polars call outweighs its work."""
-    if not columns:
-        return pl.DataFrame()
-    height = len(columns[0])
-    cells = change(pl.concat(columns, rechunk=height < 1000))
-    return pl.DataFrame({column.name: cells.slice(i * height, height) for i, column in enumerate(columns)})
+    return pl.Series([text(value) for value in values], dtype=pl.String)

@@ -10,7 +10,8 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def open_delimited(path: Path, options: ReadOptions, place: str) -> tuple[Layout
     chunks = _utf8_chunks(path, options.encoding, place)
     head = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
     sample = _text(head[: head.find(b"\n", SAMPLE_BYTES) + 1 or None], place, 1)
-    if "\0" in sample:
+    if sample.count("\0") > len(sample) / 5:
         raise _undecodable(place, options.encoding)
     hint = re.match(r'"?sep=(.)"?[,;]*\n', sample, re.IGNORECASE)
     sample = sample[hint.end() - 1 :] if hint else sample
@@ -51,10 +52,19 @@ def open_delimited(path: Path, options: ReadOptions, place: str) -> tuple[Layout
     if (above := sample[: lines.tell()]).count('"') % 2 and any(name.count(separator) for name in layout.names):
         raise InputError(f"{place}, row {layout.header_row}: {_UNCLOSED}")
     body = head[len(above.encode()) + (len(hint[0].encode()) - 1 if hint else 0) :]
-    return layout, separator, _blocks(chain([body], chunks), layout, separator, place)
+    return layout, separator, _one_ahead(_blocks(chain([body], chunks), layout, separator, place))
 
 
-def _utf8_chunks(path: Path, encoding: str, place: str) -> Generator[bytes]:
+def _one_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Prepare the next block while the caller works on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, blocks, None)
+        while (block := coming.result()) is not None:
+            coming = thread.submit(next, blocks, None)
+            yield block
+
+
+def _utf8_chunks(path: Path, encoding: str, place: str) -> Iterator[bytes]:
     """A file as UTF-8 with \\n for each line end, in chunks that end where a line does."""
     try:
         # UTF-8 needs no recoding: the parsers check it.

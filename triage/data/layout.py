@@ -63,10 +63,7 @@ def find_separator(text: str, header_row: int | None) -> str:
         if index >= len(rows) or (width := len(rows[index])) < 2:
             return False, 0, 0
         body = [row for row in rows[index + 1 :] if _filled(row)]
-        named = _looks_like_names(rows[index])
-        if index and not (named and 2 * sum(len(row) > 1 for row in body) > len(body)):
-            return False, 0, 0  # Punctuation in a column of prose.
-        return named, sum(len(row) == width for row in body), width
+        return _looks_like_names(rows[index]), sum(len(row) == width for row in body), width
 
     return max(",;\t|", key=fit)
 
@@ -106,7 +103,7 @@ def keep_records(blocks: Iterable[pl.DataFrame], layout: Layout, place: str) -> 
     # Whole rows are looked at only where the first cell gives a reason to.
     lead_name = re.sub(r"\W+", ".+", keys[min(named)])
     suspect = (lead == "") | lead.str.contains(f"{TOTAL_LABEL}|^\ufeff|^[_\\s]*{lead_name}[_\\s]*$")
-    next_row, total, total_row, labelled = layout.header_row + 1, None, 0, False
+    next_row, total, total_row, labelled, records = layout.header_row + 1, None, 0, False, 0
     for block in blocks:
         for position in set(range(block.width)) - set(named):
             if len(stray := (block.to_series(position).str.strip_chars() != "").arg_true()):
@@ -133,10 +130,11 @@ def keep_records(blocks: Iterable[pl.DataFrame], layout: Layout, place: str) -> 
             # "Total" is also a category (of damage, say): a label that a record has used marks no total.
             labelled = labelled or any(index != last for index in totals) or total is not None
             total = None
-            if totals and not labelled:
+            if totals and not labelled and (records or len(dropped) + 1 < block.height):
                 total, total_row = block.slice(last, 1).select(layout.header), next_row + last
                 dropped.add(last)
             kept = block.filter(~pl.int_range(pl.len()).is_in(list(dropped))) if dropped else block
+            records += kept.height
             yield kept if len(named) == block.width else kept[layout.header]
         next_row += block.height
     if total is not None:
@@ -155,13 +153,22 @@ def _repeats_header(row: Sequence[str | None], keys: Sequence[str]) -> bool:
 
 
 def _find_header(rows: Rows) -> int:
+    """The header's index. What only looks like a table, such as commas in a column of prose, skips no rows."""
+    first = next((index for index, row in enumerate(rows) if _filled(row)), 0)
+    index = _below_titles(rows)
+    body = [row for row in rows[index + 1 :] if _filled(row)]
+    tabular = 2 * sum(len(row) > 1 for row in body) > len(body)
+    return index if tabular and 2 * sum(map(_is_sentence, rows[index])) < _filled(rows[index]) else first
+
+
+def _below_titles(rows: Rows) -> int:
     """The first row that is about as full as the table, passing over titles and `label, value` notes."""
     cells_by_width: Counter[int] = Counter()
     for row in rows:
         cells_by_width[len(row)] += _filled(row) * (len(row) > 1)
     width = max(cells_by_width, key=cells_by_width.__getitem__, default=0)
     full = max((_filled(row) for row in rows if len(row) == width), default=0)
-    wide = [index for index, row in enumerate(rows) if 2 * _filled(row) > full]
+    wide = [index for index, row in enumerate(rows) if 2 * _filled(row) > full or _beside_index(row, width)]
     for index, following in pairwise(wide):
         row, below = rows[index], rows[following]
         if _filled(row) == full and _looks_like_names(row):
@@ -174,6 +181,11 @@ def _find_header(rows: Rows) -> int:
     return wide[0] if wide else 0
 
 
+def _beside_index(row: Sequence[str], width: int) -> bool:
+    """pandas leaves the first name blank, which in a table of two columns is half the header."""
+    return len(row) == width == 2 and not row[0] and bool(row[1])
+
+
 def _filled(row: Sequence[str]) -> int:
     return sum(1 for cell in row if cell.strip())
 
@@ -182,6 +194,9 @@ def _is_value(cell: str) -> bool:
     return _VALUE.fullmatch(cell.strip()) is not None
 
 
+def _is_sentence(cell: str) -> bool:
+    return cell.strip().count(" ") > (2 if cell.endswith(".") else 20)
+
+
 def _looks_like_names(row: Sequence[str]) -> bool:
-    """No number, date or sentence among the cells."""
-    return not any(_is_value(cell) or cell.count(" ") > (2 if cell.endswith(".") else 12) for cell in row)
+    return not any(_is_value(cell) or _is_sentence(cell) for cell in row)

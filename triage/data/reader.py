@@ -50,7 +50,10 @@ def read_batches(
     with _readable(place):
         table = _open(source, options, place)
         wanted = _positions(table.header, columns, optional, place)
-        batches = _in_batches(_text_blocks(table, wanted, options, place), batch_rows)
+        blocks = _text_blocks(table, wanted, options, place)
+        if table.separator == ";" and options.decimal is None:
+            blocks = with_decimal_points(blocks, place)
+        batches = _in_batches(blocks, batch_rows)
         if (first := next(batches, None)) is None and isinstance(source, str | PathLike):
             raise InputError(f"{place} has a header but no records.")
         yield pl.DataFrame(schema=dict.fromkeys(wanted, pl.String)) if first is None else first
@@ -144,7 +147,7 @@ def _open_parquet(path: Path, place: str) -> _Table:
         try:
             with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
                 for batch in file.iter_batches(25_000, columns=list({names[i]: None for i in chosen})):
-                    yield [pl.Series(batch.column(names[i])) for i in chosen]
+                    yield [pl.Series(names[i], batch.column(names[i])) for i in chosen]
         except pyarrow.ArrowException as error:
             raise damaged from error
 
@@ -165,10 +168,15 @@ def _slices(frame: pl.DataFrame, chosen: list[int]) -> Iterator[list[pl.Series]]
 
 def _from_pandas(frame: "pandas.DataFrame", chosen: list[int], options: ReadOptions) -> Iterator[list[pl.Series]]:
     def converted(column: "pandas.Series") -> pl.Series:
-        if column.dtype == object or column.dtype == "category":
-            return from_objects("", column.tolist(), options.decimal)
+        if column.dtype == object or column.dtype.name.startswith(("category", "period", "interval", "Sparse")):
+            return from_objects(column.tolist(), options.decimal)
         return pl.from_pandas(column)
 
+    # A few rows are quicker as Python values, unless that would widen a float32 or respell a duration.
+    if len(frame) <= 16 and all(kind.kind != "m" and (kind.kind != "f" or kind.itemsize == 8) for kind in frame.dtypes):
+        text = from_objects(frame.to_numpy(object).T[chosen].flat, options.decimal)
+        yield [text.slice(index * len(frame), len(frame)) for index in range(len(chosen))]
+        return
     for start in range(0, len(frame), 50_000):
         part = frame.iloc[start : start + 50_000]
         yield [converted(part.iloc[:, position]) for position in chosen]
@@ -189,10 +197,10 @@ def _positions(header: list[str], columns: Sequence[str] | None, optional: Seque
 def _text_blocks(table: _Table, wanted: dict[str, int], options: ReadOptions, place: str) -> Iterator[pl.DataFrame]:
     record = 1
     for block in table.read(list(wanted.values())):
-        text = [as_text(column.alias(name), options.decimal, place) for name, column in zip(wanted, block, strict=True)]
+        text = {name: as_text(column, options.decimal, place) for name, column in zip(wanted, block, strict=True)}
         frame = tidy(text, place, record, delimited=table.separator is not None)
         record += frame.height
-        yield with_decimal_points(frame) if table.separator == ";" and options.decimal is None else frame
+        yield frame
 
 
 def _in_batches(blocks: Iterable[pl.DataFrame], batch_rows: int) -> Iterator[pl.DataFrame]:

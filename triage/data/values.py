@@ -7,10 +7,11 @@ from triage.errors import InputError
 MISSING_MARKERS = (
     *("no data", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "none", "missing"),
     *("unknown", "unk", "not reported", "not applicable", "-", "--", "–", "—", ".", "?"),
+    *("#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
 )
 # "y" and "n" stand for the rest, so that a compass column's N is never shown as "no".
 _SAME_CATEGORY = {"true": "y", "yes": "y", "false": "n", "no": "n", "no data": None, "": None}
-_AMBIGUOUS_NUMBER = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+MAYBE_THOUSANDS = {mark: rf"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$" for mark in ".,"}
 
 _CLOCKS = ("", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 # Each family of dates: the shape of its text, and the readings that shape allows.
@@ -28,7 +29,8 @@ _DATES = {
 def as_category(column: pl.Expr) -> pl.Expr:
     """One spelling for each category: `Dark  Lit` is `dark lit`, and `1`, `01`, `1.0` and `1,0` are `1`."""
     return (
-        column.str.to_lowercase()
+        column.str.normalize("NFKC")
+        .str.to_lowercase()
         .str.replace_all(r"\s{2,}|[^\S ]", " ")
         .str.replace(r"^(?:\+|(-))?0*(\d+)(?:[.,]0*|([.,]\d*[1-9])0*)?$", "${1}${2}${3}")
         .str.replace(r"^(-?\d+),(\d+)$", "${1}.${2}")
@@ -50,19 +52,31 @@ def as_number(column: pl.Expr, decimal: str | None = None) -> pl.Expr:
     elif decimal == ".":
         number = pl.coalesce(plain, with_point)
     else:
-        number = pl.when(~text.str.contains(_AMBIGUOUS_NUMBER)).then(pl.coalesce(plain, with_point, with_comma))
+        number = pl.when(~text.str.contains(MAYBE_THOUSANDS[","])).then(pl.coalesce(plain, with_point, with_comma))
     return pl.when(number.is_finite()).then(number)
 
 
 def parse_numbers(column: pl.Series, place: str, decimal: str | None = None, *, first_record: int = 1) -> pl.Series:
     """As `as_number`, but text that is neither a number nor a marker of a missing value is refused."""
     numbers = pl.select(as_number(pl.lit(column.cast(pl.String)), decimal)).to_series().alias(column.name)
-    if (index := _first_unread(column, numbers)) is None:
-        return numbers
-    start = _held(column, index, place, first_record)
-    if column.slice(index, 1).cast(pl.String).str.contains(_AMBIGUOUS_NUMBER).item():
-        raise InputError(f'{start}, whose comma may mark thousands or decimals. Set data.read.decimal to "." or ",".')
-    raise InputError(f"{start}, which is not a number. Correct or blank it, or treat the column as categorical.")
+    text = column.cast(pl.String)
+    unread = _first_unread(text, numbers)
+    if decimal is None and text.str.contains(",", literal=True).any():
+        # Beside decimal commas, 15.000 is as doubtful as 15,000 is anywhere.
+        doubtful = text.str.contains(MAYBE_THOUSANDS[","])
+        if (text.str.contains(r",\d+$") & numbers.is_not_null()).any():
+            doubtful |= text.str.contains(MAYBE_THOUSANDS["."])
+        for index in doubtful.arg_true():
+            raise InputError(
+                f"{_held(text, index, place, first_record)}, in which the mark may stand for thousands or decimals. "
+                'Set data.read.decimal to "." or ",".'
+            )
+    if unread is not None:
+        raise InputError(
+            f"{_held(text, unread, place, first_record)}, which is not a number. "
+            "Correct or blank it, or treat the column as categorical."
+        )
+    return numbers
 
 
 def looks_numeric(column: pl.Series, decimal: str | None = None) -> bool:

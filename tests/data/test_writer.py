@@ -1,0 +1,64 @@
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from triage.data.reader import read_table
+from triage.data.writer import atomic_output, refuse_overwriting_input, spreadsheet_safe, write_table
+from triage.errors import InputError
+
+IDS = ["007", "12345678901234567890", "=1+1", "-5", "-5+A1", "@x", "'=quoted", '="01"', "http://example.org", None]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".parquet", ".xlsx"])
+def test_tables_come_back_whole_and_are_private(tmp_path, suffix):
+    frame = pl.DataFrame({"id": IDS, "=p": 0.25, "deferred": True, "long": 2**60 + 1})
+    write_table(frame, path := tmp_path / "new" / f"out{suffix}")
+    assert read_table(path).equals(read_table(frame))
+    assert path.stat().st_mode & 0o777 == 0o600
+    assert list(path.parent.iterdir()) == [path]
+
+
+@given(st.lists(st.text("='+-@\" 1a,\n", max_size=6), min_size=1, max_size=10))
+def test_any_text_survives_the_guard(tmp_path_factory, texts):
+    frame = pl.DataFrame({"text": texts}).with_row_index()
+    write_table(frame, path := tmp_path_factory.getbasetemp() / "guarded.csv")
+    assert read_table(path).equals(read_table(frame))
+
+
+def test_one_column_keeps_its_empty_records(tmp_path):
+    write_table(pl.DataFrame({"text": ["a", None, "b"]}), tmp_path / "out.csv")
+    assert read_table(tmp_path / "out.csv")["text"].to_list() == ["a", None, "b"]
+
+
+def test_formulas_are_guarded_and_negative_numbers_are_not():
+    safe = spreadsheet_safe(pl.DataFrame({"@a": ["=A1", "\t+A1", "-2.5e3", "-2+3", "a=b"], "n": -1}))
+    assert safe.to_dict(as_series=False) == {"'@a": ["'=A1", "'\t+A1", "-2.5e3", "'-2+3", "a=b"], "n": [-1] * 5}
+
+
+def test_a_failed_write_leaves_the_earlier_file(tmp_path):
+    (path := tmp_path / "out.csv").write_text("earlier")
+    with pytest.raises(KeyboardInterrupt), atomic_output(path) as temporary:
+        temporary.write_text("partial")
+        assert path.read_text() == "earlier"
+        raise KeyboardInterrupt
+    assert [(found, found.read_text()) for found in tmp_path.iterdir()] == [(path, "earlier")]
+
+
+def test_what_cannot_be_written_is_refused(tmp_path):
+    (tmp_path / "file").touch()
+    (tmp_path / "folder.csv").mkdir()
+    frame = pl.DataFrame({"text": ["a" * 40_000]})
+    cases = {"a.json": "must end", "folder.csv": "folder", "file/a.csv": "cannot be written", "a.xlsx": "32,767"}
+    for name, message in cases.items():
+        with pytest.raises(InputError, match=message):
+            write_table(frame, tmp_path / name)
+    assert sorted(found.name for found in tmp_path.iterdir()) == ["file", "folder.csv"]
+
+
+def test_an_input_is_not_overwritten_under_another_name(tmp_path):
+    (source := tmp_path / "in.csv").touch()
+    (tmp_path / "link.csv").symlink_to(source)
+    refuse_overwriting_input(tmp_path / "out.csv", source, None, pl.DataFrame())
+    with pytest.raises(InputError, match="also an input"):
+        refuse_overwriting_input(tmp_path / "link.csv", str(source))
