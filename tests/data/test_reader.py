@@ -185,6 +185,19 @@ def test_leaving_out_a_totals_row_is_said(saved, caplog):
     assert "row 3: left out" in caplog.text
 
 
+@pytest.mark.parametrize("text", ['6" curb,b,c', 'a,6" curb,c', 'a,b,6" curb', 'a,6" curb,2" rut'])
+def test_an_inch_mark_is_text_in_any_row(saved, text):
+    body = f"{text}\n1,2,3\n{text}".split("\n")
+    for rows in (body, body[:2], body[1:]):
+        assert read_table(saved("\n".join(["x,y,z", *rows]))).rows() == [tuple(row.split(",")) for row in rows]
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_a_regular_file_never_needs_the_slow_parser(saved, monkeypatch, quoting):
+    monkeypatch.delattr(delimited, "_any_rows")
+    assert read_table(saved(as_csv([HEADER, *ROWS * 9], quoting=quoting))).equals(pl.concat([CLEAN] * 9))
+
+
 def test_an_unnamed_index_column_is_kept(saved):
     assert read_table(saved(",narrative\n0,Hit a deer\n1,Slid\n")).rows() == [("0", "Hit a deer"), ("1", "Slid")]
 

@@ -56,6 +56,20 @@ def test_what_cannot_be_written_is_refused(tmp_path):
     assert sorted(found.name for found in tmp_path.iterdir()) == ["file", "folder.csv"]
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
+def test_running_out_of_room_is_a_message_and_leaves_nothing(tmp_path, suffix):
+    resource = pytest.importorskip("resource")
+    frame = pl.DataFrame({"n": range(500)}).select(pl.col("n").hash())
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(InputError, match="cannot be written"):
+        try:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+            write_table(frame, tmp_path / f"out{suffix}")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(tmp_path.iterdir())
+
+
 def test_an_input_is_not_overwritten_under_another_name(tmp_path):
     (source := tmp_path / "in.csv").touch()
     (tmp_path / "link.csv").symlink_to(source)

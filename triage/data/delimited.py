@@ -128,21 +128,20 @@ def _regular_rows(
 ) -> tuple[pl.DataFrame, bytes] | None:
     """The complete rows and the bytes left over, if quotes only enclose cells and every row has the header's width."""
     data = np.frombuffer(block, np.uint8)
-    quotes, ends, separators = (np.flatnonzero(data == byte) for byte in (_QUOTE, _NEWLINE, ord(separator)))
+    quotes, ends = np.flatnonzero(data == _QUOTE), np.flatnonzero(data == _NEWLINE)
     quotes_before = np.searchsorted(quotes, ends)
     outside = quotes_before % 2 == 0
     ends, quotes_before = ends[outside], quotes_before[outside]
     if not len(ends):
         return None
-    opening, closing = quotes[: quotes_before[-1] : 2], quotes[1 : quotes_before[-1] : 2]
     # A block ends with a newline, so index -1 stands for the line before it.
-    neighbours = np.concatenate([data[opening - 1], data[closing + 1]])
+    neighbours = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]])
     if not ((neighbours == _QUOTE) | (neighbours == _NEWLINE) | (neighbours == ord(separator))).all():
         return None
-    quoted = np.cumulative_sum(
-        np.searchsorted(separators, closing) - np.searchsorted(separators, opening), include_initial=True
-    )
-    widths = np.diff(np.searchsorted(separators, ends) - quoted[quotes_before // 2], prepend=0) + 1
+    before = _count_before(data == ord(separator), np.concatenate([ends, quotes]))
+    at_ends, at_quotes = before[: len(ends)], before[len(ends) :]
+    quoted = np.concatenate([[0], np.cumsum(np.diff(at_quotes)[::2])])
+    widths = np.diff(at_ends - quoted[quotes_before // 2], prepend=0) + 1
     if (widths != len(schema)).any() or len(schema) == 1 or block.startswith(codecs.BOM_UTF8):
         return None
     try:
@@ -150,6 +149,15 @@ def _regular_rows(
     except pl.exceptions.PolarsError:
         return None
     return (rows, block[ends[-1] + 1 :]) if rows.height == len(ends) else None
+
+
+def _count_before(marks: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """`np.cumsum(marks)` just before each position, counted 64 marks at a time."""
+    bits = np.packbits(marks, bitorder="little")
+    words = np.pad(bits, (0, -len(bits) % 8)).view("<u8")
+    through_word = np.cumsum(np.bitwise_count(words), dtype=np.int64)
+    word = positions >> 6
+    return through_word[word] - np.bitwise_count(words[word] >> (positions & 63).astype(np.uint64))
 
 
 def _any_rows(

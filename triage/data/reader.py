@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING, TypeAlias, Union, cast
 
 import polars as pl
 
@@ -170,7 +170,7 @@ def _from_pandas(frame: "pandas.DataFrame", chosen: list[int], options: ReadOpti
     def converted(column: "pandas.Series") -> pl.Series:
         if column.dtype == object or column.dtype.name.startswith(("category", "period", "interval", "Sparse")):
             return from_objects(column.tolist(), options.decimal)
-        return pl.from_pandas(column)
+        return cast("pl.Series", pl.from_pandas(column))
 
     # A few rows are quicker as Python values, unless that would widen a float32 or respell a duration.
     if len(frame) <= 16 and all(kind.kind != "m" and (kind.kind != "f" or kind.itemsize == 8) for kind in frame.dtypes):
