@@ -1,1 +1,18 @@
 """Calibrated, auditable crash-severity grading."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from triage.errors import CheckFailed, InputError
+
+if TYPE_CHECKING:
+    from triage.api import Run, load, run
+
+__all__ = ["CheckFailed", "InputError", "Run", "load", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """Heavy imports wait until a name is used."""
+    if name in __all__:
+        return getattr(import_module("triage.api"), name)
+    raise AttributeError(f"module 'triage' has no attribute {name!r}")

@@ -143,7 +143,7 @@ class Split(Section):
 class Leakage(Section):
     terms: Names = []
     """Outcome terms of your own, added to the shipped ones."""
-    mined_per_class: int = Field(25, ge=0, le=1000)
+    mined_per_class: int = Field(25, ge=0, le=200)
     """How many phrases to mine from training rows for each class."""
     min_support: int = Field(20, ge=1)
     """The fewest training narratives that a mined phrase must occur in."""
@@ -161,7 +161,7 @@ class Decision(Section):
     coverages: Annotated[list[Share], BeforeValidator(_listed)] = [1.0, 0.9, 0.8, 0.7]
     """Further coverages to report."""
     predictor: str | None = None
-    """The predictor that scores; by default the last one listed."""
+    """The predictor that scores; by default the last fusion listed, or else the last model."""
 
 
 class Evaluation(Section):

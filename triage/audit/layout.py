@@ -12,12 +12,15 @@ RESULTS = "results.csv"
 PROMPTS = "prompts.jsonl"
 REPORT = "report.html"
 FINDINGS = "findings.json"
-COLUMNS = "leakage/columns.json"
 POINT = "decision/point.json"
 
 
 def model_folder(split: int, setting: str, predictor: str) -> str:
     return f"models/split-{split}/{_segment(setting)}/{_segment(predictor)}"
+
+
+def fields_file(split: int) -> str:
+    return f"leakage/split-{split}/fields.json"
 
 
 def control_file(split: int, setting: str) -> str:

@@ -1,0 +1,76 @@
+"""The Python interface: data frames in, data frames out."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from triage.audit import layout
+from triage.config import ReadOptions
+from triage.config_loading import ConfigSource, load_config
+from triage.data.reader import Source
+from triage.evaluation.findings import Findings
+from triage.scoring.point import OperatingPoint
+from triage.scoring.saved import SavedRun
+
+
+class Run(SavedRun):
+    """A finished run. `results`, `predictions` and `table(name)` are Polars frames; `to_pandas()` converts them."""
+
+    @cached_property
+    def findings(self) -> Findings:
+        return Findings.model_validate(self.folder.read_json(layout.FINDINGS))
+
+    def score(
+        self,
+        data: Source,
+        *,
+        coverage: float | None = None,
+        point: OperatingPoint | str | Path | None = None,
+        read: ReadOptions | None = None,
+    ) -> Any:
+        """Grade records. A pandas frame gives a pandas frame; a Polars frame or a path gives a Polars frame."""
+        scorer = self.scorer(self.point(coverage, point))
+        scored = pl.concat(map(scorer.score, scorer.records(data, read)))
+        if isinstance(data, str | Path | pl.DataFrame):
+            return scored
+        frame = scored.to_pandas()
+        return frame if self.config.data.roll_up else frame.set_index(data.index)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.path.name} {self.digest[:12]}{' (synthetic)' * self.config.data.synthetic}>"
+
+
+def run(
+    config: ConfigSource | Source = None,
+    *,
+    data: Source | None = None,
+    target: str | None = None,
+    text: str | None = None,
+    id: str | None = None,
+    out: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    **keys: Any,
+) -> Run:
+    """Fit, evaluate and seal a run, as `triage run` does. With no arguments, run the demo.
+
+    `config` is a path, a shipped name or a mapping; a data frame in its place is taken as `data`. `overrides` takes
+    dotted keys, and further keywords are top-level keys, such as `recipe="paper"`.
+    """
+    from triage.experiment import run_experiment
+
+    if not isinstance(config, str | Path | Mapping | None):
+        config, data = None, config
+    roles = {"data.target": target, "data.narrative": text, "data.id": id}
+    stated = {**keys, **(overrides or {}), **{key: column for key, column in roles.items() if column is not None}}
+    if config is None and data is None and not (stated.keys() & {"data.path", *roles}):
+        config = "demo"
+    # The caller has just named whatever this config names.
+    return Run(run_experiment(load_config(config, stated), data, None if out is None else Path(out)), trust=None)
+
+
+def load(path: str | Path, *, trust: Collection[str] = ()) -> Run:
+    """Open a run folder. `trust` names again any plug-in, download or address that its models need."""
+    return Run(path, trust)

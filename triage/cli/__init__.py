@@ -1,0 +1,32 @@
+"""The `triage` command: argument parsing and printing, nothing else.
+
+Every module here imports the product inside its functions, so that `triage --help` stays quick.
+"""
+
+import typer
+
+from triage.cli import checking, running, scoring
+from triage.cli.console import fail, show_progress
+from triage.errors import CheckFailed, InputError
+
+app = typer.Typer(
+    help="Grade crashes O, BC or KA, pass the doubtful ones to people, and keep a record that anyone can check.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # They would print local variables, narratives among them.
+    rich_markup_mode=None,
+)
+for commands in (running, scoring, checking):
+    app.add_typer(commands.app)
+
+
+def main() -> None:
+    show_progress()
+    try:
+        app(prog_name="triage")
+    except CheckFailed as error:
+        fail(str(error), 1)
+    except InputError as error:
+        fail(str(error), 2)
+    except OSError as error:
+        fail(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.", 2)

@@ -1,0 +1,60 @@
+"""How commands speak: results to stdout, progress and errors to stderr, and users' text always as text."""
+
+import logging
+import math
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def plain(text: object) -> str:
+    """Without the control characters that would let a cell steer the terminal."""
+    return _CONTROL.sub("?", str(text))
+
+
+def say(text: object = "") -> None:
+    print(plain(text))
+
+
+def say_json(content: Any) -> None:
+    from pydantic_core import to_json
+
+    print(to_json(content, indent=2, inf_nan_mode="null").decode())
+
+
+def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for position, name in enumerate(header):
+        table.add_column(plain(name), justify="right" if position else "left")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    say(f"\n{title}")
+    Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(table)
+
+
+def number(value: float | None, form: str = ".3f") -> str:
+    return "undefined" if value is None or math.isnan(value) else format(value, form)
+
+
+def with_interval(row: dict[str, Any], name: str, form: str = ".3f") -> str:
+    """A figure and its interval, from the cells NAME, NAME_low and NAME_high."""
+    value, low, high = (number(row.get(name + end), form) for end in ("", "_low", "_high"))
+    return value if "undefined" in (value, low) else f"{value} [{low}, {high}]"
+
+
+def show_progress() -> None:
+    logger = logging.getLogger("triage")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(logging.StreamHandler(sys.stderr))
+
+
+def fail(message: str, status: int) -> NoReturn:
+    print(f"Error: {plain(message)}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,65 @@
+"""`triage run` and `triage init`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from triage.cli.console import say
+from triage.cli.options import Assignments, Encoding, Json, NewFolder
+
+app = typer.Typer()
+
+Target = Annotated[str | None, typer.Option("--target", help="The severity column.")]
+Text = Annotated[str | None, typer.Option("--text", help="The narrative column.")]
+Id = Annotated[str | None, typer.Option("--id", help="The column that names each record.")]
+
+
+def _overrides(assignments: list[str] | None, encoding: str | None, **roles: str | None) -> dict[str, Any]:
+    from triage.config_loading import parse_assignments
+
+    stated = {f"data.{key}": value for key, value in (roles | {"read.encoding": encoding}).items() if value is not None}
+    return parse_assignments(assignments or []) | stated
+
+
+@app.command()
+def run(
+    config: Annotated[
+        str | None, typer.Argument(help="A YAML file, or a shipped config: demo, ciss, sgo, cris.")
+    ] = None,
+    data: Annotated[Path | None, typer.Option(help="The crash table: CSV, TSV, gzip, Parquet or Excel.")] = None,
+    target: Target = None,
+    text: Text = None,
+    id_: Id = None,
+    out: NewFolder = None,
+    assignments: Assignments = None,
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Fit, calibrate and evaluate predictors, and seal the record. With no arguments, run the demo."""
+    from triage import api
+    from triage.cli.summary import summarise
+
+    overrides = _overrides(assignments, encoding, target=target, narrative=text, id=id_)
+    summarise(api.run(config, data=data, out=out, overrides=overrides), as_json)
+
+
+@app.command()
+def init(
+    file: Annotated[Path, typer.Argument(help="The crash table.")],
+    target: Target = None,
+    text: Text = None,
+    id_: Id = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The config to write; by default the table's name with .yaml.")
+    ] = None,
+    assignments: Assignments = None,
+    encoding: Encoding = None,
+) -> None:
+    """Write a commented config with the roles inferred for a table."""
+    from triage.starter import write_starter
+
+    path, notes = write_starter(file, out, _overrides(assignments, encoding, target=target, narrative=text, id=id_))
+    for note in notes:
+        say(note)
+    say(f"Wrote {path}. Check the roles in it, then: triage run {path}")

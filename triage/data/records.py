@@ -1,0 +1,116 @@
+"""From a table's text to typed records. Training and scoring both come through here.
+
+Records have `record_id`, `narrative` and, under the prefix `field.`, the user's own columns, whose names
+therefore never clash with ours. Labelled records add `truth`, `weight` and `set_aside`.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from triage.config import Config, Data
+from triage.data.values import as_category, parse_numbers
+from triage.errors import InputError
+from triage.severity import CLASSES, grade
+
+FIELD = "field."
+ROLL_UP_ADVICE = "If these are the people or vehicles of one crash, set data.roll_up=true to join them into one record"
+
+
+def to_records(table: pl.DataFrame, data: Data, place: str, fields: Sequence[str], first_row: int = 1) -> pl.DataFrame:
+    """One typed row for each row of the table. A row without an id is named after its position."""
+    position = pl.format("row-{}", pl.int_range(first_row, first_row + len(table)))
+    narrative = pl.col(data.narrative).str.replace_all("\r\n", "\n", literal=True) if data.narrative else None
+    numbers = {*data.numeric, *data.bins}
+    return table.select(
+        (pl.col(data.id).fill_null(position) if data.id and data.id in table.columns else position).alias("record_id"),
+        (pl.lit("") if narrative is None else narrative.fill_null("")).alias("narrative"),
+        *(
+            parse_numbers(table[name], f'{place}, column "{name}"', data.read.decimal).alias(FIELD + name)
+            if name in numbers
+            else as_category(pl.col(name)).alias(FIELD + name)
+            for name in fields
+        ),
+    )
+
+
+def labelled_records(table: pl.DataFrame, config: Config, place: str) -> pl.DataFrame:
+    """The records of a run, with the reason for each that it cannot use."""
+    data = config.data
+    assert data.target is not None
+    records = to_records(table, data, place, list(dict.fromkeys([*data.fields, *config.evaluation.subgroups])))
+    records = records.with_columns(
+        truth=grade(table[data.target], f'{place}, column "{data.target}"', data.severity_map),
+        weight=read_weights(table[data.weight], place, data.read.decimal) if data.weight else pl.lit(1.0),
+        split_key=table[config.split.column] if config.split.column else pl.lit(None, pl.String),
+    )
+    if data.roll_up:
+        records = roll_up(records)
+    else:
+        refuse_repeated_ids(records["record_id"], f'{place}, column "{data.id}"', ROLL_UP_ADVICE)
+    reason = (
+        pl.when(pl.col("truth").is_null())
+        .then(pl.lit("unknown severity"))
+        .when(pl.col("weight").fill_null(0) == 0)
+        .then(pl.lit("no weight"))
+        .when(pl.col("split_key").is_null() & (config.split.column is not None))
+        .then(pl.lit("nothing to split by"))
+    )
+    return records.with_columns(truth=class_names(records["truth"]), set_aside=reason)
+
+
+def read_weights(column: pl.Series, place: str, decimal: str | None = None) -> pl.Series:
+    weights = parse_numbers(column, f'{place}, column "{column.name}"', decimal)
+    if (weights < 0).any():
+        raise InputError(f'{place}, column "{column.name}": {(weights < 0).sum():,} weights are negative.')
+    return weights
+
+
+def refuse_repeated_ids(ids: pl.Series, place: str, advice: str) -> None:
+    repeated = ids.filter(ids.is_duplicated())
+    if len(repeated):
+        raise InputError(f'{place}: {len(repeated):,} rows share an id, such as "{repeated[0]}". {advice}.')
+
+
+def roll_up(records: pl.DataFrame) -> pl.DataFrame:
+    """One record for each id: the largest number, the commonest category, and every distinct narrative.
+
+    Only `truth` takes the worst injury. No rule looks at row order, as agencies often list the worst hurt first.
+    """
+
+    def rule(name: str, dtype: pl.DataType) -> pl.Expr:
+        column = pl.col(name)
+        if name == "narrative":
+            return column.filter(column != "").unique().sort().str.join("\n")
+        return column.drop_nulls().mode().min() if dtype == pl.String else column.max()
+
+    rules = [rule(name, dtype) for name, dtype in records.schema.items() if name != "record_id"]
+    return records.group_by("record_id", maintain_order=True).agg(rules)
+
+
+def model_fields(records: pl.DataFrame, data: Data, names: Sequence[str]) -> pl.DataFrame:
+    """These predictors under their own names, cut into bins where the config says so."""
+    binned = {name for name in data.bins if data.prefer_bins or name not in data.numeric}
+    return pl.DataFrame(
+        [
+            (cut(records[FIELD + name], data.bins[name]) if name in binned else records[FIELD + name]).alias(name)
+            for name in names
+        ]
+    )
+
+
+def cut(numbers: pl.Series, edges: Sequence[float]) -> pl.Series:
+    between = [f"over {low:g} to {high:g}" for low, high in pairwise(edges)]
+    labels = pl.Series([f"up to {edges[0]:g}", *between, f"over {edges[-1]:g}", None])
+    values = numbers.to_numpy()
+    return labels.gather(np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values)))
+
+
+def class_names(indices: pl.Series | np.ndarray) -> pl.Series:
+    return pl.Series(CLASSES).gather(pl.Series(indices))
+
+
+def class_indices(names: pl.Series) -> np.ndarray:
+    return names.cast(pl.Enum(CLASSES)).to_physical().to_numpy().astype(np.int64)

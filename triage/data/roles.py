@@ -1,0 +1,144 @@
+"""Gives every column a role: the stated one, or one inferred from its name and values but never from the outcome."""
+
+import re
+
+import polars as pl
+
+from triage.config import Config, Data
+from triage.data.reader import find_column
+from triage.data.values import as_category, as_number, looks_numeric
+from triage.errors import InputError, suggestion
+
+_NUMBERED = r"(id|identifier|key|number|num|nbr|no)"
+# In order of preference.
+_RECORD_IDS = (rf"record ?{_NUMBERED}", rf"(crash|accident|collision|incident|case|report) ?{_NUMBERED}|st case", "id")
+_TARGETS = (r"(crash |collision |accident )?(severity|sev id|kabco)", r".*\b(severity|sev|kabco)\b.*")
+_NARRATIVES = r".*\b(narrative|summary|description|remarks|text)\b.*"
+_BOOKKEEPING = r"((crash|accident|report) )?year|site|psu|strat(um|a)|fold|split|unnamed \d+|index|row"
+_PERSONAL = r"\b((first|last|middle|given|full|driver|person|officer) ?name|surname|dob|birth|ssn|vin|phone|plate)\b"
+_QUANTITY = r"\b(age|speed|mph|kph|hour|year|count|cnt|total|vehicles|occupants|(number|num|no) of|width|length|aadt)\b"
+FREE_TEXT_WORDS = 8
+MOST_CODES = 40
+
+
+def words_of(column: str) -> str:
+    """`CrashID` and `crash_id` both give `crash id`."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower()))
+
+
+def resolve_roles(table: pl.DataFrame, config: Config) -> tuple[Config, list[str]]:
+    """The config with every role stated in the table's own spelling, and a sentence for each thing inferred."""
+    config = _respell(config, table.columns)
+    data, notes = config.data, []
+    taken = {data.id, data.target, data.narrative, data.weight, config.split.column, *data.fields, *data.excluded}
+    free = [column for column in table.columns if column not in taken]
+    inferring = (data.others or ("ignore" if data.fields else "infer")) == "infer"
+
+    found = {}
+    for role in ("target", "id", "narrative") if inferring else ("target", "id"):
+        if getattr(data, role) is None and (column := _find_role(role, table.select(free))):
+            found[role] = column
+            free.remove(column)
+            notes.append(f"Inferred {role}: {column}.")
+    data = data.model_copy(update=found)
+    if data.target is None:
+        raise InputError(f"Name the severity column with --target or data.target. {suggestion('', table.columns)}")
+
+    roles: dict[str, list[str]] = {}
+    for column in free:
+        roles.setdefault(_infer_role(table[column], data) if inferring else "not listed", []).append(column)
+    categorical, numeric = roles.pop("categorical", []), roles.pop("numeric", [])
+    notes += [
+        f"Inferred {kind}: {', '.join(c)}." for kind, c in [("categories", categorical), ("numbers", numeric)] if c
+    ]
+    notes += [f"Left out ({reason}): {', '.join(columns)}." for reason, columns in roles.items()]
+
+    withheld = {data.id, data.target, data.narrative, data.weight, *data.excluded}
+    if config.split.by == "column":
+        withheld.add(config.split.column)
+    categorical = [c for c in data.categorical + categorical if c not in withheld]
+    numeric = [c for c in data.numeric + numeric if c not in withheld and c not in categorical]
+    if data.prefer_bins:
+        codes = [c for c in numeric if c not in data.bins and _few_whole_numbers(table[c], data)]
+        categorical, numeric = categorical + codes, [c for c in numeric if c not in codes]
+    stated = {
+        "categorical": [c for c in categorical if c not in data.bins],
+        "numeric": numeric,
+        "bins": {column: edges for column, edges in data.bins.items() if column not in withheld},
+        "excluded": data.excluded + [column for columns in roles.values() for column in columns],
+        "others": "ignore",
+    }
+    return config.model_copy(update={"data": data.model_copy(update=stated)}), notes
+
+
+def _respell(config: Config, header: list[str]) -> Config:
+    def spelt(name: str, key: str) -> str:
+        if (column := find_column(name, header)) is None:
+            raise InputError(f'{key}: the table has no column "{name}". {suggestion(name, header)}')
+        return column
+
+    data = config.data
+    single = {role: getattr(data, role) for role in ("id", "target", "narrative", "weight")}
+    single = {role: spelt(name, f"data.{role}") for role, name in single.items() if name is not None}
+    if len(set(single.values())) < len(single):
+        raise InputError(f"One column cannot have two roles: {', '.join(f'{k} is {v}' for k, v in single.items())}.")
+    roles = single | {
+        "categorical": [spelt(name, "data.categorical") for name in data.categorical],
+        "numeric": [spelt(name, "data.numeric") for name in data.numeric],
+        "bins": {spelt(name, "data.bins"): edges for name, edges in data.bins.items()},
+        "excluded": [column for name in data.excluded if (column := find_column(name, header))],
+    }
+    column = config.split.column and spelt(config.split.column, "split.column")
+    subgroups = [spelt(name, "evaluation.subgroups") for name in config.evaluation.subgroups]
+    allowed = [spelt(name, "leakage.allow") for name in config.leakage.allow]
+    sections = {
+        "data": data.model_copy(update=roles),
+        "split": config.split.model_copy(update={"column": column}),
+        "evaluation": config.evaluation.model_copy(update={"subgroups": subgroups}),
+        "leakage": config.leakage.model_copy(update={"allow": allowed}),
+    }
+    return config.model_copy(update=sections)
+
+
+def _find_role(role: str, table: pl.DataFrame) -> str | None:
+    if role == "narrative":
+        named = [c for c in table if re.fullmatch(_NARRATIVES, words_of(c.name)) and _is_free_text(c, words=3)]
+        prose = named or [column for column in table if _is_free_text(column)]
+        return max(prose, key=lambda column: column.str.len_bytes().sum()).name if prose else None
+    for pattern in _TARGETS if role == "target" else _RECORD_IDS:
+        matches = [column for column in table.columns if re.fullmatch(pattern, words_of(column))]
+        if role == "target" and len(matches) > 1:
+            raise InputError(f"The severity could be {' or '.join(matches)}. Name it with --target or data.target.")
+        if matches:
+            return matches[0]
+    return None
+
+
+def _is_free_text(column: pl.Series, words: int = FREE_TEXT_WORDS) -> bool:
+    filled = column.drop_nulls().head(5000)
+    varied = filled.n_unique() > min(MOST_CODES, len(filled) / 2)
+    return varied and filled.str.count_matches(" ", literal=True).sum() >= (words - 1) * len(filled)
+
+
+def _infer_role(column: pl.Series, data: Data) -> str:
+    """`categorical`, `numeric`, or the reason to leave the column out."""
+    name, filled = words_of(column.name), column.drop_nulls()
+    distinct = column.unique().to_frame("value").select(as_category(pl.col("value"))).n_unique()
+    mostly_distinct = distinct > max(MOST_CODES, len(filled) / 2)
+    if distinct <= 1:
+        return "constant or empty"
+    if re.fullmatch(_BOOKKEEPING, name) or (re.search(r"\bdate\b", name) and distinct > 2):
+        return "date or bookkeeping"
+    if re.search(_PERSONAL, name):
+        return "personal"
+    if _is_free_text(column):
+        return "further free text"
+    is_code = re.search(rf"\b({_NUMBERED}|code|zip)$", name) is not None
+    if looks_numeric(column, data.read.decimal) and not is_code:
+        return "numeric" if re.search(_QUANTITY, name) or not _few_whole_numbers(column, data) else "categorical"
+    return "nearly unique" if mostly_distinct else "categorical"
+
+
+def _few_whole_numbers(column: pl.Series, data: Data) -> bool:
+    values = column.unique().to_frame("value").select(as_number(pl.col("value"), data.read.decimal))["value"]
+    return values.n_unique() <= MOST_CODES and bool((values.drop_nulls() % 1 == 0).all())

@@ -1,0 +1,136 @@
+"""Deals records into train, guarantee, validation and test parts."""
+
+import numpy as np
+import polars as pl
+
+from triage.config import Config, Split
+from triage.data.records import class_indices
+from triage.data.values import as_category, parse_times
+from triage.errors import InputError
+
+PARTS = ("train", "guarantee", "validation", "test")
+LATER_COPY = "set aside: repeats an earlier part's narrative"
+_PART_SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "dev": "validation"} | {
+    "testing": "test",
+    **{part: part for part in PARTS},
+}
+_PLACEHOLDER = (
+    r"^(n a|na|none|null|nil|unknown|unk|pending|tbd|blank|x+|redacted( confidential business information)?"
+    r"|(no|see) (\w+ ){0,2}(narrative|data|description|text|report|attached|attachment|diagram|supplement\w*)( \w+){0,2}"
+    r"|(narrative )?(not (available|applicable|provided|reported)|unavailable|missing|withheld))?$"
+)
+# Text that fills this much of a table is a form's boilerplate, whatever it says.
+BOILERPLATE_SHARE, BOILERPLATE_RECORDS = 0.1, 20
+
+
+def split_records(records: pl.DataFrame, config: Config) -> pl.DataFrame:
+    """`split`, `record_id`, `part` and `unit` for every repeat. Records of one unit are resampled together."""
+    options = config.split
+    copies = narrative_copies(records["narrative"])
+    groups = _first_row_with(records.select(as_category(pl.col("split_key"))).to_series())
+    units = groups if options.by == "group" else np.arange(len(records))
+    bound = copies if options.separate_narratives and options.by == "stratified" else units
+    splits = []
+    for repeat in range(options.repeats):
+        random = np.random.default_rng(config.seed + repeat)
+        if options.by == "column":
+            part = _supplied(records, options, random)
+        elif options.by == "time":
+            times = parse_times(records["split_key"], f'Column "{options.column}"', config.data.read.date_format)
+            part = _cut(times.rank("dense").to_numpy(), _shares(options))
+        else:
+            part = _cut(_stratified_order(class_indices(records["truth"]), bound, random), _shares(options))
+        names = pl.Series("part", PARTS).gather(part)
+        if options.separate_narratives:
+            names = names.set(pl.Series(_later_copies(part, copies)), LATER_COPY)
+        _require_parts(names, records["truth"], options)
+        splits.append(records.select(pl.lit(repeat).alias("split"), "record_id", names, pl.Series("unit", units)))
+    return pl.concat(splits)
+
+
+def narrative_copies(narratives: pl.Series) -> np.ndarray:
+    """For each record, the first row with the same narrative. Blanks and placeholders match nothing."""
+    text = pl.col("text")
+    plain = (
+        narratives.str.to_lowercase().str.replace_all(r"[^\w ]", " ").str.replace_all(" {2,}", " ").str.strip_chars()
+    )
+    common = pl.len().over(text) > max(BOILERPLATE_RECORDS, BOILERPLATE_SHARE * len(narratives))
+    meaningful = plain.to_frame("text").select(pl.when(~text.str.contains(_PLACEHOLDER) & ~common).then(text))
+    return _first_row_with(meaningful.to_series())
+
+
+def shared_narratives(records: pl.DataFrame, part: pl.Series) -> int:
+    """How many test records repeat the narrative of a record in another part."""
+    copies, tested = narrative_copies(records["narrative"]), (part == "test").to_numpy()
+    return int(np.isin(copies[tested], copies[part.is_in(PARTS[:-1]).to_numpy()]).sum())
+
+
+def _first_row_with(values: pl.Series) -> np.ndarray:
+    rows = values.to_frame("value").with_row_index()
+    first = pl.when(pl.col("value").is_null()).then("index").otherwise(pl.col("index").min().over("value"))
+    return rows.select(first).to_series().to_numpy().astype(np.int64)
+
+
+def _shares(options: Split) -> np.ndarray:
+    held_out = [options.guarantee, options.validation, options.test]
+    return np.array([1 - sum(held_out), *held_out])
+
+
+def _stratified_order(truth: np.ndarray, unit: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A random position for each unit, such that any stretch of positions has the class mix of the whole."""
+    luck = random.random(len(truth))
+    units = pl.DataFrame({"unit": unit, "truth": truth}).group_by("unit").agg(pl.col("truth").max(), size=pl.len())
+    units = units.with_columns(luck=luck[units["unit"].to_numpy()]).sort("luck")
+    size = pl.col("size")
+    units = units.with_columns(position=((size.cum_sum() - size / 2) / size.sum()).over("truth"))
+    rank = np.empty(len(truth), dtype=np.int64)
+    rank[units.sort("position", "luck")["unit"].to_numpy()] = np.arange(len(units))
+    return rank[unit]
+
+
+def _cut(order: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Each record's part, cutting the order as near to the shares as ties allow and leaving no part empty."""
+    _, step, sizes = np.unique(order, return_inverse=True, return_counts=True)
+    wanted = np.flatnonzero(shares)
+    # Rounding down gives the published 3,346, 717 and 718 of 4,781.
+    targets = np.floor(np.cumsum(shares[wanted])[:-1] * len(order) + 1e-9)
+    ends = np.searchsorted(np.cumsum(sizes) - sizes / 2, targets)
+    for index in range(len(ends)):
+        ends[index] = min(max(ends[index], ends[index - 1] + 1 if index else 1), len(sizes) - len(ends) + index)
+    return wanted[np.searchsorted(ends, step, side="right")]
+
+
+def _supplied(records: pl.DataFrame, options: Split, random: np.random.Generator) -> np.ndarray:
+    """The user's parts. Those that they leave out, other than test, are drawn from their training rows."""
+    stated = records["split_key"].str.to_lowercase()
+    named = stated.replace_strict(_PART_SPELLINGS, default=None)
+    if named.has_nulls():
+        raise InputError(
+            f'Column "{options.column}" holds "{stated.filter(named.is_null())[0]}". Use {", ".join(PARTS)}.'
+        )
+    part = named.cast(pl.Enum(PARTS)).to_physical().to_numpy().astype(np.int64)
+    shares = np.where(np.isin(np.arange(4), part), 0, _shares(options)) * [0, 1, 1, 0]
+    if shares.any() and (train := part == 0).any():
+        shares[0] = max(train.mean() - shares.sum(), shares.sum())
+        narratives = records["narrative"].filter(train)
+        units = narrative_copies(narratives) if options.separate_narratives else np.arange(train.sum())
+        order = _stratified_order(class_indices(records["truth"])[train], units, random)
+        part[train] = _cut(order, shares / shares.sum())
+    return part
+
+
+def _later_copies(part: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    earliest = np.full(len(part), len(PARTS))
+    np.minimum.at(earliest, copies, part)
+    return part > earliest[copies]
+
+
+def _require_parts(part: pl.Series, truth: pl.Series, options: Split) -> None:
+    for name in ("train", "validation", "test"):
+        if not (part == name).any():
+            needs = "more records" if options.by == "stratified" else f'more distinct values in "{options.column}"'
+            raise InputError(
+                f"The split of {len(part):,} usable records leaves the {name} part empty. It needs {needs}."
+            )
+    if (seen := truth.filter(part == "train").unique()).len() < 2:
+        raise InputError(f"Every training record is {seen[0]}. A model needs at least two severities to learn from.")

@@ -1,0 +1,106 @@
+"""Policies: from probabilities to a class for each record, and whether a person should look."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from triage.config import CostMatrix, PolicyName
+from triage.severity import KA
+
+DEFERRED = 3
+"""The column of a confusion matrix that follows the three classes."""
+
+
+@dataclass(frozen=True)
+class Graded:
+    """Calibrated probabilities beside the truth. A record that got no usable answer has NaN probabilities."""
+
+    probabilities: np.ndarray
+    truth: np.ndarray
+    weight: np.ndarray
+
+    @property
+    def answered(self) -> np.ndarray:
+        return np.isfinite(self.probabilities[:, 0])
+
+
+def expected_costs(probabilities: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    # Not a matrix product: BLAS rounds a row differently with the size of its batch.
+    return probabilities[:, :1] * cost[0] + probabilities[:, 1:2] * cost[1] + probabilities[:, 2:] * cost[2]
+
+
+class Policy(BaseModel):
+    """Decides a class and defers the record when its risk is above `threshold`.
+
+    `confidence` takes the most probable class, with risk 1 - p. The others take the class of least expected
+    cost, which is also the risk, after adding `penalty` to both costs of grading a KA crash too low.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
+
+    name: PolicyName
+    cost: CostMatrix
+    penalty: float = 0.0
+    threshold: float = np.inf
+
+    def risks(self, probabilities: np.ndarray) -> np.ndarray:
+        """The risk of each possible decision."""
+        if self.name == "confidence":
+            return 1 - probabilities
+        cost = np.array(self.cost)
+        cost[KA, :KA] += self.penalty
+        return expected_costs(probabilities, cost)
+
+    def decide(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each record's class and its risk. A tie goes to the more severe class; no answer gives NaN risk."""
+        risks = self.risks(probabilities)
+        return KA - risks[:, ::-1].argmin(axis=1), risks.min(axis=1)
+
+    def defers(self, risk: np.ndarray) -> np.ndarray:
+        return ~(risk <= self.threshold)
+
+    def actions(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each record's class, or DEFERRED."""
+        decision, risk = self.decide(probabilities)
+        return np.where(self.defers(risk), DEFERRED, decision)
+
+    def at(self, threshold: float) -> Self:
+        return self.model_copy(update={"threshold": float(threshold)})
+
+    def thresholds(self, sample: Graded, coverages: np.ndarray) -> np.ndarray:
+        """The thresholds that keep as nearly as possible these shares of the sample. Tied records stay together."""
+        risk = self.decide(sample.probabilities)[1][sample.answered]
+        levels, level = np.unique(risk, return_inverse=True)
+        kept = np.r_[0, np.cumsum(np.bincount(level, sample.weight[sample.answered]))] / sample.weight.sum()
+        nearest = np.searchsorted((kept[:-1] + kept[1:]) / 2, coverages, side="right")
+        # Halfway to the next record, so that rounding in a later scoring cannot move one across.
+        cuts = np.r_[-np.inf, (levels[:-1] + levels[1:]) / 2, levels[-1:]]
+        return np.select([coverages >= 1, coverages <= 0], [np.inf, -np.inf], cuts[nearest])
+
+    def covering(self, sample: Graded, coverage: float) -> Self:
+        return self.at(self.thresholds(sample, np.array([coverage]))[0])
+
+    def ranked_actions(self, sample: Graded, coverage: float) -> np.ndarray:
+        """Keep exactly this share of the sample itself, least risk first and ties in row order.
+
+        This is how the published table is made. It looks at the other records, so it cannot be used to score.
+        """
+        decision, risk = self.decide(sample.probabilities)
+        order = np.argsort(risk, kind="stable")
+        weight = sample.weight[order]
+        kept = np.empty(len(order), dtype=bool)
+        kept[order] = np.cumsum(weight) - weight / 2 <= coverage * weight.sum()
+        return np.where(kept & sample.answered, decision, DEFERRED)
+
+    def confusions(self, sample: Graded, thresholds: np.ndarray) -> np.ndarray:
+        """Weighted (thresholds, truth, action) counts at each of many rising thresholds, in one pass."""
+        decision, risk = self.decide(sample.probabilities)
+        first_kept = np.searchsorted(thresholds, risk)  # NaN sorts last: never kept.
+        cells = np.bincount(
+            first_kept * 9 + sample.truth * 3 + decision, sample.weight, minlength=9 * (len(thresholds) + 1)
+        ).reshape(-1, 3, 3)
+        kept = cells.cumsum(axis=0)
+        deferred = (kept[-1] - kept[:-1]).sum(axis=2, keepdims=True)
+        return np.concatenate([kept[:-1], deferred], axis=2)

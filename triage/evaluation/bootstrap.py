@@ -1,0 +1,69 @@
+"""Bootstrap resamples shared by every figure of one set of records, so that all differences are paired."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+LEVEL = 0.95
+# Independent units pooled at random are still independent, so resampling such blocks costs the same at any size.
+MAX_BLOCKS = 1024
+
+
+@dataclass(frozen=True)
+class Resamples:
+    block: np.ndarray
+    """Each record's block."""
+    counts: np.ndarray
+    """(resamples, blocks): how often each block is drawn."""
+
+    @classmethod
+    def draw(cls, unit: np.ndarray, resamples: int, seed: int) -> Self:
+        """Records of one `unit`, such as a site, are drawn together."""
+        random = np.random.default_rng(seed)
+        units, index = np.unique(unit, return_inverse=True)
+        blocks = min(len(units), MAX_BLOCKS)
+        drawn = random.integers(blocks, size=(resamples, blocks)) + blocks * np.arange(resamples)[:, None]
+        counts = np.bincount(drawn.ravel(), minlength=resamples * blocks).reshape(resamples, blocks)
+        return cls(random.permutation(len(units))[index] % blocks, counts.astype(np.float32))
+
+    def totals(self, *tallies: tuple[np.ndarray | int, np.ndarray, int]) -> list[np.ndarray]:
+        """For each (cell, value, cells), the sum of values by cell: the observed row first, then each resample's."""
+        blocks = self.counts.shape[1]
+        by_block = np.hstack(
+            [np.bincount(self.block * n + cell, value, blocks * n).reshape(blocks, n) for cell, value, n in tallies]
+        )
+        totals = np.vstack([by_block.sum(axis=0), self.counts @ by_block.astype(np.float32)])
+        return np.split(totals, np.cumsum([n for _, _, n in tallies])[:-1], axis=1)
+
+
+def interval(draws: np.ndarray) -> tuple[float, float]:
+    """The percentile interval of a figure given as its observed value followed by its resamples."""
+    ordered = np.sort(draws[1:][np.isfinite(draws[1:])])
+    if not np.isfinite(draws[0]) or len(ordered) < len(draws) / 2:
+        return np.nan, np.nan
+    tail = int(len(ordered) * (1 - LEVEL) / 2)
+    return round(float(ordered[tail]), 6), round(float(ordered[-1 - tail]), 6)
+
+
+def rate_interval(draws: np.ndarray, records: float) -> tuple[float, float]:
+    """As `interval`, but a rate of 0 or 1, which every resample repeats, gets the exact binomial bound."""
+    if records < 1 or 1e-12 < draws[0] < 1 - 1e-12 or np.isnan(draws[0]):
+        return interval(draws)
+    reach = 1 - ((1 - LEVEL) / 2) ** (1 / records)
+    return (0.0, reach) if draws[0] < 0.5 else (1 - reach, 1.0)
+
+
+def across_splits(values: np.ndarray, test_over_rest: float) -> tuple[float, float, float]:
+    """The mean over repeated splits and its interval.
+
+    The splits share records, so the variance is inflated as in Nadeau and Bengio (2003).
+    """
+    from scipy.special import stdtrit
+
+    values = values[np.isfinite(values)]
+    if len(values) < 2:
+        return (values[0] if len(values) else np.nan), np.nan, np.nan
+    error = np.sqrt((1 / len(values) + test_over_rest) * values.var(ddof=1))
+    reach = stdtrit(len(values) - 1, (1 + LEVEL) / 2) * error
+    return values.mean(), values.mean() - reach, values.mean() + reach

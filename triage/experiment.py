@@ -1,0 +1,167 @@
+"""A run: load, split, control, fit, calibrate, decide, evaluate, record."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from triage.audit import layout
+from triage.audit.folder import FolderWriter, new_folder
+from triage.audit.manifest import describe_input
+from triage.audit.mirror import mirroring
+from triage.config import Config
+from triage.data.demo import demo_cohort
+from triage.data.reader import Source, read_table, source_name
+from triage.data.records import labelled_records
+from triage.data.roles import resolve_roles
+from triage.data.splits import shared_narratives, split_records
+from triage.decision.forecasts import Key
+from triage.errors import InputError
+from triage.evaluation.analysis import Analysis, analyse
+from triage.evaluation.findings import Findings, class_counts, population, scarcity_warnings
+from triage.fitting import Fitted, Screened, fit_split, logit_rows, parts_of, screen
+from triage.predictors.registry import line_up
+from triage.scoring.pipeline import available_inputs
+from triage.scoring.point import OperatingPoint
+
+log = logging.getLogger(__name__)
+
+
+def run_experiment(config: Config, source: Source | None = None, out: Path | None = None) -> Path:
+    """Make a sealed run folder and return where it is."""
+    config, source = _locate(config, source)
+    table = read_table(source, config.data.read)
+    config, notes = resolve_roles(table, config)
+    records = labelled_records(table, config, source_name(source))
+    splits = split_records(_usable(records), config)
+    screened = screen(parts_of(records, splits, 0)["train"], config)
+    config, dropped = _settle_predictors(config, screened)
+    findings = _findings(len(table), records, splits, screened, config, notes + dropped)
+
+    with recording(out, "run", config) as folder:
+        folder.inputs.append(describe_input(source, len(table)))
+        logits = []
+        for split in range(config.split.repeats):
+            parts = parts_of(records, splits, split)
+            fields = screen(parts["train"], config).fields if split else screened.fields
+            for fitted in fit_split(parts, fields, config, split):
+                logits.append(logit_rows(fitted, parts))
+                _record_models(folder, fitted, findings)
+        folder.write_table(layout.DATA, records)
+        folder.write_table(layout.SPLITS, splits)
+        record_analysis(folder, analyse(pl.concat(logits), config), findings, config)
+    return folder.path
+
+
+@contextmanager
+def recording(out: Path | None, kind: str, config: Config) -> Iterator[FolderWriter]:
+    """A new folder that is sealed, and then mirrored, when the block ends without an error."""
+    seeds = range(config.seed, config.seed + config.split.repeats)
+    stated = config.model_dump(mode="json")
+    with (
+        new_folder(out, kind, name=config.name, config=stated, seeds=seeds, synthetic=config.data.synthetic) as folder,
+        mirroring(config.tracking, folder.path.parent) as mirror,
+    ):
+        yield folder
+        if (status := mirror(folder.seal())).state == "failed":
+            log.warning("The run is sealed, but MLflow failed: %s. Try `triage mirror` later.", status.reason)
+
+
+def record_analysis(folder: FolderWriter, analysis: Analysis, findings: Findings, config: Config) -> None:
+    folder.write_table(layout.PREDICTIONS, analysis.predictions)
+    folder.write_table(layout.RESULTS, analysis.results)
+    for name, table in analysis.tables.items():
+        folder.write_table(layout.table_file(name), table)
+    for key, calibrator in analysis.calibrators.items():
+        folder.write_json(layout.calibration_file(*key), calibrator)
+    point = OperatingPoint(
+        setting=config.scoring_setting,
+        predictor=config.scoring_predictor,
+        policy=analysis.policies[Key(0, config.scoring_setting, config.scoring_predictor)],
+        coverage=config.decision.coverage,
+    )
+    folder.write_json(layout.POINT, point)
+    folder.write_json(layout.FINDINGS, findings)
+
+
+def _locate(config: Config, source: Source | None) -> tuple[Config, Source]:
+    data = config.data
+    if source is None and data.path is None:
+        if not data.demo:
+            raise InputError("There is no table to read. Name one with --data or data.path.")
+        source, data = demo_cohort(), data.model_copy(update={"synthetic": True})
+    source = Path(str(data.path)) if source is None else source
+    return config.model_copy(update={"data": data.model_copy(update={"path": source_name(source)})}), source
+
+
+def _usable(records: pl.DataFrame) -> pl.DataFrame:
+    usable = records.filter(pl.col("set_aside").is_null())
+    if usable.is_empty():
+        reasons = " or ".join(records["set_aside"].unique().sort()) or "an empty table"
+        raise InputError(f"No record can be used, because of {reasons}. Check the target and data.severity_map.")
+    return usable
+
+
+def _settle_predictors(config: Config, screened: Screened) -> tuple[Config, list[str]]:
+    """The config less the predictors that this table cannot feed, and with the one that scores named."""
+    if not (available := available_inputs(config, screened.fields)):
+        raise InputError("No narrative and no usable field is left to learn from. Name a narrative with --text.")
+    fed = line_up(config.predictors, config, available)
+    listed = [name for name in config.predictors if name in fed]
+    missing = "no narrative" if "fields" in available else "no usable field"
+    if not listed:
+        raise InputError(f"{', '.join(config.predictors)} cannot be fitted: the table has {missing}.")
+    for key, name in [
+        ("decision.predictor", config.decision.predictor),
+        ("evaluation.reference", config.evaluation.reference),
+    ]:
+        if name is not None and name not in fed:
+            raise InputError(f'Config, {key}: "{name}" is not among the predictors fitted ({", ".join(fed)}).')
+    scoring = config.decision.predictor or max(
+        reversed(listed), key=lambda n: (bool(fed[n].members), bool(fed[n].reads))
+    )
+    settled = {"predictors": listed, "decision": config.decision.model_copy(update={"predictor": scoring})}
+    if "narrative" not in available:
+        settled["settings"] = [config.scoring_setting]
+    skipped = [name for name in config.predictors if name not in fed]
+    return config.model_copy(update=settled), [f"Skipped {', '.join(skipped)}: the table has {missing}."] * bool(
+        skipped
+    )
+
+
+def _findings(
+    rows: int, records: pl.DataFrame, splits: pl.DataFrame, screened: Screened, config: Config, notes: list[str]
+) -> Findings:
+    part = splits.filter(split=0)["part"]
+    counts = class_counts(parts_of(records, splits, 0))
+    later_copies = part.filter(part.str.starts_with("set aside")).str.strip_prefix("set aside: ")
+    warnings = scarcity_warnings(counts)
+    if not config.split.separate_narratives and (overlap := shared_narratives(_usable(records), part)):
+        warnings.append(f"{overlap:,} test records repeat a narrative from another part, which flatters the figures.")
+    return Findings(
+        rows=rows,
+        records=len(records),
+        set_aside=dict(Counter([*records["set_aside"].drop_nulls(), *later_copies])),
+        parts=counts,
+        population=population(config),
+        fields=screened.fields,
+        outcome_columns=screened.caught,
+        notes=notes,
+        warnings=warnings,
+    )
+
+
+def _record_models(folder: FolderWriter, fitted: Fitted, findings: Findings) -> None:
+    pipeline = fitted.pipeline
+    pipeline.save(folder)
+    counts: Counter[tuple[str, str]] = Counter()
+    for (name, part), prediction in fitted.predictions.items():
+        about = Key(pipeline.split, pipeline.control.setting, name)._asdict() | {"part": part}
+        if prediction.exchanges:
+            folder.append_lines(layout.PROMPTS, (about | dict(exchange) for exchange in prediction.exchanges))
+        counts.update({(name, what): count for what, count in prediction.counts.items() if count})
+    if pipeline.split == 0:
+        findings.notes += [f"{name}, {pipeline.control.setting}: {n:,} {what}." for (name, what), n in counts.items()]

@@ -1,0 +1,95 @@
+"""Fields as numbers that a model can take."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+from scipy import sparse
+
+from triage.predictors.protocol import Inputs
+
+KNOT_QUANTILES = (0.01, 0.25, 0.5, 0.75, 0.99)
+MISSING = ""
+
+
+class FieldCoding(BaseModel, frozen=True):
+    """The categories and numeric ranges seen in training. A category not among them switches on nothing."""
+
+    levels: dict[str, list[str]]
+    knots: dict[str, list[float]]
+
+    @classmethod
+    def fit(cls, fields: pl.DataFrame, max_levels: int) -> Self:
+        levels, knots = {}, {}
+        for column in fields:
+            if column.dtype == pl.String:
+                counts = column.fill_null(MISSING).alias("level").value_counts()
+                commonest = counts.sort("count", "level", descending=[True, False]).head(max_levels)
+                levels[column.name] = commonest["level"].to_list()
+            else:
+                seen = column.drop_nulls().to_numpy()
+                knots[column.name] = np.unique(np.quantile(seen, KNOT_QUANTILES)).tolist() if len(seen) else [0.0]
+        return cls(levels=levels, knots=knots)
+
+    def for_trees(self, inputs: Inputs) -> np.ndarray:
+        """One indicator for each category, then each number as it is."""
+        codes, numbers = self._read(inputs)
+        # The spare last row takes the unseen categories, whose code is -1.
+        matrix = np.zeros((self._indicators + len(self.knots) + 1, len(inputs)), dtype=np.float32)
+        matrix[codes, np.arange(len(inputs))] = 1
+        matrix[self._indicators : -1] = np.clip(numbers, -1e38, 1e38)
+        return matrix[:-1].T
+
+    def for_regression(self, inputs: Inputs) -> sparse.csr_array:
+        """One indicator for each category; for each number, a linear spline through its knots and a missing flag."""
+        codes, numbers = self._read(inputs)
+        columns, values, start = [*np.maximum(codes, 0)], [*(codes >= 0)], self._indicators
+        for number, knots in zip(numbers, self.knots.values(), strict=True):
+            position = np.where(np.isnan(number), len(knots), np.interp(number, knots, np.arange(len(knots))))
+            below = position.astype(np.int32)
+            columns += [start + below, start + np.minimum(below + 1, len(knots))]
+            values += [1 - (position - below), position - below]
+            start += len(knots) + 1
+        if not columns:
+            return sparse.csr_array((len(inputs), 0))
+        starts = np.arange(len(inputs) + 1, dtype=np.int32) * len(columns)
+        entries = np.stack(values, axis=1, dtype=np.float64).ravel(), np.stack(columns, axis=1).ravel(), starts
+        return sparse.csr_array(entries, shape=(len(inputs), start))
+
+    def sources(self, *, splines: bool) -> list[str]:
+        """The field behind each column of a matrix."""
+        categories = [name for name, levels in self.levels.items() for _ in levels]
+        return categories + [
+            name for name, knots in self.knots.items() for _ in range(len(knots) + 1 if splines else 1)
+        ]
+
+    def save(self, folder: Path) -> None:
+        (folder / "fields.json").write_text(self.model_dump_json(), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls.model_validate_json((folder / "fields.json").read_bytes())
+
+    def _read(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+        """(fields, records) arrays of each category's column, and of the numbers."""
+        codes = np.empty((len(self.levels), len(inputs)), dtype=np.int32)
+        if self.levels:
+            codes[:] = inputs.fields.select(self._coders).to_numpy().T
+        numbers = np.array([inputs.fields[name].to_numpy() for name in self.knots])
+        return codes, numbers.reshape(len(self.knots), len(inputs))
+
+    @cached_property
+    def _indicators(self) -> int:
+        return sum(map(len, self.levels.values()))
+
+    @cached_property
+    def _coders(self) -> list[pl.Expr]:
+        coders, start = [], 0
+        for name, levels in self.levels.items():
+            level = pl.col(name).fill_null(MISSING).cast(pl.Enum(levels), strict=False)
+            coders.append((level.to_physical().cast(pl.Int32) + start).fill_null(-1))
+            start += len(levels)
+        return coders

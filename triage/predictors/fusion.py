@@ -1,0 +1,60 @@
+"""Predictors that combine the logits of others, which are fitted once and shared."""
+
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field
+
+from triage.config import Names, Section
+from triage.predictors.protocol import InputKind, Inputs, Prediction, Predictor, Training
+from triage.probability import softmax, to_logits
+
+
+class FusionOptions(Section):
+    members: Names = Field(["catboost", "narrative"], min_length=1)
+    """The predictors to combine."""
+
+
+class LateFusion(Predictor):
+    """A weighted average of probabilities, with the weights that fit validation rows best."""
+
+    Options = FusionOptions
+
+    @property
+    def reads(self) -> frozenset[InputKind]:
+        return frozenset()
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return tuple(self.options.members)
+
+    def fit(self, training: Training) -> None:
+        logits = self._member_logits(training.validation.inputs)
+        answered = np.isfinite(logits).all(axis=(0, 2))
+        self.weights, self.bias = np.full(len(logits), 1 / len(logits)), np.zeros(3)
+        if answered.any():
+            self._fit_weights(logits[:, answered], training, answered)
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        return Prediction(self._combine(self._member_logits(inputs)))
+
+    def save(self, folder: Path) -> None:
+        np.savez(folder / "fusion.npz", weights=self.weights, bias=self.bias)
+
+    def load(self, folder: Path) -> None:
+        with np.load(folder / "fusion.npz") as arrays:
+            self.weights, self.bias = arrays["weights"], arrays["bias"]
+
+    def _member_logits(self, inputs: Inputs) -> np.ndarray:
+        return np.stack([inputs.upstream[member] for member in self.members if member in inputs.upstream])
+
+    def _fit_weights(self, logits: np.ndarray, training: Training, rows: np.ndarray) -> None:
+        truth = training.validation.truth[rows]
+        likelihood = np.exp([to_logits(softmax(member))[np.arange(len(truth)), truth] for member in logits])
+        weight = training.class_weights()[truth]
+        for _ in range(200):  # Expectation-maximisation for the weights of a mixture.
+            responsibility = self.weights[:, None] * likelihood
+            self.weights = np.average(responsibility / responsibility.sum(axis=0), axis=1, weights=weight)
+
+    def _combine(self, logits: np.ndarray) -> np.ndarray:
+        return to_logits(sum(weight * softmax(member) for weight, member in zip(self.weights, logits, strict=True)))

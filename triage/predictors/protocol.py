@@ -1,0 +1,132 @@
+"""What every predictor takes, gives and promises."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal, TypeVar
+
+import numpy as np
+import polars as pl
+
+from triage.config import Section
+
+Value = TypeVar("Value")
+InputKind = Literal["fields", "narrative"]
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Records as a model may see them: screened fields and the controlled narrative."""
+
+    ids: pl.Series
+    fields: pl.DataFrame
+    """Categories as String and numbers as Float64, null where missing. It may have no columns."""
+    narrative: pl.Series
+    """Empty text where there is none."""
+    upstream: dict[str, np.ndarray] = field(default_factory=dict)
+    """The logits of the predictors that have already run, for fusions."""
+    _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Work on these records that several predictors share."""
+        if key not in self._shared:
+            self._shared[key] = compute()
+        return self._shared[key]
+
+
+@dataclass(frozen=True)
+class Examples:
+    inputs: Inputs
+    truth: np.ndarray
+    """0, 1 or 2 for O, BC or KA."""
+    weight: np.ndarray
+    """Survey weights with a mean of 1; all ones in an unweighted run."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """All that a predictor may learn from. Validation rows are for stopping early and weighting members."""
+
+    train: Examples
+    validation: Examples
+    seed: int = 0
+    balanced: bool = False
+
+    def class_weights(self) -> np.ndarray:
+        """Training weights for O, BC and KA."""
+        counts = np.bincount(self.train.truth, minlength=3)
+        return counts.sum() / (3 * np.maximum(counts, 1)) if self.balanced else np.ones(3)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    logits: np.ndarray
+    """Float64 (records, 3), in the order O, BC, KA. A row of NaN is no answer, and is deferred."""
+    failures: Sequence[str | None] | pl.Series | None = None
+    """For each record, why it got no answer."""
+    exchanges: Sequence[Mapping[str, Any]] = ()
+    """Prompts and raw responses for the audit trail, each with its `record_id`."""
+    counts: Mapping[str, int] = field(default_factory=dict)
+    """Things that the user should hear of, such as {"truncated narratives": 12}."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A word or field value, and how far it moved each class's logit."""
+
+    feature: str
+    effect: tuple[float, ...]
+
+
+class Predictor(ABC):
+    """Subclass this and register it under the entry-point group `triage.predictors`.
+
+    A record's logits must not depend on the other records in its batch, and `save` must write no pickle.
+    """
+
+    Options: ClassVar[type[Section]] = Section
+    """The keys accepted under `models.NAME` in a config."""
+
+    def __init__(self, options: Any) -> None:
+        self.options = options
+
+    @property
+    def reads(self) -> frozenset[InputKind]:
+        """One that does not read the narrative is fitted once for all leakage settings."""
+        return frozenset({"fields", "narrative"})
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """Predictors whose logits this one needs in `Inputs.upstream`. Those that the table cannot feed are absent."""
+        return ()
+
+    @property
+    def reaches(self) -> tuple[str, ...]:
+        """Addresses and downloads that scoring needs. A saved run uses them only if the caller names them again."""
+        return ()
+
+    @abstractmethod
+    def fit(self, training: Training) -> None: ...
+
+    @abstractmethod
+    def predict(self, inputs: Inputs) -> Prediction: ...
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write what `fit` learnt into an existing, empty folder."""
+
+    @abstractmethod
+    def load(self, folder: Path) -> None:
+        """Restore what `save` wrote. The folder may come from a stranger."""
+
+    def provenance(self) -> dict[str, Any]:
+        """Facts for the manifest, such as a model's revision."""
+        return {}
+
+    def evidence(self, inputs: Inputs) -> list[Evidence]:
+        """What moved the logits of the first record, if the model can say."""
+        return []

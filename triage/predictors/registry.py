@@ -1,0 +1,70 @@
+"""Finds predictors by name, built in or plugged in, and puts them in fitting order."""
+
+from collections.abc import Collection, Iterable
+from importlib.metadata import EntryPoint, entry_points
+
+from triage.config import Config
+from triage.config_loading import validate
+from triage.errors import InputError, suggestion
+from triage.predictors.protocol import Predictor
+
+GROUP = "triage.predictors"
+BUILT_IN = {
+    "majority": "triage.predictors.majority:Majority",
+    "catboost": "triage.predictors.trees:Trees",
+    "narrative": "triage.predictors.linear:NarrativeRegression",
+    "early_fusion": "triage.predictors.linear:EarlyFusion",
+    "late_fusion": "triage.predictors.fusion:LateFusion",
+}
+
+
+def kind_of(name: str, config: Config) -> str:
+    return str(config.models.get(name, {}).get("kind", name))
+
+
+def build(name: str, config: Config, trusted: Collection[str] | None = None) -> Predictor:
+    """An unfitted predictor. For a saved run, `trusted` holds the plug-ins and addresses that the caller named."""
+    kind = kind_of(name, config)
+    if kind in BUILT_IN:
+        entry = EntryPoint(kind, BUILT_IN[kind], GROUP)
+    else:
+        installed = {entry.name: entry for entry in entry_points(group=GROUP)}
+        if kind not in installed:
+            raise InputError(f'There is no predictor "{kind}". {suggestion(kind, [*BUILT_IN, *installed])}')
+        entry = installed[kind]
+        if not (entry.dist and entry.dist.name == "crash-triage"):
+            _require_trust([kind], trusted)
+    predictor_type = entry.load()
+    options = {key: value for key, value in config.models.get(name, {}).items() if key != "kind"}
+    predictor: Predictor = predictor_type(validate(predictor_type.Options, options, f"Config, models.{name}"))
+    _require_trust(predictor.reaches, trusted)
+    return predictor
+
+
+def line_up(
+    names: Iterable[str], config: Config, available: Collection[str], trusted: Collection[str] | None = None
+) -> dict[str, Predictor]:
+    """These predictors and their members, members first, less those that the `available` inputs cannot feed."""
+    ordered: dict[str, Predictor] = {}
+
+    def add(name: str, within: tuple[str, ...]) -> None:
+        if name in within:
+            raise InputError(f'Config, models.{name}: "{name}" is among its own members.')
+        if name in ordered:
+            return
+        predictor = build(name, config, trusted)
+        for member in predictor.members:
+            add(member, (*within, name))
+        fed = any(source in available for source in predictor.reads) or any(m in ordered for m in predictor.members)
+        if fed or not (predictor.reads or predictor.members):
+            ordered[name] = predictor
+
+    for name in names:
+        add(name, ())
+    return ordered
+
+
+def _require_trust(needs: Iterable[str], trusted: Collection[str] | None) -> None:
+    if trusted is not None and (unnamed := [need for need in needs if need not in trusted]):
+        options = " ".join(f"--trust {need}" for need in unnamed)
+        raise InputError(f"This run needs {', '.join(unnamed)}, from outside its folder. To allow that, add {options}")

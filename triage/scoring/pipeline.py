@@ -1,0 +1,105 @@
+"""Everything fitted for one split and leakage setting, and how records pass through it."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from triage.audit import layout
+from triage.audit.folder import FolderWriter, SealedFolder
+from triage.config import Config
+from triage.data.records import model_fields
+from triage.errors import InputError
+from triage.leakage.control import Control
+from triage.predictors.protocol import Inputs, Prediction, Predictor
+from triage.predictors.registry import line_up
+
+NOTHING_TO_READ = "nothing to read"
+NO_ANSWER = "no answer from the model"
+
+
+def available_inputs(config: Config, fields: Collection[str]) -> set[str]:
+    return {kind for kind, present in [("fields", fields), ("narrative", config.data.narrative)] if present}
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    config: Config
+    split: int
+    fields: list[str]
+    """The predictor columns that passed the screen."""
+    control: Control
+    predictors: dict[str, Predictor]
+    """Members come before the fusions that use them."""
+
+    def inputs(self, records: pl.DataFrame) -> Inputs:
+        fields = model_fields(records, self.config.data, self.fields)
+        return Inputs(records["record_id"], fields, self.control.apply(records["narrative"]))
+
+    def predict(self, records: pl.DataFrame) -> dict[str, Prediction]:
+        inputs = self.inputs(records)
+        return {name: self.step(name, inputs) for name in self.predictors}
+
+    def step(self, name: str, inputs: Inputs) -> Prediction:
+        """Run one predictor whose members have run. `failures` comes back as a Series, null where all is well."""
+        prediction = self.predictors[name].predict(inputs) if len(inputs) else Prediction(np.empty((0, 3)))
+        logits = np.array(prediction.logits, dtype=np.float64)
+        if logits.shape != (len(inputs), 3):
+            raise InputError(f'Predictor "{name}" gave logits of shape {logits.shape} for {len(inputs)} records.')
+        stated = pl.Series("failure", prediction.failures if prediction.failures is not None else [], pl.String)
+        stated = stated.extend_constant(None, len(inputs) - len(stated))
+        unanswered = ~np.isfinite(logits).all(axis=1) | stated.is_not_null().to_numpy()
+        logits[unanswered] = np.nan
+        inputs.upstream[name] = logits
+        cause = np.where(self._has_content(name, inputs), unanswered, 2)
+        failures = stated.fill_null(pl.Series([None, NO_ANSWER, NOTHING_TO_READ]).gather(cause))
+        return replace(prediction, logits=logits, failures=failures)
+
+    def sources(self, name: str) -> set[str]:
+        """What a predictor reads, itself or through its members."""
+        predictor = self.predictors[name]
+        return set(predictor.reads).union(*(self.sources(m) for m in predictor.members if m in self.predictors))
+
+    def _has_content(self, name: str, inputs: Inputs) -> np.ndarray:
+        content = inputs.once("content", lambda: _content(inputs))
+        return np.any([content[source] for source in self.sources(name) or content], axis=0)
+
+    def save(self, folder: FolderWriter) -> None:
+        setting = self.control.setting
+        folder.write_json(layout.control_file(self.split, setting), self.control)
+        folder.write_json(layout.fields_file(self.split), self.fields)
+        for name, predictor in self.predictors.items():
+            (home := folder.file(layout.model_folder(self.split, setting, name))).mkdir()
+            predictor.save(home)
+            if provenance := predictor.provenance():
+                folder.models[f"{self.split}/{setting}/{name}"] = provenance
+
+    @classmethod
+    def load(
+        cls,
+        folder: SealedFolder,
+        config: Config,
+        split: int,
+        setting: str,
+        names: Iterable[str],
+        trust: Collection[str] | None,
+    ) -> Self:
+        """These predictors and their members. `trust` names the plug-ins and addresses that they may use."""
+        fields = folder.read_json(layout.fields_file(split))
+        predictors = line_up(names, config, available_inputs(config, fields), trust)
+        for name, predictor in predictors.items():
+            home = layout.model_folder(split, setting, name)
+            stored = any(file.startswith(f"{home}/") for file in folder.manifest.files)
+            predictor.load(folder.file(home) if stored else folder.path / home)
+        control = Control.model_validate(folder.read_json(layout.control_file(split, setting)))
+        return cls(config, split, fields, control, predictors)
+
+
+def _content(inputs: Inputs) -> dict[str, np.ndarray]:
+    filled = inputs.fields.select(pl.any_horizontal(pl.all().is_not_null())) if inputs.fields.width else None
+    return {
+        "fields": np.zeros(len(inputs), dtype=bool) if filled is None else filled.to_series().to_numpy(),
+        "narrative": inputs.narrative.str.contains(r"\w").to_numpy(),
+    }

@@ -1,0 +1,45 @@
+"""An operating point: which predictor decides, by what policy, and what was promised of it."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from triage.config import Setting
+from triage.data.writer import atomic_output
+from triage.decision.policies import Policy
+from triage.errors import InputError
+
+MAX_POINT_BYTES = 1_000_000
+
+
+class OperatingPoint(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
+
+    format_version: Literal[1] = 1
+    run: str | None = None
+    """The digest of the run that it belongs to; absent from the point inside that run's own folder."""
+    setting: Setting
+    predictor: str
+    policy: Policy
+    coverage: float
+    """The share of records that it should decide automatically."""
+    objective: str = ""
+    figures: dict[str, Any] = {}
+    """What was shown when it was chosen."""
+
+    def save(self, path: str | Path) -> None:
+        with atomic_output(path) as temporary:
+            temporary.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        try:
+            with Path(path).expanduser().open("rb") as file:
+                return cls.model_validate_json(file.read(MAX_POINT_BYTES))
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
+        except ValidationError as error:
+            raise InputError(
+                f"{path} is not an operating point that this version can read. Choose one anew."
+            ) from error

@@ -1,0 +1,43 @@
+"""A commented config for a table, with the roles that a run would infer."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+import yaml
+
+from triage.config import Data
+from triage.config_loading import load_config, override
+from triage.data.reader import read_table
+from triage.data.roles import resolve_roles
+from triage.data.writer import atomic_output
+from triage.errors import InputError
+from triage.leakage.screen import outcome_name
+
+_ROLES = ("path", "id", "target", "narrative", "categorical", "numeric", "excluded", "severity_map", "roll_up")
+
+
+def write_starter(table: Path, out: Path | None, overrides: Mapping[str, Any]) -> tuple[Path, list[str]]:
+    """Where the config was written, and a sentence for each thing inferred."""
+    out = out or Path(f"{table.name.partition('.')[0]}.yaml")
+    if out.exists():
+        raise InputError(f"{out} already exists, and is never overwritten. Give --out another name.")
+    config = load_config(None, overrides)
+    config, notes = resolve_roles(read_table(table, config.data.read), config)
+    if outcomes := [name for name in config.data.fields if outcome_name(name) and name not in config.leakage.allow]:
+        notes.append(f"A run will keep these outcome columns from the models: {', '.join(outcomes)}.")
+
+    stated = override({"recipe": config.recipe, "seed": config.seed}, overrides)
+    data = config.data.model_dump(mode="json") | {"path": os.path.relpath(table.resolve(), out.resolve().parent)}
+    shown = dict.fromkeys([*_ROLES, *stated.pop("data", {})])
+    lines = [f"# {' '.join(note.split())}\n" for note in notes] + ["\n", _yaml(stated), "\ndata:\n"]
+    lines += [indent(f"# {Data.model_fields[key].description}\n{_yaml({key: data[key]})}", "  ") for key in shown]
+    with atomic_output(out) as temporary:
+        temporary.write_text("".join(lines), encoding="utf-8")
+    return out, notes
+
+
+def _yaml(values: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(dict(values), sort_keys=False, allow_unicode=True)
