@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,3 +16,44 @@ def data_dir():
     if not (folder := os.environ.get("TRIAGE_DATA_DIR")):
         pytest.skip("TRIAGE_DATA_DIR does not name the folder of public data sets")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def crashes():
+    """A small synthetic table."""
+    from triage.data.demo import demo_cohort
+
+    return demo_cohort(seed=1, records=900)
+
+
+@pytest.fixture(scope="session")
+def quick_run(tmp_path_factory):
+    """Runs the demo config on a table, without MLflow and with few resamples and trees."""
+    import triage
+
+    def run(table, config="demo", **overrides):
+        quick = {"tracking.enabled": False, "evaluation.resamples": 100, "models.catboost.iterations": 40}
+        stated = {key.replace("__", "."): value for key, value in overrides.items()}
+        return triage.run(config, data=table, out=tmp_path_factory.mktemp("runs") / "run", overrides=quick | stated)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def small_run(quick_run, crashes):
+    """A sealed run of the default recipe. Copy it before changing it."""
+    return quick_run(crashes)
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs the command in a fresh process in `tmp_path`, and checks its exit status."""
+
+    def call(*arguments, status=0):
+        command = [sys.executable, "-m", "triage", *map(str, arguments)]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return call

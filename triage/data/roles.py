@@ -136,6 +136,8 @@ def _infer_role(column: pl.Series, data: Data) -> str:
     is_code = re.search(rf"\b({_NUMBERED}|code|zip)$", name) is not None
     if looks_numeric(column, data.read.decimal) and not is_code:
         return "numeric" if re.search(_QUANTITY, name) or not _few_whole_numbers(column, data) else "categorical"
+    if not is_code and distinct > MOST_CODES and filled.str.contains(r"^[-+]?\d[\d.,]*$").sum() > 0.99 * len(filled):
+        return "numeric"  # Reading it as numbers will name the cell that is in doubt.
     return "nearly unique" if mostly_distinct else "categorical"
 
 

@@ -16,7 +16,7 @@ _PART_SPELLINGS = {"training": "train", "val": "validation", "valid": "validatio
 }
 _PLACEHOLDER = (
     r"^(n a|na|none|null|nil|unknown|unk|pending|tbd|blank|x+|redacted( confidential business information)?"
-    r"|(no|see) (\w+ ){0,2}(narrative|data|description|text|report|attached|attachment|diagram|supplement\w*)( \w+){0,2}"
+    r"|(no|see) (\w+ ){0,2}(narrative|data|description|text|report|attach\w+|diagram|supplement\w*)( \w+){0,2}"
     r"|(narrative )?(not (available|applicable|provided|reported)|unavailable|missing|withheld))?$"
 )
 # Text that fills this much of a table is a form's boilerplate, whatever it says.

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any
 
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from triage.config import Config
 from triage.decision.calibration import Calibrator
@@ -27,6 +28,7 @@ class Analysis:
     tables: dict[str, pl.DataFrame]
 
 
+@threadpool_limits.wrap(1, "blas")  # Thousands of small products: threads cost more than they give.
 def analyse(logits: pl.DataFrame, config: Config) -> Analysis:
     forecasts = calibrate(logits.select(LOGIT_COLUMNS), config)
     policies = {key: fit_policy(config.decision.policy, forecasts, key, config) for key in forecasts}

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from triage.config import Section
 from triage.predictors.fields import FieldCoding
@@ -19,9 +20,9 @@ MAX_LEVELS = 1000
 class RegressionOptions(Section):
     c: float = Field(1.0, gt=0)
     """The inverse of the ridge penalty."""
-    min_records: int = Field(2, ge=1)
+    min_records: int = Field(3, ge=1)
     """The fewest training narratives that a word or pair must occur in."""
-    field_scale: float = Field(1.0, gt=0)
+    field_scale: float = Field(0.4, gt=0)
     """The size of field indicators beside the narrative's unit vector. Smaller shrinks the fields more."""
 
 
@@ -38,7 +39,8 @@ class EarlyFusion(Predictor):
         self.intercept = np.log(np.maximum(np.bincount(truth, minlength=3) / len(truth), SMALLEST_PROBABILITY))
         if features.shape[1]:
             model = LogisticRegression(C=self.options.c, solver="newton-cg", max_iter=200)
-            model.fit(features, truth, sample_weight=training.class_weights()[truth])
+            with threadpool_limits(1, "blas"):  # The products are sparse; BLAS threads would only spin.
+                model.fit(features, truth, sample_weight=training.class_weights()[truth])
             # With two classes scikit-learn gives one row: the second class against the first.
             self.intercept[model.classes_] = 0
             fitted = model.classes_[-len(model.coef_) :]

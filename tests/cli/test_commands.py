@@ -1,0 +1,44 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, triage.cli; print({'polars', 'numpy', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.slow
+def test_init_then_run_then_verify_and_a_run_is_never_overwritten(cli, crashes, tmp_path):
+    crashes.write_csv(tmp_path / "crashes.csv")
+    assert "Inferred narrative: narrative." in cli("init", "crashes.csv", "--target", "SEVERITY").stdout
+    assert "KA crashes are graded too low" in cli("run", "crashes.yaml", "--out", "run").stdout
+    assert "never overwritten" in cli("run", "crashes.yaml", "--out", "run", status=2).stderr
+    assert json.loads(cli("verify", "run", "--json").stdout)["ok"]
+    assert "Mirrored" in cli("mirror", "run").stdout
+
+
+def test_verify_names_a_changed_file(cli, small_run, tmp_path):
+    (shutil.copytree(small_run.path, tmp_path / "run") / "results.csv").write_text("forged")
+    assert "results.csv" in cli("verify", "run", status=1).stdout
+
+
+def test_score_writes_every_record_in_order(cli, small_run, crashes, tmp_path):
+    crashes.drop("severity").write_csv(tmp_path / "new.csv")
+    cli("score", small_run.path, "new.csv", "--out", "graded.csv", "--coverage", "0.5")
+    graded = pl.read_csv(tmp_path / "graded.csv")
+    assert graded.columns == ["record_id", "p_O", "p_BC", "p_KA", "decision", "deferred", "expected_cost", "reason"]
+    assert graded["record_id"].equals(crashes["crash_id"])
+    assert graded["reason"].is_not_null().equals(graded["deferred"])
+    assert 0.3 < graded["deferred"].mean() < 0.7
+
+
+def test_bad_input_exits_with_2_and_writes_nothing(cli, small_run, crashes, tmp_path):
+    crashes.drop("light").write_csv(tmp_path / "new.csv")
+    assert 'no column "light"' in cli("score", small_run.path, "new.csv", "--out", "graded.csv", status=2).stderr
+    assert "also an input" in cli("score", small_run.path, "new.csv", "--out", "new.csv", status=2).stderr
+    assert not (tmp_path / "graded.csv").exists()

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from triage.decision.policies import DEFERRED, Graded, Policy
+from triage.evaluation.metrics import confusion
+
+COST = [[0, 1, 2], [1, 0, 2], [5, 3, 0]]
+CONFIDENCE = Policy(name="confidence", cost=COST)
+policies = st.sampled_from([CONFIDENCE, *(Policy(name="cautious", cost=COST, penalty=p) for p in (0, 3))])
+
+
+def sample(n, seed=0):
+    random = np.random.default_rng(seed)
+    return Graded(random.dirichlet([1, 1, 1], n), random.integers(3, size=n), np.ones(n))
+
+
+@pytest.mark.parametrize(("coverage", "kept"), [(1, 718), (0.9, 646), (0.8, 574), (0.7, 503), (0, 0)])
+def test_coverage_keeps_the_published_counts(coverage, kept):
+    graded = sample(718)
+    assert (CONFIDENCE.ranked_actions(graded, coverage) != DEFERRED).sum() == kept
+    assert (CONFIDENCE.covering(graded, coverage).actions(graded.probabilities) != DEFERRED).sum() == kept
+
+
+def test_cost_and_penalty_move_a_decision_towards_ka():
+    probabilities = np.array([[0.45, 0.35, 0.2]])
+    rules = [CONFIDENCE, Policy(name="expected_cost", cost=COST), Policy(name="cautious", cost=COST, penalty=3)]
+    assert [rule.actions(probabilities)[0] for rule in rules] == [0, 1, 2]
+
+
+@given(policies, st.integers(0, 99), st.floats(0, 1), st.floats(0, 1))
+def test_more_coverage_never_defers_a_kept_record(policy, seed, one, other):
+    new = sample(200, seed + 100).probabilities
+    less, more = (policy.covering(sample(50, seed), c).actions(new) for c in sorted([one, other]))
+    assert (more[less != DEFERRED] == less[less != DEFERRED]).all()
+
+
+@given(policies, st.integers(0, 99))
+def test_the_one_pass_frontier_equals_each_policy_applied_alone(policy, seed):
+    graded = sample(80, seed)
+    graded.probabilities[:5] = np.nan
+    thresholds = policy.thresholds(graded, np.linspace(0, 1, 7))
+    for threshold, counts in zip(thresholds, policy.confusions(graded, thresholds), strict=True):
+        assert (counts == confusion(graded.truth, policy.at(threshold).actions(graded.probabilities))).all()
+
+
+def test_tied_records_share_their_fate_and_no_answer_is_always_deferred():
+    tied = Graded(np.tile([1.0, 0, 0], (10, 1)), np.zeros(10, dtype=int), np.ones(10))
+    assert set(CONFIDENCE.covering(tied, 0.7).actions(tied.probabilities)) == {0}
+    assert CONFIDENCE.actions(np.full((1, 3), np.nan))[0] == DEFERRED
+
+
+def test_weights_set_the_threshold():
+    graded = Graded(np.array([[0.9, 0.1, 0], [0.8, 0.2, 0], [0.7, 0.3, 0]]), np.zeros(3, int), np.array([7.0, 2, 1]))
+    assert CONFIDENCE.covering(graded, 0.7).actions(graded.probabilities).tolist() == [0, DEFERRED, DEFERRED]
