@@ -59,7 +59,7 @@ def fit_split(parts: dict[str, pl.DataFrame], fields: list[str], config: Config,
         inputs = {part: pipeline.inputs(records) for part, records in parts.items()}
         examples = [Examples(inputs[part], *_labels(parts[part])) for part in ("train", "validation")]
         training = Training(examples[0], examples[1], seed=config.seed + split, balanced=config.balanced)
-        predictions = {}
+        predictions: dict[tuple[str, str], Prediction] = {}
         for name, predictor in predictors.items():
             if name not in shared:
                 log.info("Split %d, %s: fitting %s.", split, setting, name)

@@ -37,7 +37,7 @@ def test_only_the_target_follows_the_worst_injury():
 
 
 def test_bins_include_their_upper_edge():
-    assert cut(pl.Series([30, 30.5, 50, 55, None]), [30, 50]).to_list() == [
+    assert cut(pl.Series([30.0, 30.5, 50, 55, None]), [30, 50]).to_list() == [
         "up to 30",
         "over 30 to 50",
         "over 30 to 50",

@@ -28,7 +28,9 @@ def to_records(table: pl.DataFrame, data: Data, place: str, fields: Sequence[str
         (pl.col(data.id).fill_null(position) if data.id and data.id in table.columns else position).alias("record_id"),
         (pl.lit("") if narrative is None else narrative.fill_null("")).alias("narrative"),
         *(
-            parse_numbers(table[name], f'{place}, column "{name}"', data.read.decimal, first_row).alias(FIELD + name)
+            parse_numbers(table[name], f'{place}, column "{name}"', data.read.decimal, first_record=first_row).alias(
+                FIELD + name
+            )
             if name in numbers
             else as_category(pl.col(name)).alias(FIELD + name)
             for name in fields

@@ -89,7 +89,7 @@ def with_intervals(figures: Figures, counts: np.ndarray | None = None, suffix: s
     """Table cells NAME, NAME_low and NAME_high. Unweighted `counts` give rates of 0 and 1 an honest interval."""
     records = {} if counts is None else {name: total for name, (_, total) in _rates(counts).items()}
     records.pop("achieved_coverage", None)  # Keeping everything is certain, not a lucky sample.
-    cells = {}
+    cells: dict[str, float] = {}
     for name, draws in figures.items():
         low, high = rate_interval(draws, float(records.get(name, 0)))
         cells |= {name + suffix: float(draws[0]), f"{name}{suffix}_low": low, f"{name}{suffix}_high": high}

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from triage.config import Names, Section
 from triage.predictors.protocol import InputKind, Inputs, Prediction, Predictor, Training
-from triage.probability import softmax, to_logits
+from triage.probability import SMALLEST_PROBABILITY, softmax, to_logits
 
 
 class FusionOptions(Section):
@@ -50,11 +50,11 @@ class LateFusion(Predictor):
 
     def _fit_weights(self, logits: np.ndarray, training: Training, rows: np.ndarray) -> None:
         truth = training.validation.truth[rows]
-        likelihood = np.exp([to_logits(softmax(member))[np.arange(len(truth)), truth] for member in logits])
+        likelihood = np.maximum(softmax(logits)[:, np.arange(len(truth)), truth], SMALLEST_PROBABILITY)
         weight = training.class_weights()[truth]
         for _ in range(200):  # Expectation-maximisation for the weights of a mixture.
             responsibility = self.weights[:, None] * likelihood
             self.weights = np.average(responsibility / responsibility.sum(axis=0), axis=1, weights=weight)
 
     def _combine(self, logits: np.ndarray) -> np.ndarray:
-        return to_logits(sum(weight * softmax(member) for weight, member in zip(self.weights, logits, strict=True)))
+        return to_logits((self.weights[:, None, None] * softmax(logits)).sum(axis=0))

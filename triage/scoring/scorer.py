@@ -24,7 +24,7 @@ class Scorer:
         """Batches of records, prepared as the run's own were. Only the columns that the model reads are needed."""
         data, fields, place = self.pipeline.config.data, self.pipeline.fields, source_name(source)
         data = data.model_copy(update={"read": options or ReadOptions()})
-        columns = [*fields, *filter(None, [data.narrative, data.roll_up and data.id])]
+        columns = [*fields, *filter(None, [data.narrative, data.id if data.roll_up else None])]
 
         def batches() -> Iterator[pl.DataFrame]:
             row = 1
