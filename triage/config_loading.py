@@ -97,16 +97,17 @@ def override(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[st
     for dotted, value in overrides.items():
         if dotted.count(".") >= MAX_CONFIG_DEPTH:
             raise InputError(f"The key {dotted[:40]}... is nested more than {MAX_CONFIG_DEPTH} deep.")
-        for key in reversed(dotted.split(".")):
-            value = {key: value}
-        values = merge(values, value)
+        for step in [None, value] if value == {} else [value]:  # An empty mapping clears what the file stated.
+            for key in reversed(dotted.split(".")):
+                step = {key: step}
+            values = merge(values, step)
     return values
 
 
 def merge(base: Mapping[str, Any], top: Mapping[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in top.items():
-        nested = isinstance(value, Mapping) and value and isinstance(merged.get(key), Mapping)
+        nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
         merged[key] = merge(merged[key], value) if nested else value
     return merged
 
