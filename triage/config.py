@@ -1,7 +1,7 @@
 """The typed configuration. Predictors and studies declare their own sections on top of `Section`."""
 
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -49,12 +49,18 @@ def _cost_matrix(rows: list[list[float]]) -> list[list[float]]:
     return rows
 
 
+def _reviewer_matrix(rows: list[list[float]]) -> list[list[float]]:
+    if [len(row) for row in rows] != [3, 3, 3] or any(abs(sum(row) - 1) > 0.011 for row in rows):
+        raise ValueError("give three rows (true O, BC, KA) of three shares (graded O, BC, KA) that each sum to 1")
+    return [[share / sum(row) for share in row] for row in rows]
+
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Names = Annotated[list[str], BeforeValidator(_listed), AfterValidator(_distinct)]
 CostMatrix = Annotated[list[list[float]], AfterValidator(_cost_matrix)]
 # A predictor's name becomes a folder name and an MLflow key.
 PredictorName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]{0,63}$")]
-Setting = Literal["full", "masked"]
+Setting = Literal["full", "masked", "redacted"]
 PolicyName = Literal["confidence", "expected_cost", "cautious"]
 
 
@@ -175,6 +181,15 @@ class Evaluation(Section):
     """Columns to break the figures down by. Binned columns use their bins."""
 
 
+class Review(Section):
+    """Assumptions about reviewers, for planning. Nothing here is measured."""
+
+    confusion: Annotated[list[list[Share]], AfterValidator(_reviewer_matrix)] | None = None
+    """How often a reviewer grades a true O, BC or KA crash (rows) as O, BC or KA (columns)."""
+    minutes: float | None = Field(None, gt=0)
+    """Minutes that a reviewer takes over one record."""
+
+
 class Tracking(Section):
     enabled: bool = True
     """Mirror the sealed folder to MLflow."""
@@ -208,11 +223,12 @@ class Config(Section):
     """One temperature, a temperature with a bias for each class, or one of netcal's calibrators."""
     decision: Decision = Decision()
     evaluation: Evaluation = Evaluation()
+    review: Review = Review()
     tracking: Tracking = Tracking()
 
     @property
     def scoring_setting(self) -> Setting:
-        return max(self.settings, key=["full", "masked"].index)
+        return max(self.settings, key=get_args(Setting).index)
 
     @property
     def scoring_predictor(self) -> str:

@@ -5,7 +5,7 @@ Every module here imports the product inside its functions, so that `triage --he
 
 import typer
 
-from triage.cli import checking, running, scoring
+from triage.cli import checking, choosing, evaluating, reporting, reviewing, running, scoring, searching, studying
 from triage.cli.console import fail, show_progress
 from triage.errors import CheckFailed, InputError
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # They would print local variables, narratives among them.
     rich_markup_mode=None,
 )
-for commands in (running, scoring, checking):
+for commands in (running, evaluating, choosing, scoring, reviewing, reporting, checking, searching, studying):
     app.add_typer(commands.app)
 
 

@@ -1,0 +1,5 @@
+"""`triage choose`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`triage evaluate`."""
+
+import typer
+
+app = typer.Typer()

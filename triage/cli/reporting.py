@@ -1,0 +1,5 @@
+"""`triage report` and `triage compare`."""
+
+import typer
+
+app = typer.Typer()

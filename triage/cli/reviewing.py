@@ -1,0 +1,5 @@
+"""`triage review`."""
+
+import typer
+
+app = typer.Typer()

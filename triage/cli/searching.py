@@ -1,0 +1,5 @@
+"""`triage cohort`."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""`triage study`."""
+
+import typer
+
+app = typer.Typer()
