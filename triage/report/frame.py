@@ -1,0 +1,224 @@
+"""The page that runs, comparisons and studies share: an answer in plain words, then sections of evidence.
+
+    page = Page(
+        title="Wrong-way crashes",
+        answer="About 12 in 1,000 crashes involve a wrong-way driver.",
+        synthetic=config.data.synthetic,
+        sections=[
+            Section("By year", [
+                "A string is a paragraph.",
+                Note("2020 is incomplete."),
+                Table("by_year", "Rate by year", rates, [Column("year", "Year", ""), Column("rate", "Rate", ".1%")]),
+                Chart("trend", "Rate by year", alt.Chart(rates).mark_line().encode(x="year:O", y="rate:Q")),
+            ]),
+        ],
+    )
+    folder.write_text(layout.REPORT, page.html())
+
+Every string is shown as text, whatever it holds. The page is one file that makes no request. It travels without
+the folder's protection, so give it no narrative and no rare value. `paper.write_paper` saves its tables and charts.
+"""
+
+import base64
+import hashlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any, NamedTuple, TypeVar
+
+import polars as pl
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from triage.report.drawing import draw
+
+UNDEFINED = "undefined"
+SYNTHETIC = "Synthetic data: these figures show how the product works, and say nothing about real crashes."
+
+_Kind = TypeVar("_Kind")
+
+
+def show(value: Any, form: str | None = None) -> str:
+    """A value as a reader sees it. `form` is a format such as ".1%"; a missing figure is never shown as 0."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return UNDEFINED
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not isinstance(value, int | float):
+        return str(value)
+    return format(value, form if form is not None else "," if isinstance(value, int) else ",.3f")
+
+
+class Cell(NamedTuple):
+    text: str
+    interval: str = ""
+    order: float | None = None
+    """What a number sorts by."""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.interval}".rstrip()
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of a frame. Where the frame also has KEY_low and KEY_high, they are shown as its interval."""
+
+    key: str
+    label: str
+    form: str | None = None
+    """By default whole numbers get thousands marks and others three decimals; "" leaves a year alone."""
+    missing: str = UNDEFINED
+
+    def cell(self, row: Mapping[str, Any]) -> Cell:
+        value, low, high = (row.get(self.key + end) for end in ("", "_low", "_high"))
+        if (text := show(value, self.form)) == UNDEFINED and not isinstance(value, str):
+            return Cell(self.missing)
+        ends = show(low, self.form), show(high, self.form)
+        interval = "" if UNDEFINED in ends else "[{}, {}]".format(*ends)
+        return Cell(text, interval, float(value) if isinstance(value, int | float) else None)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """Its id on the page, and the stem of its files."""
+    caption: str
+    frame: pl.DataFrame
+    columns: Sequence[Column] = ()
+    """By default every column of the frame, under its own name."""
+    note: str = ""
+    folded: bool = False
+    """Closed until the reader opens it."""
+
+    @property
+    def shown(self) -> Sequence[Column]:
+        ends = {name + end for name in self.frame.columns for end in ("_low", "_high")}
+        return self.columns or [Column(name, name) for name in self.frame.columns if name not in ends]
+
+    @property
+    def numeric(self) -> list[bool]:
+        schema = self.frame.schema
+        return [schema.get(column.key, pl.Float64()).is_numeric() for column in self.shown]
+
+    @property
+    def cells(self) -> list[list[Cell]]:
+        columns = self.shown
+        return [[column.cell(row) for column in columns] for row in self.frame.iter_rows(named=True)]
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Neighbouring charts sit side by side where there is room. Tell series apart by dash or shape, not only colour."""
+
+    name: str
+    caption: str
+    """What it shows; also read out by screen readers."""
+    spec: Any
+    """An Altair chart or a Vega-Lite mapping, with its data inline. It is drawn once, so it has no tooltips."""
+
+
+@dataclass(frozen=True)
+class Note:
+    """A caution that stands out from the prose."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Named values, such as provenance."""
+
+    values: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+
+
+@dataclass(frozen=True)
+class Widget:
+    """A part with a template and script of its own: templates/NAME.html and templates/NAME.js."""
+
+    name: str
+    context: Mapping[str, Any]
+
+
+Block = str | Table | Chart | Note | Bullets | Facts | Command | Widget
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+    """A section with none is left out."""
+
+    def runs(self) -> list[tuple[str, Any]]:
+        """Each block with its kind, and neighbouring charts as one list."""
+        runs: list[tuple[str, Any]] = []
+        for block in self.blocks:
+            if not isinstance(block, Chart):
+                runs.append(("str" if isinstance(block, str) else type(block).__name__, block))
+            elif runs and runs[-1][0] == "Charts":
+                runs[-1][1].append(block)
+            else:
+                runs.append(("Charts", [block]))
+        return runs
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    answer: str
+    """The finding, in a sentence or two that need no statistics."""
+    sections: Sequence[Section]
+    synthetic: bool = False
+    subtitle: str = ""
+    opening: Sequence[Block] = ()
+    """What qualifies the answer, shown straight after it."""
+
+    def blocks(self, kind: type[_Kind]) -> Iterator[_Kind]:
+        every = [*self.opening, *(block for section in self.sections for block in section.blocks)]
+        return (block for block in every if isinstance(block, kind))
+
+    def html(self) -> str:
+        script = "\n".join(_asset(f"{name}.js") for name in ["page", *(w.name for w in self.blocks(Widget))])
+        template = _templates().get_template("page.html")
+        return template.render(
+            page=self,
+            opening=Section("", self.opening),
+            sections=[section for section in self.sections if section.blocks],
+            style=Markup(_asset("page.css")),
+            script=Markup(script),
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+
+    def _repr_html_(self) -> str:
+        """In a frame of its own, so that the page and the notebook leave each other's styles alone."""
+        frame = '<iframe title="{}" sandbox="allow-scripts" style="width:100%;height:46rem;border:0" srcdoc="{}">'
+        return Markup(frame + "</iframe>").format(self.title, self.html())
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+@cache
+def _templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("triage.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"show": show, "SYNTHETIC": SYNTHETIC}
+    environment.globals["svg"] = lambda chart: Markup(draw(chart.spec, chart.name))
+    return environment
