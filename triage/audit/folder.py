@@ -35,6 +35,7 @@ class FolderWriter:
     def __init__(self, path: Path, manifest: Manifest, log: ExitStack) -> None:
         self.path = path
         self.inputs: list[InputFile] = []
+        self.outputs: list[InputFile] = []
         self.models: dict[str, Any] = {}
         self.is_sealed = False
         self._manifest = manifest
@@ -44,7 +45,7 @@ class FolderWriter:
         """Where to write a file or directory; its parents are made."""
         if self.is_sealed:
             raise RuntimeError(f"{name} cannot be written: the folder is sealed.")
-        if not layout.is_inside(name) or name in {layout.SEAL, layout.MANIFEST}:
+        if not layout.is_inside(name) or name in layout.UNLISTED:
             raise InputError(f"{name!r} cannot name a file in a sealed folder. Use a plain relative path.")
         with _writing(self.path):
             for parent in reversed(Path(name).parents):
@@ -71,7 +72,8 @@ class FolderWriter:
 
     def manifest(self) -> Manifest:
         """The manifest so far, which lists no files."""
-        return self._manifest.model_copy(update={"inputs": list(self.inputs), "models": _portable(self.models)})
+        stated = {"inputs": list(self.inputs), "outputs": list(self.outputs), "models": _portable(self.models)}
+        return self._manifest.model_copy(update=stated)
 
     def seal(self) -> SealedFolder:
         if self.is_sealed:
@@ -87,7 +89,7 @@ class FolderWriter:
                     files[name] = file_digest(self.path / name)
             for directory, _, _ in os.walk(self.path):
                 _settle(Path(directory))
-            withholdable = [name for name in files if layout.is_sensitive(name)]
+            withholdable = [name for name in files if layout.is_sensitive(name, self._manifest.kind)]
             finished = {"status": "finished", "files": files, "withholdable": withholdable}
             content = _json(self.manifest().model_copy(update=finished), indent=2)
             replace_file(self.path / layout.MANIFEST, content)

@@ -12,7 +12,19 @@ RESULTS = "results.csv"
 PROMPTS = "prompts.jsonl"
 REPORT = "report.html"
 FINDINGS = "findings.json"
+FUNNEL = "funnel.json"
 POINT = "decision/point.json"
+WITHHELD = "WITHHELD.json"
+"""In an export alone, and never sealed."""
+UNLISTED = frozenset({SEAL, MANIFEST, WITHHELD})
+
+RECORD_SUFFIX = ".record"
+"""The sealed folder of the single output file `batch.csv` is `batch.csv.record`."""
+SIGNATURE_SUFFIX = "sig"
+
+RUN_KINDS = ("run", "evaluation")
+OPEN_TABLES = ("agreement", "reliability", "frontier", "comparison", "penalties", "summary")
+"""A run's tables that hold figures alone."""
 
 
 def model_folder(split: int, setting: str, predictor: str) -> str:
@@ -35,10 +47,15 @@ def table_file(name: str) -> str:
     return f"tables/{_segment(name)}.csv"
 
 
-def is_sensitive(name: str) -> bool:
-    """Whether a file may hold narratives, field values or vocabularies. One that is not listed here may."""
-    is_decision = name.startswith("decision/") and name.endswith(".json")
-    return not (is_decision or name in {SEAL, MANIFEST, LOG, SPLITS, PREDICTIONS, RESULTS, REPORT})
+def is_sensitive(name: str, kind: str) -> bool:
+    """Whether a file may hold narratives, field values or vocabularies. One that is not listed here may.
+
+    The report counts, since it names subgroups and common phrases.
+    """
+    if kind not in RUN_KINDS:
+        return name not in {SEAL, MANIFEST, LOG}
+    figures = {SEAL, MANIFEST, LOG, SPLITS, PREDICTIONS, RESULTS, FUNNEL, *map(table_file, OPEN_TABLES)}
+    return not (name in figures or (name.startswith("decision/") and name.endswith(".json")))
 
 
 def is_inside(name: str) -> bool:

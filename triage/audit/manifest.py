@@ -19,7 +19,7 @@ _ROWS_HASHED_AT_ONCE = 20_000
 def _listable(name: str) -> str:
     if not layout.is_inside(name):
         raise ValueError("the path leads outside the folder")
-    if name in {layout.SEAL, layout.MANIFEST}:
+    if name in layout.UNLISTED:
         raise ValueError("the manifest cannot list itself or its seal")
     return name
 
@@ -51,6 +51,8 @@ class Manifest(BaseModel):
     synthetic: bool = False
     parents: list[Digest] = []
     inputs: list[InputFile] = []
+    outputs: list[InputFile] = []
+    """Files written outside the folder, such as a scored batch."""
     config: dict[str, Any] = {}
     seeds: list[int] = []
     commit: str | None = None

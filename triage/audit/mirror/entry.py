@@ -19,6 +19,7 @@ HEADLINE_FIGURES = (
 )
 _RUN_KEYS = ("split", "setting", "predictor")
 _METRIC_KEYS = ("calibration", "policy")
+_SHOWN = (layout.REPORT, layout.RESULTS)  # Made to be shared, and what people come to MLflow for.
 _MAX_VALUE = 6000  # MLflow's limit.
 
 
@@ -38,7 +39,7 @@ def entry_for(folder: SealedFolder, *, narratives: bool) -> dict[str, Any]:
         "tags": tags,
         "params": _params(manifest.config),
         "folder": str(folder.path),
-        "files": [name for name in names if narratives or not layout.is_sensitive(name)],
+        "files": [name for name in names if narratives or name in _SHOWN or name not in manifest.withholdable],
         "narratives": narratives,
         "children": _children(folder) if layout.RESULTS in manifest.files else [],
     }
