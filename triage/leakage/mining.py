@@ -4,11 +4,12 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
-from triage.data.text import Tokens
+from triage.data.text import Tokens, tokenise
 from triage.severity import CLASSES
 from triage.terms import refusal
 
 LONGEST_PHRASE = 3
+LEAST_COMPANY = 0.8
 _CODES = 2**21  # Three word codes fit in one 64-bit integer.
 
 
@@ -23,9 +24,14 @@ class MinedPhrase(BaseModel):
     log_odds: float
 
 
-def count_phrases(tokens: Tokens, truth: np.ndarray, min_support: int) -> pl.DataFrame:
-    """Each 1-3-gram held by `min_support` records or more: `phrase`, `support`, and its records in each class."""
+def count_phrases(tokens: Tokens, truth: np.ndarray, min_support: int, among: pl.Series | None = None) -> pl.DataFrame:
+    """Each 1-3-gram held by `min_support` records or more: `phrase`, `support`, and its records in each class.
+
+    `among` limits the words that a phrase may use.
+    """
     frequent = tokens.words.rename("word").value_counts().filter(pl.col("count") >= min_support)
+    if among is not None:
+        frequent = frequent.filter(pl.col("word").is_in(among.implode()))
     vocabulary = frequent.top_k(_CODES, by=["count", "word"])["word"]
     codes = tokens.words.cast(pl.Enum(vocabulary), strict=False).to_physical().cast(pl.Int64)
     words = pl.DataFrame({"code": codes, "record": tokens.record, "truth": truth[tokens.record]})
@@ -46,6 +52,19 @@ def count_phrases(tokens: Tokens, truth: np.ndarray, min_support: int) -> pl.Dat
         )
 
     return pl.concat([counted(length).collect() for length in range(1, LONGEST_PHRASE + 1)])
+
+
+def companion_phrases(narratives: pl.Series, cuttings: pl.Series, truth: np.ndarray, min_support: int) -> pl.DataFrame:
+    """The counts of phrases that stand beside an outcome term in most of the narratives that hold them.
+
+    `cuttings` is each narrative's outcome sentences, less the terms themselves.
+    """
+    beside = count_phrases(tokenise(cuttings), truth, min_support)
+    if beside.is_empty():
+        return beside
+    counts = count_phrases(tokenise(narratives), truth, min_support, among=beside["phrase"])
+    company = counts.join(beside.select("phrase", beside="support"), on="phrase")
+    return company.filter(pl.col("beside") >= LEAST_COMPANY * pl.col("support")).drop("beside")
 
 
 def log_odds(inside: np.ndarray, outside: np.ndarray, class_size: int, rest_size: int) -> np.ndarray:

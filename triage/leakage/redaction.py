@@ -1,0 +1,77 @@
+"""Removes the sentences that hold a term, and leaves no sign of where they stood.
+
+Every step is one linear pass of the regex engine, which cannot look around. So the steps leave marks for each other,
+in code points that Unicode reserves for use inside a program.
+"""
+
+import polars as pl
+
+LONGEST_SENTENCE = 40
+WORDS_BEFORE, WORDS_AFTER = 6, 8
+
+TERM, EDGE, SENTENCE, RUN_ON = "\ufdd2", "\ufdd3", "\ufdd4", "\ufdd5"
+_STARTS, _RESERVED = SENTENCE + RUN_ON, "\ufdd0-\ufdef"
+
+_ABBREVIATIONS = (
+    "[a-z]|mr|mrs|ms|dr|jr|sr|ofc|ofcr|sgt|lt|cpl|capt|det|dep|tpr|trp|insp|st|ste|rd|ave|blvd|hwy|fwy|pkwy|ln|ct|rte"
+    "|rt|mt|ft|co|inc|corp|dept|univ|gen|mem|reg|med|ctr|hosp|amb|inj|injs|transp|trans|pt|poss|susp|incap|eval|veh"
+    "|drv|drvr|pass|psgr|ped|occ|approx|appx|est|min|hr|hrs|etc|vs|jan|feb|apr|aug|sep|sept|oct|nov|dec"
+)
+_OPENERS = "The|There|No|None|Neither|Nobody|Both|All|He|She|They|It|This|After|As|An"
+_SPACES = r" \t\r\n\xa0"
+_GAP, _LETTER = f"[{_SPACES}]+", f"[^{_SPACES}{_STARTS}]"
+
+_STOP = rf"""[.!?]["'”’)\]]*{_GAP}|\n[ \t\r]*\n[{_SPACES}]*"""
+_FALSE_STOP = (
+    rf"((?i-u:\b(?:{_ABBREVIATIONS}))\.{_GAP}){SENTENCE}|((?i-u:\bno)\.{_GAP}){SENTENCE}([0-9#])"
+    rf"|{SENTENCE}$"
+)
+# An abbreviation may end a sentence too. A lone line break may only be wrapping, unless a bullet or a label follows.
+_FRESH_START = rf"(\.{_GAP})((?:{_OPENERS}) )|(\n[ \t]*)([-*•] |[A-Za-z][A-Za-z0-9 ]{{0,24}}: )"
+
+_TERM_WORD = f"{_LETTER}*{TERM}{_LETTER}*"
+_OUTCOME = (
+    f"{SENTENCE}[^{_STARTS}]*{TERM}[^{_STARTS}]*"
+    f"|(?:{_LETTER}+{_GAP}){{0,{WORDS_BEFORE}}}{_TERM_WORD}"
+    f"(?:(?:{_GAP}{_LETTER}+){{0,{WORDS_BEFORE + WORDS_AFTER}}}?{_GAP}{_TERM_WORD})*"
+    f"(?:{_GAP}{_LETTER}+){{0,{WORDS_AFTER}}}"
+)
+
+
+def unmarked(text: pl.Expr) -> pl.Expr:
+    """The text with a space for anything that would pass for a mark."""
+    return text.str.replace_all(f"[{_RESERVED}]", " ")
+
+
+def mark_sentences(text: pl.Expr) -> pl.Expr:
+    """SENTENCE before each sentence, and RUN_ON before a stretch too long to be one. Unbroken text gets neither."""
+    return (
+        unmarked(text)
+        .str.replace_all(_STOP, f"${{0}}{SENTENCE}")
+        .str.replace_all(_FALSE_STOP, "${1}${2}${3}")
+        .str.replace_all(_FRESH_START, f"${{1}}${{3}}{SENTENCE}${{2}}${{4}}")
+        .str.replace(f"^[^{SENTENCE}]*{SENTENCE}", f"{SENTENCE}${{0}}")
+        .str.replace_all(f"{SENTENCE}(?:{_LETTER}+{_GAP}){{{LONGEST_SENTENCE}}}{_LETTER}", f"{EDGE}${{0}}")
+        .str.replace_all(EDGE + SENTENCE, RUN_ON, literal=True)
+    )
+
+
+def cut(marked: pl.Expr) -> pl.Expr:
+    """Marked text less each sentence that holds a TERM or, outside sentences, the words around one."""
+    return marked.str.replace_all(_OUTCOME, " ")
+
+
+def fence(marked: pl.Expr) -> pl.Expr:
+    """Marked text with an EDGE on both sides of what `cut` removes."""
+    return marked.str.replace_all(_OUTCOME, f"{EDGE}${{0}}{EDGE}")
+
+
+def cuttings(marked: pl.Expr) -> pl.Expr:
+    """What `cut` removes."""
+    return marked.str.extract_all(_OUTCOME).list.join(" ")
+
+
+def tidy(text: pl.Expr) -> pl.Expr:
+    """Single spaces and no marks. Every narrative needs it, or spacing would show which ones were cut."""
+    blank = rf"[\s{_RESERVED}]"
+    return text.str.replace_all(f"{blank}{{2,}}|[{blank}--[ ]]", " ").str.strip_chars(" ")
