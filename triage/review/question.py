@@ -1,0 +1,81 @@
+"""What reviewers are asked, and what they may answer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import polars as pl
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from triage.data.layout import name_key
+from triage.errors import InputError
+from triage.severity import CLASSES, grade
+
+CANNOT_TELL = "cannot tell"
+UNDO_KEY = "z"
+_ALSO_WRITTEN = {
+    "yes": ("y", "true"),
+    "no": ("n", "false"),
+    CANNOT_TELL: ("can't tell", "can’t tell", "cant tell", "can not tell", "unknown", "unsure", "unclear", "u", "?"),
+}
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    value: str
+    meaning: str = ""
+    keys: str = ""
+    """Letters that give this answer. So does its number in the list."""
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    text: str
+    answers: tuple[Answer, ...]
+    guidance: str = ""
+
+    @model_validator(mode="after")
+    def _answers_differ(self) -> Self:
+        keys = UNDO_KEY + "".join(answer.keys for answer in self.answers)
+        if not 2 <= len(set(map(name_key, self.values))) == len(self.answers) or len(set(keys)) < len(keys):
+            raise ValueError(f'a question needs two or more answers, with different names and keys but "{UNDO_KEY}"')
+        return self
+
+    @classmethod
+    def of(cls, text: str, answers: Sequence[str] | Mapping[str, str], guidance: str = "") -> Self:
+        """These answers (or answers with their meanings) and "cannot tell", each keyed by its first free letter."""
+        taken, keyed = {UNDO_KEY, "u"}, []
+        for value in (value for value in answers if value != CANNOT_TELL):
+            taken.add(key := next((c for c in value.lower() if c.isalpha() and c not in taken), ""))
+            keyed.append(Answer(value=value, meaning=answers[value] if isinstance(answers, Mapping) else "", keys=key))
+        unsure = Answer(value=CANNOT_TELL, meaning="The record does not say enough", keys="u")
+        return cls(text=text, answers=(*keyed, unsure), guidance=guidance)
+
+    @property
+    def values(self) -> list[str]:
+        return [answer.value for answer in self.answers]
+
+    def read(self, written: str) -> str | None:
+        """The answer that someone meant by what they typed, or None."""
+        spellings = {also: value for value in self.values for also in _ALSO_WRITTEN.get(value, ())}
+        spellings |= {name_key(value): value for value in self.values}
+        if (value := spellings.get(name_key(written))) or self.values != SEVERITY.values:
+            return value
+        try:
+            level = grade(pl.Series([written]), "")[0]
+        except InputError:
+            return None
+        return CANNOT_TELL if level is None else CLASSES[level]
+
+
+SEVERITY = Question(
+    text="How badly was anyone hurt?",
+    guidance="Grade the worst injury in the crash.",
+    answers=(
+        Answer(value="O", meaning="No apparent injury", keys="o"),
+        Answer(value="BC", meaning="Minor or possible injury", keys="bc"),
+        Answer(value="KA", meaning="Fatal or serious injury", keys="ka"),
+        Answer(value=CANNOT_TELL, meaning="The record does not say enough", keys="u"),
+    ),
+)
