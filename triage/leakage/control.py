@@ -14,7 +14,13 @@ from triage.config import Leakage, Setting
 from triage.data.text import tokenise
 from triage.errors import InputError, suggestion
 from triage.leakage import redaction
-from triage.leakage.mining import MinedPhrase, companion_phrases, count_phrases, strongest_phrases
+from triage.leakage.mining import (
+    MinedPhrase,
+    companion_phrases,
+    count_phrases,
+    strongest_phrases,
+    with_distinct_support,
+)
 from triage.terms import TermList
 
 MASK = "[MASK_SEVERITY]"
@@ -60,11 +66,8 @@ class Control(BaseModel):
         steps, table = self._steps(), text.to_frame("text")
         if self.setting == "masked":
             return table.select(steps.masked).to_series().rename(narratives.name)
-        suspect = table.select(steps.suspect).to_series()
-        if suspect.any():
-            table = text.scatter(suspect.arg_true(), table.filter(suspect).select(steps.cut).to_series()).to_frame(
-                "text"
-            )
+        if len(rows := table.select(steps.suspect).to_series().arg_true()):
+            table = text.scatter(rows, steps.marked(table[rows]).select(steps.cut).to_series()).to_frame("text")
         return table.select(steps.tidied).to_series().rename(narratives.name)
 
     def explain(self, narrative: str) -> list[Span]:
@@ -116,9 +119,11 @@ def fit_control(setting: str, narratives: pl.Series, truth: np.ndarray, options:
         counts = count_phrases(tokenise(narratives), truth, options.min_support)
     else:
         steps = control._steps()
-        cuttings = narratives.cast(pl.String).to_frame("text").select(pl.when(steps.suspect).then(_TEXT))
-        counts = companion_phrases(narratives, cuttings.select(steps.cuttings).to_series(), truth, options.min_support)
-    return control.model_copy(update={"mined": tuple(strongest_phrases(counts, truth, options.mined_per_class))})
+        suspects = narratives.cast(pl.String).to_frame("text").select(pl.when(steps.suspect).then(_TEXT))
+        cuttings = steps.marked(suspects).select(redaction.cuttings(_TEXT)).to_series()
+        counts = companion_phrases(narratives, cuttings, truth, options.min_support)
+    mined = with_distinct_support(strongest_phrases(counts, truth, options.mined_per_class), narratives)
+    return control.model_copy(update={"mined": tuple(mined)})
 
 
 @dataclass(frozen=True)
@@ -128,21 +133,26 @@ class _Steps:
     terms: TermList
     masked: pl.Expr
     suspect: pl.Expr
+    terms_marked: pl.Expr
+    sentences_marked: pl.Expr
     cut: pl.Expr
-    cuttings: pl.Expr
     tidied: pl.Expr
+
+    def marked(self, table: pl.DataFrame) -> pl.DataFrame:
+        # Two selects, because the matcher reads its input several times.
+        return table.select(self.sentences_marked).select(self.terms_marked)
 
 
 @lru_cache(maxsize=16)
 def _compile(lines: tuple[str, ...]) -> _Steps:
     terms = TermList.parse(lines, "the seed, user and mined leakage terms")
-    marked = terms.replace(redaction.mark_sentences(_TEXT), redaction.TERM)
     return _Steps(
         terms,
         masked=terms.replace(_TEXT.str.to_lowercase(), MASK),
         suspect=TermList(terms.terms).contains(_TEXT),
-        cut=redaction.cut(marked),
-        cuttings=redaction.cuttings(marked),
+        terms_marked=terms.replace(_TEXT, redaction.TERM),
+        sentences_marked=redaction.mark_sentences(_TEXT),
+        cut=redaction.cut(_TEXT),
         tidied=redaction.tidy(_TEXT),
     )
 

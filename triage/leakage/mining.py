@@ -14,7 +14,7 @@ _CODES = 2**21  # Three word codes fit in one 64-bit integer.
 
 
 class MinedPhrase(BaseModel):
-    """`support` counts the training records, of any class, that hold the phrase."""
+    """`support` counts the training records, of any class, that hold the phrase; `narratives` counts copies once."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -22,6 +22,7 @@ class MinedPhrase(BaseModel):
     severity: str
     support: int
     log_odds: float
+    narratives: int = 0
 
 
 def count_phrases(tokens: Tokens, truth: np.ndarray, min_support: int, among: pl.Series | None = None) -> pl.DataFrame:
@@ -89,3 +90,12 @@ def strongest_phrases(counts: pl.DataFrame, truth: np.ndarray, per_class: int) -
         )
         mined += [MinedPhrase(severity=name, **row) for row in strongest.to_dicts() if not refusal(row["phrase"])]
     return mined
+
+
+def with_distinct_support(mined: list[MinedPhrase], narratives: pl.Series) -> list[MinedPhrase]:
+    """Fifty passengers' copies of one narrative must not make a name in it look common."""
+    copies = narratives.filter(~narratives.is_first_distinct())
+    words = pl.Series([word for found in mined for word in found.phrase.split()], dtype=pl.String)
+    counts = count_phrases(tokenise(copies), np.zeros(len(copies), dtype=np.int64), 1, among=words)
+    repeats = dict(counts.select("phrase", "support").rows())
+    return [found.model_copy(update={"narratives": found.support - repeats.get(found.phrase, 0)}) for found in mined]
