@@ -18,3 +18,5 @@ data:
   others: infer
   # CISS samples severe crashes far more often than they occur. To describe ordinary traffic, add:
   # weight: sampling_weight
+evaluation:
+  subgroups: [oldest_age]

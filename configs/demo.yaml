@@ -14,3 +14,5 @@ data:
     vehicle_year: [1999, 2009]
   excluded: [year]
   others: infer
+evaluation:
+  subgroups: [driver_age]

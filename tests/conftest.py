@@ -33,7 +33,11 @@ def quick_run(tmp_path_factory):
     import triage
 
     def run(table, config="demo", **overrides):
-        quick = {"tracking.enabled": False, "evaluation.resamples": 100, "models.catboost.iterations": 40}
+        quick = {
+            "tracking.enabled": False,
+            "evaluation.resamples": 100,
+        }
+        quick |= {f"models.{name}.iterations": 40 for name in ("catboost", "stacked_trees", "word_trees")}
         stated = {key.replace("__", "."): value for key, value in overrides.items()}
         return triage.run(config, data=table, out=tmp_path_factory.mktemp("runs") / "run", overrides=quick | stated)
 

@@ -21,7 +21,9 @@ class Run(SavedRun):
 
     @cached_property
     def findings(self) -> Findings:
-        return Findings.model_validate(self.folder.read_json(layout.FINDINGS))
+        return Findings.model_validate(
+            self.folder.read_json(layout.FINDINGS if self.folder.has(layout.FINDINGS) else layout.FUNNEL)
+        )
 
     def score(
         self,
@@ -38,6 +40,12 @@ class Run(SavedRun):
             return scored
         frame = scored.to_pandas()
         return frame if self.config.data.roll_up else frame.set_index(data.index)
+
+    def choose(self, **objective: Any) -> OperatingPoint:
+        """By `coverage`, by `capacity` and `of`, or by `max_missed_ka`, as `triage choose` does."""
+        from triage.choosing import choose
+
+        return choose(self, **objective)
 
     def __repr__(self) -> str:
         return f"<Run {self.path.name} {self.digest[:12]}{' (synthetic)' * self.config.data.synthetic}>"

@@ -162,6 +162,10 @@ class Decision(Section):
     """Rows are the true class and columns the decision, both in the order O, BC, KA."""
     policy: PolicyName = "confidence"
     """The policy that scores: most probable class, least expected cost, or that with a penalty on missed KA."""
+    penalty: float | None = Field(None, ge=0)
+    """The cautious policy's extra cost for a missed KA crash. By default the run chooses it."""
+    baseline: str = "late_fusion"
+    """The predictor whose probabilities stand for the published system, if it is fitted."""
     coverage: Share = 0.7
     """The share of records decided automatically, unless `score` is told otherwise."""
     coverages: Annotated[list[Share], BeforeValidator(_listed)] = [1.0, 0.9, 0.8, 0.7]
@@ -176,7 +180,7 @@ class Evaluation(Section):
     bins: int = Field(10, ge=1, le=100)
     """Equal-width confidence bins for the expected calibration error."""
     reference: str | None = None
-    """The predictor that the others are compared with; by default early fusion, or else the one that scores."""
+    """The predictor that the others are compared with; by default early fusion, or else the baseline."""
     subgroups: Names = []
     """Columns to break the figures down by. Binned columns use their bins."""
 
@@ -204,7 +208,7 @@ class Tracking(Section):
 class Config(Section):
     name: str = Field("run", pattern=r"^[\w][\w .-]{0,63}$")
     """Names the run's folder and its MLflow entry."""
-    recipe: Literal["default", "paper"] = "default"
+    recipe: Literal["default", "paper", "best"] = "default"
     """A set of defaults. Anything stated in the config overrides it."""
     seed: int = Field(0, ge=0, lt=2**31 - 100)
     """Seeds the splits, models and resamples. Split n uses seed + n."""

@@ -1,17 +1,18 @@
 """A run: load, split, control, fit, calibrate, decide, evaluate, record."""
 
-import logging
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import polars as pl
+from pydantic import BaseModel
 
 from triage.audit import layout
-from triage.audit.folder import FolderWriter, new_folder
+from triage.audit.folder import FolderWriter
 from triage.audit.manifest import describe_input
-from triage.audit.mirror import mirroring
+from triage.audit.outputs import parents_of
+from triage.audit.recording import recording as record_folder
 from triage.config import Config
 from triage.data.demo import demo_cohort
 from triage.data.reader import Source, read_table, source_name
@@ -21,13 +22,19 @@ from triage.data.splits import shared_narratives, split_records
 from triage.decision.forecasts import Key
 from triage.errors import InputError
 from triage.evaluation.analysis import Analysis, analyse
-from triage.evaluation.findings import Findings, class_counts, population, scarcity_warnings
+from triage.evaluation.findings import (
+    FUNNEL_KEYS,
+    Findings,
+    class_counts,
+    guarantee_note,
+    population,
+    scarcity_warnings,
+)
+from triage.evaluation.subgroups import subgroup_values
 from triage.fitting import Fitted, Screened, fit_split, logit_rows, parts_of, screen
 from triage.predictors.registry import line_up
 from triage.scoring.pipeline import available_inputs
 from triage.scoring.point import OperatingPoint
-
-log = logging.getLogger(__name__)
 
 
 def run_experiment(config: Config, source: Source | None = None, out: Path | None = None) -> Path:
@@ -36,12 +43,12 @@ def run_experiment(config: Config, source: Source | None = None, out: Path | Non
     table = read_table(source, config.data.read)
     config, notes = resolve_roles(table, config)
     records = labelled_records(table, config, source_name(source))
-    splits = split_records(_usable(records), config)
+    splits = split_records(usable(records), config)
     screened = screen(parts_of(records, splits, 0)["train"], config)
     config, dropped = _settle_predictors(config, screened)
     findings = _findings(len(table), records, splits, screened, config, notes + dropped)
 
-    with recording(out, "run", config) as folder:
+    with recording(out, "run", config, parents_of(source)) as folder:
         folder.inputs.append(describe_input(source, len(table)))
         logits = []
         for split in range(config.split.repeats):
@@ -52,39 +59,53 @@ def run_experiment(config: Config, source: Source | None = None, out: Path | Non
                 _record_models(folder, fitted, findings)
         folder.write_table(layout.DATA, records)
         folder.write_table(layout.SPLITS, splits)
-        record_analysis(folder, analyse(pl.concat(logits), config), findings, config)
+        analysis = analyse(pl.concat(logits), config, subgroup_values(records, config))
+        record_analysis(folder, analysis, findings, config)
     return folder.path
 
 
-@contextmanager
-def recording(out: Path | None, kind: str, config: Config) -> Iterator[FolderWriter]:
-    """A new folder that is sealed, and then mirrored, when the block ends without an error."""
+def recording(
+    out: Path | None, kind: str, config: Config, parents: Sequence[str] = ()
+) -> AbstractContextManager[FolderWriter]:
     seeds = range(config.seed, config.seed + config.split.repeats)
-    stated = config.model_dump(mode="json")
-    with (
-        new_folder(out, kind, name=config.name, config=stated, seeds=seeds, synthetic=config.data.synthetic) as folder,
-        mirroring(config.tracking, folder.path.parent) as mirror,
-    ):
-        yield folder
-        if (status := mirror(folder.seal())).state == "failed":
-            log.warning("The run is sealed, but MLflow failed: %s. Try `triage mirror` later.", status.reason)
+    return record_folder(
+        out,
+        kind,
+        config,
+        name=config.name,
+        seeds=seeds,
+        synthetic=config.data.synthetic,
+        tracking=config.tracking,
+        parents=parents,
+    )
 
 
-def record_analysis(folder: FolderWriter, analysis: Analysis, findings: Findings, config: Config) -> None:
-    folder.write_table(layout.PREDICTIONS, analysis.predictions)
-    folder.write_table(layout.RESULTS, analysis.results)
-    for name, table in analysis.tables.items():
-        folder.write_table(layout.table_file(name), table)
-    for key, calibrator in analysis.calibrators.items():
-        folder.write_json(layout.calibration_file(*key), calibrator)
+def analysis_files(analysis: Analysis, config: Config) -> dict[str, pl.DataFrame | BaseModel]:
+    """All that follows from the logits, by file name."""
     point = OperatingPoint(
         setting=config.scoring_setting,
         predictor=config.scoring_predictor,
         policy=analysis.policies[Key(0, config.scoring_setting, config.scoring_predictor)],
         coverage=config.decision.coverage,
     )
-    folder.write_json(layout.POINT, point)
+    return {
+        layout.PREDICTIONS: analysis.predictions,
+        layout.RESULTS: analysis.results,
+        **{layout.table_file(name): table for name, table in analysis.tables.items()},
+        **{layout.calibration_file(*key): calibrator for key, calibrator in analysis.calibrators.items()},
+        layout.POINT: point,
+    }
+
+
+def record_analysis(folder: FolderWriter, analysis: Analysis, findings: Findings, config: Config) -> None:
+    for name, content in analysis_files(analysis, config).items():
+        if isinstance(content, pl.DataFrame):
+            folder.write_table(name, content)
+        else:
+            folder.write_json(name, content)
+    findings.guarantee = guarantee_note(config, findings.parts.get("guarantee", {}))
     folder.write_json(layout.FINDINGS, findings)
+    folder.write_json(layout.FUNNEL, findings.model_dump(include=FUNNEL_KEYS))
 
 
 def _locate(config: Config, source: Source | None) -> tuple[Config, Source]:
@@ -97,12 +118,12 @@ def _locate(config: Config, source: Source | None) -> tuple[Config, Source]:
     return config.model_copy(update={"data": data.model_copy(update={"path": source_name(source)})}), source
 
 
-def _usable(records: pl.DataFrame) -> pl.DataFrame:
-    usable = records.filter(pl.col("set_aside").is_null())
-    if usable.is_empty():
+def usable(records: pl.DataFrame) -> pl.DataFrame:
+    kept = records.filter(pl.col("set_aside").is_null())
+    if kept.is_empty():
         reasons = " or ".join(records["set_aside"].unique().sort()) or "an empty table"
         raise InputError(f"No record can be used, because of {reasons}. Check the target and data.severity_map.")
-    return usable
+    return kept
 
 
 def _settle_predictors(config: Config, screened: Screened) -> tuple[Config, list[str]]:
@@ -139,7 +160,7 @@ def _findings(
     counts = class_counts(parts_of(records, splits, 0))
     later_copies = part.filter(part.str.starts_with("set aside")).str.strip_prefix("set aside: ")
     warnings = scarcity_warnings(counts)
-    if not config.split.separate_narratives and (overlap := shared_narratives(_usable(records), part)):
+    if not config.split.separate_narratives and (overlap := shared_narratives(usable(records), part)):
         warnings.append(f"{overlap:,} test records repeat a narrative from another part, which flatters the figures.")
     return Findings(
         rows=rows,

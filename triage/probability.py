@@ -21,25 +21,34 @@ def to_logits(probabilities: np.ndarray) -> np.ndarray:
 
 
 def fit_log_pool(
-    logits: np.ndarray, truth: np.ndarray, weight: np.ndarray, *, biased: bool, least: float = 0.0
+    logits: np.ndarray,
+    truth: np.ndarray,
+    weight: np.ndarray,
+    *,
+    biased: bool,
+    least: float = 0.0,
+    spread: float = np.inf,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The scales and class biases that make softmax(sum of scale * logits + bias) most likely.
 
-    `logits` is (members, records, classes). With one member this is temperature scaling.
+    `logits` is (members, records, classes). With one member this is temperature scaling. `spread` is the
+    prior standard deviation of the scales about their mean.
     """
     from scipy.optimize import minimize
 
     members, classes = len(logits), logits.shape[2]
     observed, share = np.eye(classes)[truth], weight / weight.sum()
     # A weak normal prior (SD 3) keeps the bias of a class that is absent from these rows finite.
-    ridge = (share**2).sum() / 9
+    precision = (share**2).sum() * np.r_[np.full(members, spread**-2), np.full(classes, 1 / 9)]
 
     def loss(parameters: np.ndarray) -> tuple[float, np.ndarray]:
         scale, bias = parameters[:members], parameters[members:]
         log_p = log_softmax(np.einsum("m,mrc->rc", scale, logits) + bias)
         residual = (np.exp(log_p) - observed) * share[:, None]
-        gradient = np.r_[np.einsum("mrc,rc->m", logits, residual), residual.sum(axis=0) + ridge * bias]
-        return -(share * (observed * log_p).sum(axis=1)).sum() + ridge * (bias**2).sum() / 2, gradient
+        gradient = np.r_[np.einsum("mrc,rc->m", logits, residual), residual.sum(axis=0)]
+        away = np.r_[scale - scale.mean(), bias]
+        misfit = -(share * (observed * log_p).sum(axis=1)).sum()
+        return misfit + (precision * away**2).sum() / 2, gradient + precision * away
 
     bounds = [(least, LARGEST_SCALE)] * members + [(None, None) if biased else (0, 0)] * classes
     start = np.r_[np.full(members, 1 / members), np.zeros(classes)]

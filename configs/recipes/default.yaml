@@ -1,3 +1,7 @@
-settings: [full, masked]
-predictors: [majority, catboost, narrative, early_fusion, late_fusion]
-balanced: true
+# Unweighted models pooled and calibrated, outcome sentences removed, and decisions by cost.
+split: {validation: 0.1, guarantee: 0.1}
+settings: [full, masked, redacted]
+# Late fusion and its members stand for the published system in every comparison.
+predictors: [majority, late_fusion, pooled]
+calibration: biased
+decision: {policy: cautious}

@@ -1,5 +1,91 @@
 """`triage choose`."""
 
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from triage.cli.console import number, say, say_json, say_table, with_interval
+from triage.cli.options import Json, Minutes, ReviewerConfusion, RunFolder, review_assumptions
+
 app = typer.Typer()
+
+_FIGURES = {
+    "workload": ("Sent to people", ".1%"),
+    "cost": ("Cost of an automatic decision", ".3f"),
+    "missed_ka": ("Missed KA, of all KA", ".1%"),
+    "ka_as_o": ("KA graded O, of all KA", ".1%"),
+    "false_ka": ("False KA flags, of all others", ".1%"),
+    "macro_f1": ("Macro-F1", ".3f"),
+    "records": ("Records", ","),
+    "ka_records": ("KA records", ","),
+    "assumed_hours_per_1000": ("ASSUMED hours of review for 1,000 records", ".1f"),
+    "assumed_system_cost": ("ASSUMED cost, model and people", ".3f"),
+    "assumed_system_missed_ka": ("ASSUMED missed KA, model and people", ".1%"),
+}
+
+
+@app.command()
+def choose(
+    run: RunFolder,
+    coverage: Annotated[float | None, typer.Option(help="The share of records to decide automatically.")] = None,
+    capacity: Annotated[int | None, typer.Option(help="How many records reviewers can take...")] = None,
+    of: Annotated[int | None, typer.Option(help="...out of this many.")] = None,
+    max_missed_ka: Annotated[float | None, typer.Option(help="A cap on the share of KA crashes missed.")] = None,
+    confidence: Annotated[float, typer.Option(help="How sure the cap or the capacity must be.")] = 0.95,
+    minutes: Minutes = None,
+    reviewer_confusion: ReviewerConfusion = None,
+    out: Annotated[Path | None, typer.Option(help="Where to save the point; by default beside the run.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Choose an operating point, show what it will cost and miss, and save it for `triage score --point`."""
+    from triage import choosing
+    from triage.scoring.saved import SavedRun
+
+    saved = SavedRun(run)
+    review = review_assumptions(saved.config.review, minutes, reviewer_confusion)
+    point = choosing.choose(
+        saved,
+        coverage=coverage,
+        capacity=capacity,
+        of=of,
+        max_missed_ka=max_missed_ka,
+        confidence=confidence,
+        review=review,
+    )
+    out = out or saved.folder.beside(f".point-{point.fingerprint}.json")
+    point.save(out)
+    if as_json:
+        say_json(point.model_dump() | {"out": str(out)})
+        return
+    figures = point.figures
+    if figures["synthetic"]:
+        say("SYNTHETIC DATA: these figures say nothing about real crashes.")
+    say(f"Objective: {point.objective}")
+    say(f"Policy: {point.policy.name}, penalty {point.policy.penalty:.3g}, threshold {point.policy.threshold:.4g}.")
+    parts = [_with_workload(figures[part]) for part in ("validation", "test")]
+    say_table(
+        f"{figures['population']} Brackets hold 95% intervals.",
+        ["", "Validation (chosen on)", "Test (untouched)"],
+        (
+            [label, *(with_interval(p, name, form) for p in parts)]
+            for name, (label, form) in _FIGURES.items()
+            if name in parts[0]
+        ),
+    )
+    if "capacity" in figures:
+        say(f"\nChance of overflow: {number(figures['capacity']['overflow_chance'], '.1%')}.")
+    if proof := figures.get("guarantee"):
+        say(
+            f"\nGuarantee: {proof['missed']:,} missed of {proof['ka_records']:,} KA records that nothing was fitted "
+            "on. It bounds the long-run rate for new, independent records drawn like those, and counts a deferred "
+            "KA as caught."
+        )
+    else:
+        say("\nThese are estimates. For a guarantee, choose by --max-missed-ka.")
+    say(f"Saved. Use it with: triage score {run} FILE --out BATCH.csv --point {out}")
+
+
+def _with_workload(cells: dict[str, Any]) -> dict[str, Any]:
+    ends = {"": "", "_low": "_high", "_high": "_low"}
+    return cells | {f"workload{end}": 1 - cells[f"achieved_coverage{other}"] for end, other in ends.items()}

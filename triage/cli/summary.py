@@ -34,8 +34,10 @@ def summarise(run: Run, as_json: bool) -> None:
     _data(run)
     _predictors(results.filter(policy="confidence", coverage=1), point.setting)
     _deferral(scoring, point.predictor)
+    _against_published(run)
     _headline(headline)
     say(f"\n{run.findings.population} Brackets hold 95% intervals; ECE uses {run.config.evaluation.bins} equal bins.")
+    say(run.findings.guarantee)
     for warning in run.findings.warnings:
         say(f"Warning: {warning}")
     say(f"Results{' (synthetic)' * run.config.data.synthetic}: {run.path}\nDigest: {run.digest}")
@@ -89,6 +91,35 @@ def _deferral(results: pl.DataFrame, predictor: str) -> None:
                 number(row["false_ka"]),
             ]
             for row in results.sort("policy", maintain_order=True).to_dicts()
+        ),
+    )
+
+
+def _against_published(run: Run) -> None:
+    repeats = run.config.split.repeats
+    if run.config.decision.policy == "confidence" and repeats == 1:
+        return
+    table = run.table("comparison_summary" if repeats > 1 else "comparison")
+    row = table.filter(coverage=run.default_point.coverage).row(0, named=True)
+    labels = {
+        "missed_ka": "Missed KA",
+        "ka_as_o": "KA graded O",
+        "cost": "Cost",
+        "false_ka": "False KA",
+        "macro_f1": "Macro-F1",
+    }
+    say_table(
+        f"Against the published rule, both keeping {row['achieved_coverage']:.1%}"
+        + f", mean of {repeats} splits" * (repeats > 1),
+        ["", "Ours", "Published", "Difference"],
+        (
+            [
+                label,
+                number(row[name]),
+                number(row[f"{name}_published"]),
+                with_interval(row, f"{name}_difference", "+.3f"),
+            ]
+            for name, label in labels.items()
         ),
     )
 

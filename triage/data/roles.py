@@ -14,7 +14,7 @@ _NUMBERED = r"(id|identifier|key|number|num|nbr|no)"
 _RECORD_IDS = (rf"record ?{_NUMBERED}", rf"(crash|accident|collision|incident|case|report) ?{_NUMBERED}|st case", "id")
 _TARGETS = (r"(crash |collision |accident )?(severity|sev id|kabco)", r".*\b(severity|sev|kabco)\b.*")
 _NARRATIVES = r".*\b(narrative|summary|description|remarks|text)\b.*"
-_BOOKKEEPING = r"((crash|accident|report) )?year|site|psu|strat(um|a)|fold|split|unnamed \d+|index|row"
+_BOOKKEEPING = r"((crash|accident|report) )?year|site|psu|strat(um|a)|fold|split|unnamed \d+|index|row|cohort .*"
 _PERSONAL = r"\b((first|last|middle|given|full|driver|person|officer) ?name|surname|dob|birth|ssn|vin|phone|plate)\b"
 _QUANTITY = r"\b(age|speed|mph|kph|hour|year|count|cnt|total|vehicles|occupants|(number|num|no) of|width|length|aadt)\b"
 FREE_TEXT_WORDS = 8
@@ -36,7 +36,7 @@ def resolve_roles(table: pl.DataFrame, config: Config) -> tuple[Config, list[str
 
     found = {}
     for role in ("target", "id", "narrative") if inferring else ("target", "id"):
-        if getattr(data, role) is None and (column := _find_role(role, table.select(free))):
+        if getattr(data, role) is None and (column := find_role(role, table.select(free))):
             found[role] = column
             free.remove(column)
             notes.append(f"Inferred {role}: {column}.")
@@ -100,7 +100,9 @@ def _respell(config: Config, header: list[str]) -> Config:
     return config.model_copy(update=sections)
 
 
-def _find_role(role: str, table: pl.DataFrame) -> str | None:
+def find_role(role: str, table: pl.DataFrame) -> str | None:
+    """The column that looks like the target, id or narrative."""
+    table = table.drop(column for column in table.columns if re.fullmatch(_BOOKKEEPING, words_of(column)))
     if role == "narrative":
         named = [c for c in table if re.fullmatch(_NARRATIVES, words_of(c.name)) and _is_free_text(c, words=3)]
         prose = named or [column for column in table if _is_free_text(column)]

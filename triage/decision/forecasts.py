@@ -1,7 +1,7 @@
 """One predictor's logits on held-out records, calibrated and with its policies fixed on validation rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import polars as pl
 from triage.config import Config, PolicyName
 from triage.data.records import class_indices, class_names
 from triage.decision.calibration import Calibrator
+from triage.decision.penalty import balanced, choose_penalty
 from triage.decision.policies import Graded, Policy
 from triage.severity import CLASSES
 
@@ -28,12 +29,17 @@ class Forecast:
     rows: pl.DataFrame
     """`record_id`, `part`, `unit`, `truth`, `weight`, the logits and `failure`."""
     calibrator: Calibrator
+    _graded: dict[tuple[str, str], Graded] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def part(self, name: str) -> pl.DataFrame:
         return self.rows.filter(pl.col("part") == name)
 
     def graded(self, part: str, calibration: str = "scaled") -> Graded:
-        rows = self.part(part)
+        if (part, calibration) not in self._graded:
+            self._graded[part, calibration] = self._grade(self.part(part), calibration)
+        return self._graded[part, calibration]
+
+    def _grade(self, rows: pl.DataFrame, calibration: str) -> Graded:
         logits = np.where(rows["failure"].is_null().to_numpy()[:, None], rows.select(LOGITS).to_numpy(), np.nan)
         calibrator = self.calibrator if calibration == "scaled" else Calibrator()
         return Graded(calibrator.probabilities(logits), class_indices(rows["truth"]), rows["weight"].to_numpy())
@@ -58,7 +64,24 @@ def fit_policy(
 ) -> Policy:
     """The policy at the configured coverage, from validation rows alone."""
     validation = forecasts[key].graded("validation", calibration)
-    return Policy(name=name, cost=config.decision.cost).covering(validation, config.decision.coverage)
+    cost, coverage = config.decision.cost, config.decision.coverage
+    if (penalty := config.decision.penalty if name == "cautious" else 0.0) is None:
+        penalty = choose_penalty(validation, published(forecasts, key, config, "validation"), cost, coverage)
+    return Policy(name=name, cost=cost, penalty=penalty).covering(validation, coverage)
+
+
+def baseline_key(forecasts: Mapping[Key, Forecast], key: Key, config: Config) -> Key:
+    """The predictor that stands for the published system: the run's baseline if it was fitted, or else this one."""
+    baseline = key._replace(predictor=config.decision.baseline)
+    return baseline if baseline in forecasts else key
+
+
+def published(forecasts: Mapping[Key, Forecast], key: Key, config: Config, part: str) -> Graded:
+    """The class-balanced probabilities that the published rule, most probable class by confidence, decides from."""
+    forecast = forecasts[baseline_key(forecasts, key, config)]
+    if config.balanced and config.calibration.endswith("temperature"):
+        return forecast.graded(part)
+    return balanced(forecast.graded(part), forecast.graded("validation"))
 
 
 def decided(probabilities: np.ndarray, failure: pl.Series, policy: Policy) -> pl.DataFrame:

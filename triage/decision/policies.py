@@ -96,11 +96,16 @@ class Policy(BaseModel):
 
     def confusions(self, sample: Graded, thresholds: np.ndarray) -> np.ndarray:
         """Weighted (thresholds, truth, action) counts at each of many rising thresholds, in one pass."""
+        return accumulate(np.bincount(self.entering(sample, thresholds), sample.weight, 9 * (len(thresholds) + 1)))
+
+    def entering(self, sample: Graded, thresholds: np.ndarray) -> np.ndarray:
+        """Each record's cell in a flat (first threshold that keeps it, truth, decision) array."""
         decision, risk = self.decide(sample.probabilities)
-        first_kept = np.searchsorted(thresholds, risk)  # NaN sorts last: never kept.
-        cells = np.bincount(
-            first_kept * 9 + sample.truth * 3 + decision, sample.weight, minlength=9 * (len(thresholds) + 1)
-        ).reshape(-1, 3, 3)
-        kept = cells.cumsum(axis=0)
-        deferred = (kept[-1] - kept[:-1]).sum(axis=2, keepdims=True)
-        return np.concatenate([kept[:-1], deferred], axis=2)
+        return np.searchsorted(thresholds, risk) * 9 + sample.truth * 3 + decision  # NaN sorts last: never kept.
+
+
+def accumulate(entering: np.ndarray) -> np.ndarray:
+    """From sums over the cells of `Policy.entering` to (..., thresholds, truth, action) counts."""
+    kept = entering.reshape(*entering.shape[:-1], -1, 3, 3).cumsum(axis=-3)
+    deferred = (kept[..., -1:, :, :] - kept[..., :-1, :, :]).sum(axis=-1, keepdims=True)
+    return np.concatenate([kept[..., :-1, :, :], deferred], axis=-1)

@@ -10,6 +10,8 @@ from triage.leakage.screen import Caught
 from triage.severity import CLASSES
 
 FEW_RECORDS = 30
+# What can hold no phrase or field value, and so stays in an export.
+FUNNEL_KEYS = {"rows", "records", "set_aside", "parts", "population", "guarantee", "fields", "warnings"}
 
 
 class Findings(BaseModel):
@@ -21,6 +23,8 @@ class Findings(BaseModel):
     parts: dict[str, dict[str, int]] = {}
     """Records by part and class, in the split that scores."""
     population: str = ""
+    guarantee: str = ""
+    """Whether a cap on missed KA can be guaranteed."""
     fields: list[str] = []
     outcome_columns: list[Caught] = []
     notes: list[str] = []
@@ -54,3 +58,23 @@ def population(config: Config) -> str:
     if config.data.weight is None:
         return "Figures describe records like those in the table, each counted once."
     return f"Probabilities, thresholds and figures describe the population that {config.data.weight} weights to."
+
+
+def guarantee_note(config: Config, counts: dict[str, int]) -> str:
+    if obstacle := guarantee_obstacle(config, sum(counts.values())):
+        return f"No guarantee applies: {obstacle}"
+    if not (severe := counts["KA"]):
+        return "No cap on missed KA can be guaranteed: the guarantee rows hold no KA record."
+    tightest = 1 - 0.05 ** (1 / severe)
+    return f"{severe:,} KA records are kept for guarantees; no cap on missed KA below {tightest:.1%} can be promised."
+
+
+def guarantee_obstacle(config: Config, guarantee_records: int) -> str | None:
+    """Why a cap on missed KA cannot be guaranteed, with the way out."""
+    if config.data.weight is not None:
+        return "its records are weighted, and the bound needs equal weights. Run again without data.weight."
+    if config.split.by == "group":
+        return "its records come in groups, and the bound needs independent ones. Run again without a group split."
+    if not guarantee_records:
+        return "it kept no rows that nothing was fitted on. Run again with split.guarantee=0.1."
+    return None

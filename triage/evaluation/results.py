@@ -50,10 +50,13 @@ class Measured:
     action: np.ndarray
     figures: Figures
 
+    @property
+    def counts(self) -> np.ndarray:
+        """The confusion matrix in records, whatever their weights."""
+        return confusion(self.sample.truth, self.action, self.sample.weight > 0)
+
     def cells(self) -> dict[str, Any]:
-        rows = self.sample.weight > 0
-        counts = confusion(self.sample.truth[rows], self.action[rows])
-        failures = int((rows & ~self.sample.answered).sum())
+        counts, failures = self.counts, int(((self.sample.weight > 0) & ~self.sample.answered).sum())
         return {"failures": failures, **with_intervals(self.figures, counts), **record_counts(counts)}
 
 
@@ -62,7 +65,8 @@ def policy_names(config: Config) -> list[PolicyName]:
 
 
 def reference_predictor(config: Config, fitted: list[str]) -> str:
-    return next(n for n in (config.evaluation.reference, "early_fusion", config.scoring_predictor) if n in fitted)
+    preferred = (config.evaluation.reference, "early_fusion", config.decision.baseline, config.scoring_predictor)
+    return next(name for name in preferred if name in fitted)
 
 
 def split_results(forecasts: Mapping[Key, Forecast], bench: Bench) -> list[dict[str, Any]]:

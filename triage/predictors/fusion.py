@@ -7,7 +7,10 @@ from pydantic import Field
 
 from triage.config import Names, Section
 from triage.predictors.protocol import InputKind, Inputs, Prediction, Predictor, Training
-from triage.probability import SMALLEST_PROBABILITY, softmax, to_logits
+from triage.probability import SMALLEST_PROBABILITY, fit_log_pool, log_softmax, softmax, to_logits
+
+# Members resemble each other, so a few hundred rows cannot tell their weights apart without a pull towards equal.
+POOL_SPREAD = 0.15
 
 
 class FusionOptions(Section):
@@ -19,6 +22,7 @@ class LateFusion(Predictor):
     """A weighted average of probabilities, with the weights that fit validation rows best."""
 
     Options = FusionOptions
+    thread_safe = True
 
     @property
     def reads(self) -> frozenset[InputKind]:
@@ -58,3 +62,23 @@ class LateFusion(Predictor):
 
     def _combine(self, logits: np.ndarray) -> np.ndarray:
         return to_logits((self.weights[:, None, None] * softmax(logits)).sum(axis=0))
+
+
+class PoolOptions(FusionOptions):
+    members: Names = Field(["ordinal", "stacked_trees", "word_trees"], min_length=1)
+    """The predictors to combine."""
+
+
+class Pooled(LateFusion):
+    """A weighted sum of log-probabilities, with the weights and class biases that fit validation rows best."""
+
+    Options = PoolOptions
+
+    def _fit_weights(self, logits: np.ndarray, training: Training, rows: np.ndarray) -> None:
+        truth = training.validation.truth[rows]
+        self.weights, self.bias = fit_log_pool(
+            logits, truth, training.class_weights()[truth], biased=True, spread=POOL_SPREAD
+        )
+
+    def _combine(self, logits: np.ndarray) -> np.ndarray:
+        return (self.weights[:, None, None] * log_softmax(logits)).sum(axis=0) + self.bias

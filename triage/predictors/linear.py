@@ -12,9 +12,11 @@ from triage.config import Section
 from triage.predictors.fields import FieldCoding
 from triage.predictors.protocol import Evidence, InputKind, Inputs, Prediction, Predictor, Training
 from triage.predictors.vocabulary import Vocabulary
-from triage.probability import SMALLEST_PROBABILITY
+from triage.probability import log_softmax, to_logits
+from triage.severity import BC, O
 
 MAX_LEVELS = 1000
+LEAST_MINOR = 0.01
 
 
 class RegressionOptions(Section):
@@ -26,25 +28,20 @@ class RegressionOptions(Section):
     """The size of field indicators beside the narrative's unit vector. Smaller shrinks the fields more."""
 
 
+class OrdinalOptions(RegressionOptions):
+    c: float = Field(0.8, gt=0)
+    """The inverse of the ridge penalty."""
+
+
 class EarlyFusion(Predictor):
     """One multinomial regression on TF-IDF and the fields."""
 
     Options = RegressionOptions
+    thread_safe = True
 
     def fit(self, training: Training) -> None:
-        from sklearn.linear_model import LogisticRegression
-
         features, truth = self._fit_features(training.train.inputs), training.train.truth
-        self.weights = np.zeros((features.shape[1], 3))
-        self.intercept = np.log(np.maximum(np.bincount(truth, minlength=3) / len(truth), SMALLEST_PROBABILITY))
-        if features.shape[1]:
-            model = LogisticRegression(C=self.options.c, solver="newton-cg", max_iter=200)
-            with threadpool_limits(1, "blas"):  # The products are sparse; BLAS threads would only spin.
-                model.fit(features, truth, sample_weight=training.class_weights()[truth])
-            # With two classes scikit-learn gives one row: the second class against the first.
-            self.intercept[model.classes_] = 0
-            fitted = model.classes_[-len(model.coef_) :]
-            self.weights[:, fitted], self.intercept[fitted] = model.coef_.T, model.intercept_
+        self.weights, self.intercept = _regress(features, truth, training.class_weights()[truth], self.options.c)
 
     def predict(self, inputs: Inputs) -> Prediction:
         return Prediction(self._scores(inputs))
@@ -93,3 +90,46 @@ class NarrativeRegression(EarlyFusion):
     @property
     def reads(self) -> frozenset[InputKind]:
         return frozenset({"narrative"})
+
+
+class OrdinalRegression(EarlyFusion):
+    """Two binary regressions on the same features, for any injury and for KA, which use the order of the classes."""
+
+    Options = OrdinalOptions
+
+    def fit(self, training: Training) -> None:
+        features, truth = self._fit_features(training.train.inputs), training.train.truth
+        weight = training.class_weights()[truth]
+        cuts = [_regress(features, (truth > cut).astype(int), weight, self.options.c, classes=2) for cut in (O, BC)]
+        self.weights = np.column_stack([weights[:, 1] - weights[:, 0] for weights, _ in cuts])
+        self.intercept = np.array([intercept[1] - intercept[0] for _, intercept in cuts])
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        injured, severe = (1 / (1 + np.exp(-np.clip(self._scores(inputs), -50, 50)))).T
+        # The two fits can cross, which would leave BC a negative share.
+        minor = np.maximum(injured - severe, np.minimum(LEAST_MINOR, injured / 2))
+        return Prediction(log_softmax(to_logits(np.column_stack([1 - injured, minor, severe]))))
+
+    def _effect(self, column: int) -> np.ndarray:
+        injured, severe = self.weights[column]
+        return np.array([-injured, 0, severe])
+
+
+def _regress(
+    features: sparse.csr_array, label: np.ndarray, weight: np.ndarray, c: float, classes: int = 3
+) -> tuple[np.ndarray, np.ndarray]:
+    """(features, classes) weights and the intercepts. A class that is absent keeps its column, and is ruled out."""
+    from sklearn.linear_model import LogisticRegression
+
+    weights, intercept = (
+        np.zeros((features.shape[1], classes)),
+        to_logits(np.bincount(label, minlength=classes) / len(label)),
+    )
+    if features.shape[1] and len(np.unique(label)) > 1:
+        with threadpool_limits(1, "blas"):  # The products are sparse; BLAS threads would only spin.
+            model = LogisticRegression(C=c, solver="newton-cg", max_iter=200).fit(features, label, sample_weight=weight)
+        # With two classes scikit-learn gives one row: the second class against the first.
+        intercept[model.classes_] = 0
+        fitted = model.classes_[-len(model.coef_) :]
+        weights[:, fitted], intercept[fitted] = model.coef_.T, model.intercept_
+    return weights, intercept

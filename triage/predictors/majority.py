@@ -11,6 +11,8 @@ from triage.probability import to_logits
 class Majority(Predictor):
     """Gives every record the training class shares, so its most probable class is the commonest one."""
 
+    thread_safe = True
+
     @property
     def reads(self) -> frozenset[InputKind]:
         return frozenset()

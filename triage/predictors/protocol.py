@@ -90,6 +90,8 @@ class Predictor(ABC):
 
     Options: ClassVar[type[Section]] = Section
     """The keys accepted under `models.NAME` in a config."""
+    thread_safe: ClassVar[bool] = False
+    """Whether `predict` is quick and may be called from several threads at once."""
 
     def __init__(self, options: Any) -> None:
         self.options = options

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from importlib.metadata import EntryPoint, entry_points
+from typing import Protocol, runtime_checkable
 
 from triage.config import Config
 from triage.config_loading import validate
@@ -15,7 +16,23 @@ BUILT_IN = {
     "narrative": "triage.predictors.linear:NarrativeRegression",
     "early_fusion": "triage.predictors.linear:EarlyFusion",
     "late_fusion": "triage.predictors.fusion:LateFusion",
+    "encoder": "triage.predictors.neural.encoder:Encoder",
+    "distilbert": "triage.predictors.neural.encoder:Encoder",
+    "embedding": "triage.predictors.neural.encoder:Embedding",
+    "llm": "triage.predictors.neural.llm:LanguageModel",
+    "ordinal": "triage.predictors.linear:OrdinalRegression",
+    "stacked_trees": "triage.predictors.text_trees:StackedTrees",
+    "word_trees": "triage.predictors.text_trees:WordTrees",
+    "pooled": "triage.predictors.fusion:Pooled",
 }
+
+
+@runtime_checkable
+class Reaching(Protocol):
+    """A predictor that learns what it must reach only as it loads, because a run's config withholds addresses."""
+
+    def admit(self, trusted: Collection[str] | None) -> None:
+        """Take what the caller named. `load` may reach that and nothing else."""
 
 
 def kind_of(name: str, config: Config) -> str:
@@ -33,11 +50,13 @@ def build(name: str, config: Config, trusted: Collection[str] | None = None) -> 
             raise InputError(f'There is no predictor "{kind}". {suggestion(kind, [*BUILT_IN, *installed])}')
         entry = installed[kind]
         if not (entry.dist and entry.dist.name == "crash-triage"):
-            _require_trust([kind], trusted)
+            require_trust([kind], trusted)
     predictor_type = entry.load()
     options = {key: value for key, value in config.models.get(name, {}).items() if key != "kind"}
     predictor: Predictor = predictor_type(validate(predictor_type.Options, options, f"Config, models.{name}"))
-    _require_trust(predictor.reaches, trusted)
+    require_trust(predictor.reaches, trusted)
+    if isinstance(predictor, Reaching):
+        predictor.admit(trusted)
     return predictor
 
 
@@ -64,7 +83,7 @@ def line_up(
     return ordered
 
 
-def _require_trust(needs: Iterable[str], trusted: Collection[str] | None) -> None:
+def require_trust(needs: Iterable[str], trusted: Collection[str] | None) -> None:
     if trusted is not None and (unnamed := [need for need in needs if need not in trusted]):
         options = " ".join(f"--trust {need}" for need in unnamed)
         raise InputError(f"This run needs {', '.join(unnamed)}, from outside its folder. To allow that, add {options}")

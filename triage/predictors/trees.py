@@ -6,9 +6,10 @@ import numpy as np
 from pydantic import Field
 
 from triage.config import Section
+from triage.errors import InputError
 from triage.predictors.fields import FieldCoding
 from triage.predictors.protocol import Evidence, InputKind, Inputs, Prediction, Predictor, Training
-from triage.probability import SMALLEST_PROBABILITY
+from triage.probability import to_logits
 
 # Indicators for the commonest categories fit many times faster than CatBoost's target statistics, and as well.
 MAX_LEVELS = 64
@@ -25,45 +26,48 @@ class TreeOptions(Section):
 
 class Trees(Predictor):
     Options = TreeOptions
+    thread_safe = True
+    _loss = "MultiClass"
 
     @property
     def reads(self) -> frozenset[InputKind]:
         return frozenset({"fields"})
 
     def fit(self, training: Training) -> None:
-        from catboost import CatBoostClassifier, Pool
+        from catboost import CatBoost, Pool
 
-        self.coding = FieldCoding.fit(training.train.inputs.fields, MAX_LEVELS)
-        pools = []
-        for part in (training.train, training.validation):
-            rows = np.isin(part.truth, training.train.truth)  # CatBoost refuses a class that it never trained on.
-            truth = part.truth[rows]
-            pools.append(Pool(self._matrix(part.inputs)[rows], truth, weight=training.class_weights()[truth]))
-        self.model = CatBoostClassifier(
-            **self.options.model_dump(),
-            loss_function="MultiClass",
-            l2_leaf_reg=10,
-            border_count=32,
-            bootstrap_type="No",
-            random_seed=training.seed,
-            allow_writing_files=False,
-            logging_level="Silent",
-        ).fit(pools[0], eval_set=pools[1], early_stopping_rounds=40)
+        train, validation, weights = training.train, training.validation, training.class_weights()
+        self.coding = FieldCoding.fit(train.inputs.fields, MAX_LEVELS)
+        matrix = self._training_matrix(training)
+        if (matrix == matrix[0]).all():
+            raise InputError("Nothing varies among the training records, so there is nothing to learn from.")
+        known = np.isin(validation.truth, train.truth)  # CatBoost refuses a class that it never trained on.
+        truth = validation.truth[known]
+        stopping = Pool(self._matrix(validation.inputs)[known], truth, weight=weights[truth]) if known.any() else None
+        self.model = CatBoost(
+            self.options.model_dump(include=set(TreeOptions.model_fields))
+            | {
+                "loss_function": self._loss,
+                "l2_leaf_reg": 10,
+                "border_count": 32,
+                "bootstrap_type": "No",
+                "random_seed": training.seed,
+                "allow_writing_files": False,
+                "logging_level": "Silent",
+            }
+        ).fit(Pool(matrix, train.truth, weight=weights[train.truth]), eval_set=stopping, early_stopping_rounds=40)
 
     def predict(self, inputs: Inputs) -> Prediction:
-        logits = np.full((len(inputs), 3), np.log(SMALLEST_PROBABILITY))
-        logits[:, self.model.classes_] = self.model.predict(self._matrix(inputs), prediction_type="RawFormulaVal")
-        return Prediction(logits)
+        return Prediction(self._by_class(self._raw(inputs)) + self._offset())
 
     def evidence(self, inputs: Inputs) -> list[Evidence]:
         from catboost import Pool
 
-        sources = np.array(self.coding.sources(splines=False))
         shap = self.model.get_feature_importance(Pool(self._matrix(inputs)[:1]), type="ShapValues")[0]
-        effects = np.zeros((3, len(sources)))
-        effects[self.model.classes_] = shap[:, : len(sources)]
+        effects, sources = self._by_class(shap.T[:-1]), np.array(self._sources())
         return [
-            Evidence(name, tuple(effects[:, sources == name].sum(axis=1).tolist())) for name in inputs.fields.columns
+            Evidence(name, tuple(effects[sources == name].sum(axis=0).tolist()))
+            for name in dict.fromkeys(sources.tolist())
         ]
 
     def save(self, folder: Path) -> None:
@@ -71,10 +75,29 @@ class Trees(Predictor):
         self.model.save_model(str(folder / "trees.cbm"))
 
     def load(self, folder: Path) -> None:
-        from catboost import CatBoostClassifier
+        from catboost import CatBoost
 
         self.coding = FieldCoding.load(folder)
-        self.model = CatBoostClassifier().load_model(str(folder / "trees.cbm"))
+        self.model = CatBoost().load_model(str(folder / "trees.cbm"))
+
+    def _raw(self, inputs: Inputs) -> np.ndarray:
+        return self.model.predict(self._matrix(inputs), prediction_type="RawFormulaVal", thread_count=1)
+
+    def _training_matrix(self, training: Training) -> np.ndarray:
+        return self._matrix(training.train.inputs)
 
     def _matrix(self, inputs: Inputs) -> np.ndarray:
         return self.coding.for_trees(inputs)
+
+    def _sources(self) -> list[str]:
+        """What each column of the matrix stands for."""
+        return self.coding.sources(splines=False)
+
+    def _by_class(self, raw: np.ndarray) -> np.ndarray:
+        """CatBoost has no column for a class that was absent from training."""
+        logits = np.zeros((len(raw), 3))
+        logits[:, self.model.classes_] = raw
+        return logits
+
+    def _offset(self) -> np.ndarray:
+        return to_logits(np.isin(np.arange(3), self.model.classes_))

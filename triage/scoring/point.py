@@ -1,10 +1,12 @@
 """An operating point: which predictor decides, by what policy, and what was promised of it."""
 
+import hashlib
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from triage.audit import layout
 from triage.config import Setting
 from triage.data.writer import atomic_output
 from triage.decision.policies import Policy
@@ -28,7 +30,19 @@ class OperatingPoint(BaseModel):
     figures: dict[str, Any] = {}
     """What was shown when it was chosen."""
 
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:8]
+
     def save(self, path: str | Path) -> None:
+        """Replaces an earlier point, but no other file."""
+        if any((parent / layout.SEAL).is_file() for parent in Path(path).resolve().parents):
+            raise InputError(f"{path} lies inside a sealed folder, which must not change. Give --out another place.")
+        if Path(path).is_file() and Path(path).stat().st_size:
+            try:
+                self.load(path)
+            except InputError:
+                raise InputError(f"{path} exists and is no operating point. Give --out another name.") from None
         with atomic_output(path) as temporary:
             temporary.write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 

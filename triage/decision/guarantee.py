@@ -1,0 +1,57 @@
+"""A finite-sample cap on missed KA, by Learn then Test (Angelopoulos et al., 2021)."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import bdtr
+
+from triage.decision.penalty import PENALTY_GRID
+from triage.decision.policies import Graded, Policy
+from triage.errors import InputError
+from triage.severity import KA
+
+# So large that nothing with any chance of being KA is graded lower: the list starts from a policy that can pass.
+_OVERWHELMING = np.geomspace(100, 1e9, 15)
+
+
+@dataclass(frozen=True)
+class Certified:
+    policy: Policy
+    severe: int
+    """KA crashes in the sample that was tested."""
+    missed: int
+
+
+def candidates(validation: Graded, cost: list[list[float]], coverage: float, least_review: bool = True) -> list[Policy]:
+    """Policies from the safest to the cheapest: the penalty falls to 0 at this coverage, and then review falls."""
+    penalties = np.r_[PENALTY_GRID, _OVERWHELMING][::-1] * np.max(cost)
+    cautious = [Policy(name="cautious", cost=cost, penalty=p).covering(validation, coverage) for p in penalties]
+    wider = np.linspace(coverage, 1, 61)[1:] if least_review and coverage < 1 else np.empty(0)
+    return cautious + [cautious[-1].at(threshold) for threshold in cautious[-1].thresholds(validation, wider)]
+
+
+def certify(policies: list[Policy], sample: Graded, cap: float, delta: float) -> Certified:
+    """The last policy before the first whose misses in `sample` fail to show, at level `delta`, a rate under `cap`.
+
+    Neither the policies nor their order may depend on `sample`.
+    """
+    severe, certified = sample.probabilities[sample.truth == KA], None
+    for policy in policies:
+        missed = int((policy.actions(severe) < KA).sum())
+        if bdtr(missed, len(severe), cap) > delta:
+            break
+        certified = Certified(policy, len(severe), missed)
+    if certified is None:
+        raise InputError(
+            f"The guarantee rows hold {len(severe):,} KA records, which cannot support a cap of {cap:g} at "
+            f"{1 - delta:.0%} confidence: that takes at least {records_needed(cap, delta, missed):,} KA records. "
+            "Raise the cap, or run again with more data or a larger split.guarantee."
+        )
+    return certified
+
+
+def records_needed(cap: float, delta: float, missed: int = 0) -> int:
+    """The fewest KA records among which this many misses would pass."""
+    enough = int(4 * (missed + 1 - np.log(delta)) / cap)
+    return bisect_left(range(enough), True, lo=missed, key=lambda records: bdtr(missed, records, cap) <= delta)

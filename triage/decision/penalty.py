@@ -1,0 +1,47 @@
+"""The published rule as a yardstick, and the penalty on missed KA that a run chooses against it."""
+
+from bisect import bisect_left
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from triage.decision.policies import DEFERRED, Graded, Policy
+from triage.severity import KA
+
+MISS_TARGET = 0.5
+# In units of the dearest error, so that the grid suits any cost matrix.
+PENALTY_GRID = np.r_[0, np.geomspace(0.02, 50, 255)]
+
+
+def balanced(sample: Graded, validation: Graded) -> Graded:
+    """The probabilities that a model trained with equal class weights would give, as the published one was."""
+    shares = np.bincount(validation.truth, validation.weight, 3) / validation.weight.sum()
+    odds = sample.probabilities / (shares + 0.5 / len(validation.truth))
+    return replace(sample, probabilities=odds / odds.sum(axis=1, keepdims=True))
+
+
+def choose_penalty(validation: Graded, published: Graded, cost: list[list[float]], coverage: float) -> float:
+    """The least penalty that halves the published rule's missed KA at this coverage, but none that costs more than it.
+
+    `published` holds that rule's probabilities for the same rows. Both rules are judged by what `validation`'s
+    calibrated probabilities expect of them, which is far steadier than counting errors among a few hundred rows.
+    """
+    matrix, weighted = np.array(cost), np.nan_to_num(validation.probabilities) * validation.weight[:, None]
+
+    def expected(policy: Policy, sample: Graded) -> tuple[float, float]:
+        action = policy.ranked_actions(sample, coverage)
+        counts = np.array([np.bincount(action, column, 4)[:DEFERRED] for column in weighted.T])
+        return (counts * matrix).sum() / max(counts.sum(), 1e-300), counts[KA, :KA].sum()
+
+    budget, missed = expected(Policy(name="confidence", cost=cost), published)
+    penalties = PENALTY_GRID * matrix.max()
+
+    @cache
+    def outcome(index: int) -> tuple[bool, bool]:
+        spent, misses = expected(Policy(name="cautious", cost=cost, penalty=penalties[index]), validation)
+        return spent > budget, misses <= MISS_TARGET * missed
+
+    first = bisect_left(range(len(penalties) - 1), True, key=lambda index: any(outcome(index)))
+    too_dear, _ = outcome(first)
+    return float(penalties[max(first - too_dear, 0)])
