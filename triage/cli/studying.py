@@ -1,5 +1,46 @@
 """`triage study`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from triage.cli.console import say, say_json
+from triage.cli.options import Assignments, Encoding, Json, NewFolder
+
 app = typer.Typer()
+
+
+@app.command()
+def study(
+    name: Annotated[str, typer.Argument(help="surveillance, misreporting, factors or carriers.")],
+    config: Annotated[str | None, typer.Argument(help="A YAML file, or a config shipped for this study.")] = None,
+    data: Annotated[Path | None, typer.Option(help="The table: CSV, TSV, gzip, Parquet or Excel.")] = None,
+    out: NewFolder = None,
+    assignments: Assignments = None,
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Answer a neighbouring question, and seal the record. With only a name, run that study's demo."""
+    from triage.config_loading import parse_assignments
+    from triage.studies import Waiting, run_study
+
+    overrides = parse_assignments(assignments or []) | ({"data.read.encoding": encoding} if encoding else {})
+    try:
+        done = run_study(name, config, data=data, out=out, overrides=overrides)
+    except Waiting as waiting:
+        queues = [{"queue": path, "unanswered": count} for path, count in waiting.unanswered.items()]
+        if as_json:
+            say_json({"study": name, "status": "waiting", "queues": queues})
+        else:
+            say(f"The study is not finished.\n{waiting}")
+        return
+    if as_json:
+        about = {"study": name, "status": "finished", "run": done.path, "digest": done.digest}
+        figures = {figure: numbers._asdict() for figure, numbers in done.figures.items()}
+        found = {"answer": done.answer, "warnings": done.warnings, "figures": figures}
+        say_json(about | {"synthetic": done.synthetic} | found)
+        return
+    mark = ["These results come from synthetic records."] * done.synthetic
+    say("\n\n".join([*mark, *done.answer, *(f"Warning: {warning}" for warning in done.warnings)]))
+    say(f"\nReport: {done.report}\nDigest: {done.digest}")
