@@ -1,5 +1,64 @@
 """`triage report` and `triage compare`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from triage.cli.console import say, say_json, say_table
+from triage.cli.options import Json, Minutes, ReviewerConfusion, RunFolder, review_assumptions
+
 app = typer.Typer()
+
+_OUT = "A folder for the page, tables and figures, or FILE.html for the page alone"
+
+
+@app.command()
+def report(
+    run: RunFolder,
+    out: Annotated[Path | None, typer.Option(help=f"{_OUT}. By default RUN.report.")] = None,
+    minutes: Minutes = None,
+    reviewer_confusion: ReviewerConfusion = None,
+    as_json: Json = False,
+) -> None:
+    """Rebuild a run's report, with its tables as CSV, Markdown and LaTeX and its figures as SVG and PDF."""
+    from triage.report.rebuild import rebuild
+    from triage.scoring.saved import SavedRun
+
+    saved = SavedRun(run)
+    page, *paper = rebuild(saved, out, review_assumptions(saved.config.review, minutes, reviewer_confusion))
+    synthetic = saved.config.data.synthetic
+    if as_json:
+        say_json({"report": page, "files": paper, "digest": saved.digest, "synthetic": synthetic})
+        return
+    say(f"Report{' (synthetic)' * synthetic}: {page}")
+    if paper:
+        say(f"For a paper: {len(paper)} files in {' and '.join(sorted({str(path.parent) for path in paper}))}")
+
+
+@app.command()
+def compare(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Two runs or more; the first is the one to beat.")
+    ],
+    out: Annotated[Path | None, typer.Option(help=f"{_OUT}.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Set runs side by side: what differs in config and data, and paired differences on shared test records."""
+    from triage.report import comparison
+    from triage.report.frame import SYNTHETIC, Table
+    from triage.report.publish import publish
+    from triage.scoring.saved import SavedRun
+
+    found = comparison.compare([SavedRun(run) for run in runs])
+    page = found.page()
+    written = publish(page, out)[0] if out else None
+    if as_json:
+        tables = {name: getattr(found, name).to_dicts() for name in ("runs", "config", "data", "paired")}
+        say_json(tables | {"notes": found.notes, "synthetic": page.synthetic, "report": written})
+        return
+    say("\n".join([SYNTHETIC] * page.synthetic + [page.answer, *found.notes]))
+    for table in page.blocks(Table):
+        say_table(f"{table.caption}. {table.note}".strip(), [column.label for column in table.shown], table.cells)
+    if written:
+        say(f"\nReport: {written}")

@@ -1,0 +1,154 @@
+"""Runs side by side: what differs in their configs and data, and their paired differences from the first."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from triage.data.records import class_indices
+from triage.decision.forecasts import PROBABILITIES
+from triage.decision.policies import DEFERRED, Graded
+from triage.errors import InputError
+from triage.evaluation.metrics import with_intervals
+from triage.evaluation.results import Bench
+from triage.report.frame import Column, Note, Page, Section, Table, show
+from triage.report.record import RunRecord
+from triage.report.vocabulary import columns, difference
+from triage.scoring.saved import SavedRun
+
+FEWEST_SHARED = 20
+_FIGURES = ("missed_ka", "false_ka", "cost", "macro_f1", "log_loss")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    runs: pl.DataFrame
+    """Each run's figures at its own operating point."""
+    config: pl.DataFrame
+    """The keys whose values differ, with a column for each run."""
+    data: pl.DataFrame
+    paired: pl.DataFrame
+    """Each run less the first, on the test records that they share."""
+    notes: list[str]
+
+    def page(self) -> Page:
+        first, run = self.runs["run"][0], Column("run", "Run")
+        own = [run, *columns("predictor", "setting", "policy", "records", "achieved_coverage", *_FIGURES)]
+        gaps = [run, Column("at", "At"), Column("records", "Shared"), *(difference(n, "_difference") for n in _FIGURES)]
+        paired = f"Each run less {first}, with its costs and weights. Brackets hold 95% intervals."
+        sections = {
+            "Figures": Table("runs", "Each run at its operating point, on its own test rows", self.runs, own),
+            "Paired differences": Table("paired", "Differences on shared test records", self.paired, gaps, paired),
+            "Config": Table("config", "What differs in the configs", self.config),
+            "Data": Table("data", "What differs in the data and code", self.data),
+        }
+        return Page(
+            title=f"Comparison of {', '.join(self.runs['run'])}",
+            answer=" ".join(
+                f"{row['run']} sends {1 - row['achieved_coverage']:.0%} of crashes to people, and "
+                + (f"misses {row['missed_ka']:.1%} of severe ones." if row["ka_records"] else "met no severe one.")
+                for row in self.runs.iter_rows(named=True)
+            ),
+            opening=[Note(note) for note in self.notes],
+            sections=[Section(title, [table]) for title, table in sections.items() if len(table.frame)],
+            synthetic=bool(self.runs["synthetic"].any()),
+        )
+
+    def _repr_html_(self) -> str:
+        return self.page()._repr_html_()
+
+
+def compare(runs: Sequence[SavedRun]) -> Comparison:
+    if len(runs) < 2:
+        raise InputError("A comparison needs two runs or more. Name another; the first is the one to beat.")
+    names = [run.folder.origin.name for run in runs]
+    if len({*names, "key"}) <= len(names):
+        names = [f"{position}: {name}" for position, name in enumerate(names, 1)]
+    records = {name: RunRecord(run.folder) for name, run in zip(names, runs, strict=True)}
+    paired, notes = [], []
+    for name, run in zip(names[1:], runs[1:], strict=True):
+        mine, theirs, caution = _shared(run, runs[0])
+        if caution:
+            notes.append(f"{name} and {names[0]} {caution}.")
+        if len(mine):
+            paired += [{"run": name} | row for row in _differences(mine, theirs, runs[0])]
+        if run.config.decision.cost != runs[0].config.decision.cost:
+            notes.append(f"{name} has another cost matrix than {names[0]}, so their own costs cannot be compared.")
+    figures = [f"{name}{end}" for name in _FIGURES for end in ("", "_low", "_high")]
+    kept = ["predictor", "setting", "policy", "coverage", "records", "ka_records", "achieved_coverage", *figures]
+    return Comparison(
+        runs=pl.DataFrame(
+            {"run": name, "digest": record.folder.digest} | {key: record.headline[key] for key in [*kept, "synthetic"]}
+            for name, record in records.items()
+        ),
+        config=_differing({name: dict(_flat(r.config.model_dump(mode="json"))) for name, r in records.items()}),
+        data=_differing({name: _data_facts(record) for name, record in records.items()}),
+        paired=pl.DataFrame(paired).fill_nan(None),
+        notes=notes,
+    )
+
+
+def _shared(run: SavedRun, first: SavedRun) -> tuple[pl.DataFrame, pl.DataFrame, str]:
+    """Both runs' rows for the test records that they share, in one order, and anything to say about that."""
+    mine, theirs = (each.forecast(each.key).part("test") for each in (run, first))
+    pairs = theirs.select("record_id").join(mine, on="record_id", maintain_order="left")
+    shared = theirs.filter(pl.col("record_id").is_in(pairs["record_id"].implode()))
+    same_file = _hashes(run) == _hashes(first)
+    if not same_file and run.config.data.id is None and first.config.data.id is None:
+        obstacle = "read different tables without an id column, so their records cannot be matched"
+    elif len(pairs) < FEWEST_SHARED:
+        obstacle = f"share {len(pairs)} test records, too few to pair; the same table and seed give the same split"
+    elif differing := int((pairs["truth"] != shared["truth"]).sum()):
+        obstacle = f"give {differing:,} of {len(pairs):,} shared ids different severities, so they are not paired"
+    else:
+        is_partial = len(pairs) < max(len(mine), len(theirs))
+        return pairs, shared, f"share only {len(pairs):,} test records, and are paired on those" * is_partial
+    return pairs.clear(), shared.clear(), obstacle
+
+
+def _differences(mine: pl.DataFrame, theirs: pl.DataFrame, first: SavedRun) -> Iterator[dict[str, Any]]:
+    bench = Bench.of(theirs, first.config)
+    base = Graded(np.empty(0), class_indices(theirs["truth"]), theirs["weight"].to_numpy())
+    for at, defers in [("operating points", pl.col("deferred")), ("nothing deferred", pl.col("failure").is_not_null())]:
+        measured = [
+            bench.measure(
+                replace(base, probabilities=rows.select(PROBABILITIES).to_numpy()),
+                np.where(rows.select(defers).to_series(), DEFERRED, class_indices(rows["decision"].fill_null("KA"))),
+            )
+            for rows in (mine, theirs)
+        ]
+        yield {"at": at, "records": len(mine)} | with_intervals(bench.difference(*measured), suffix="_difference")
+
+
+def _hashes(run: SavedRun | RunRecord) -> list[str]:
+    return [each.sha256 for each in run.folder.manifest.inputs]
+
+
+def _data_facts(run: RunRecord) -> dict[str, str]:
+    manifest, findings = run.folder.manifest, run.findings
+    return {
+        "input": ", ".join(each.name for each in manifest.inputs),
+        "input SHA-256": ", ".join(digest[:12] for digest in _hashes(run)),
+        "rows": show(findings.rows),
+        **{f"set aside: {reason}": show(count) for reason, count in findings.set_aside.items()},
+        **{f"{part} O / BC / KA": " / ".join(map(show, counts.values())) for part, counts in findings.parts.items()},
+        "commit": (manifest.commit or "")[:12] + " (edited)" * bool(manifest.dirty),
+        **manifest.libraries,
+    }
+
+
+def _flat(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in section.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _differing(facts: Mapping[str, Mapping[str, str]]) -> pl.DataFrame:
+    keys = dict.fromkeys(key for own in facts.values() for key in own)
+    rows = [[key, *(own.get(key, "–") for own in facts.values())] for key in keys]
+    return pl.DataFrame([row for row in rows if len(set(row[1:])) > 1], ["key", *facts], orient="row")

@@ -1,0 +1,99 @@
+"""The section that says what was kept from the models, and what that changed."""
+
+import polars as pl
+
+from triage.audit import layout
+from triage.report import charts
+from triage.report.frame import Block, Chart, Column, Note, Section, Table
+from triage.report.record import RunRecord
+from triage.report.vocabulary import column, columns, difference
+
+RAREST_PHRASE = 50
+"""A phrase in fewer different training narratives is not shown, as it could be a name or a place."""
+
+_SETTINGS = {
+    "full": "full reads the narrative as written",
+    "masked": "masked replaces outcome terms with a marker",
+    "redacted": "redacted removes what is said of the outcome and leaves no trace",
+}
+
+
+def leakage_audit(run: RunRecord) -> Section:
+    if not run.has_models:
+        blocks: list[Block] = [Note("These probabilities were made elsewhere, so their inputs cannot be audited.")]
+    elif run.config.data.narrative is None:
+        blocks = ["There is no narrative to give the outcome away.", *_columns(run)]
+    else:
+        blocks = [*_settings(run), *_probe(run), *_columns(run), *_phrases(run)]
+    return Section("Leakage audit", blocks)
+
+
+def _settings(run: RunRecord) -> list[Block]:
+    settings, scoring = run.config.settings, run.point.setting
+    blocks: list[Block] = [
+        "A narrative often states the outcome, and a model that reads it there has predicted nothing. "
+        f"Of the settings, {'; '.join(_SETTINGS[name] for name in settings)}. This run decides with {scoring}."
+    ]
+    if scoring == "full":
+        blocks.append(Note("Outcome language was left in, so these figures may flatter the models."))
+    if len(settings) == 1:
+        return blocks
+    scaled = run.undeferred.filter(calibration="scaled")
+    series = [scoring, *(name for name in reversed(settings) if name != scoring)]
+    spec = charts.intervals(scaled.with_columns(series="setting"), "predictor", column("macro_f1"), series)
+    shown = columns("predictor", "setting", "macro_f1", "ka_recall", "log_loss")
+    if "full" in settings:
+        drops = (difference(name, "_vs_full", "Δ {} from full") for name in ("macro_f1", "ka_recall", "log_loss"))
+        shown += [Column(drop.key, drop.label, drop.form, missing="–") for drop in drops]
+    return [
+        *blocks,
+        Chart("settings", "Macro-F1 on test rows in each setting, with 95% intervals.", spec),
+        Table("by_setting", "Each predictor in each setting", scaled, shown, "Test rows, nothing deferred.", True),
+    ]
+
+
+def _probe(run: RunRecord) -> list[Block]:
+    found = run.findings.leakage
+    if not (probe := found.get("probe")):
+        return []
+    shown = [
+        *(column("setting"), Column("text_kept", "Words kept", ".1%")),
+        *(Column("auc", "AUC, injury or none", ".3f"), Column("auc_drop", "Drop from full", "z.3f", "–")),
+        *(Column("ka_auc", "AUC, KA or not", ".3f"), Column("ka_auc_drop", "Drop from full", "z.3f", "–")),
+    ]
+    table = pl.DataFrame([{key: value for key, value in row.items() if key != "phrases"} for row in probe])
+    note = "A probe that reads only the narrative, on validation rows. Honest causes of injury raise its AUC too."
+    blocks: list[Block] = [
+        found["verdict"],
+        Table("probe", "How much each setting still gives away", table, shown, note),
+    ]
+    if relied := [{"setting": row["setting"]} | phrase for row in probe for phrase in row["phrases"]]:
+        common = pl.DataFrame(relied).filter(pl.col("support") >= RAREST_PHRASE)
+        listed = common.group_by("setting", "points_to", maintain_order=True).agg(pl.col("phrase").str.join("; "))
+        shown = [column("setting"), Column("points_to", "Points to"), Column("phrase", "Phrases")]
+        note = "Outcome language that appears here in the scoring setting belongs under leakage.terms."
+        blocks.append(Table("probe_phrases", "What the probe relies on", listed, shown, note, folded=True))
+    return blocks
+
+
+def _columns(run: RunRecord) -> list[Block]:
+    if not run.folder.has(layout.FINDINGS):
+        return ["This copy withholds the screened columns and the mined phrases."]
+    if not (caught := run.findings.outcome_columns):
+        return ["The screen found no column that holds the outcome."]
+    table = pl.DataFrame([{"column": found.column, "reason": found.reason} for found in caught])
+    shown = [Column("column", "Column"), Column("reason", "Why")]
+    return [Table("outcome_columns", "Columns kept from the models as outcomes", table, shown)]
+
+
+def _phrases(run: RunRecord) -> list[Block]:
+    name = layout.control_file(0, run.point.setting)
+    mined = run.folder.read_json(name).get("mined", []) if run.folder.has(name) else []
+    if not (common := [phrase for phrase in mined if phrase.get("narratives", 0) >= RAREST_PHRASE]):
+        return []
+    shown = [
+        *(Column("phrase", "Phrase"), Column("severity", "Points to")),
+        *(Column("narratives", "Narratives"), Column("log_odds", "Log-odds", ".2f")),
+    ]
+    note = f"{len(common)} of {len(mined)} phrases. One in under {RAREST_PHRASE} training narratives is never shown."
+    return [Table("phrases", "Phrases mined from training rows", pl.DataFrame(common), shown, note, folded=True)]

@@ -1,0 +1,47 @@
+"""A page and its paper output, written outside any sealed folder."""
+
+from pathlib import Path
+
+from triage.audit import layout
+from triage.audit.folder import replace_file
+from triage.errors import InputError
+from triage.report.frame import Page
+from triage.report.paper import paper_files
+
+INDEX = "contents.txt"
+"""Lists what was written, so that writing again replaces all of that and nothing else."""
+_HEADING = "Written by crash-triage:"
+
+
+def publish(page: Page, out: Path) -> list[Path]:
+    """Write a folder of page, tables and figures, or the page alone if `out` ends in .html. The page comes first."""
+    out = out.expanduser()
+    if any((folder / layout.SEAL).is_file() for folder in (out.resolve(), *out.resolve().parents)):
+        raise InputError(f"{out} lies inside a sealed folder, which must not change. Give --out another place.")
+    if out.suffix.lower() in {".html", ".htm"}:
+        replace_file(out, page.html().encode())
+        return [out]
+    if out.is_file():
+        raise InputError(f"{out} is a file. Give --out a folder, or a name that ends in .html.")
+    files = {layout.REPORT: page.html().encode()} | paper_files(page)
+    earlier = _listed(out)
+    if others := [name for name in files if name not in earlier and (out / name).exists()]:
+        raise InputError(
+            f"{out / others[0]} would be overwritten, and triage did not write it. Give --out a new folder."
+        )
+    for name in earlier:
+        (out / name).unlink(missing_ok=True)
+    replace_file(out / INDEX, "\n".join([_HEADING, *files, ""]).encode())
+    for name, content in reversed(files.items()):  # The page comes last, so a folder that has it is whole.
+        replace_file(out / name, content)
+    return [out / name for name in files]
+
+
+def _listed(out: Path) -> set[str]:
+    if not (out / INDEX).exists():
+        return set()
+    heading, *names = (out / INDEX).read_text(encoding="utf-8", errors="replace").split("\n")
+    if heading != _HEADING:
+        raise InputError(f"{out / INDEX} would be overwritten, and triage did not write it. Give --out a new folder.")
+    homes = {out.resolve() / name for name in ("", "tables", "figures")}
+    return {name for name in names if (out / name).is_file() and (out / name).parent.resolve() in homes}

@@ -1,0 +1,37 @@
+"""The report of a sealed run, made anew from its folder."""
+
+import shlex
+from pathlib import Path
+
+import polars as pl
+
+from triage.config import Review
+from triage.decision.forecasts import Key
+from triage.evaluation.frontier import frontier
+from triage.report.frame import Page
+from triage.report.publish import publish
+from triage.report.record import RunRecord
+from triage.report.run_page import run_page
+from triage.scoring.saved import SavedRun
+
+
+def report_page(run: SavedRun, review: Review | None = None) -> Page:
+    """`review` replaces the run's assumptions about reviewers. A notebook displays the page."""
+    assumed = None
+    if review is not None and review != run.config.review:
+        keys = run.predictions.filter(split=0).select(Key._fields).unique(maintain_order=True).rows()
+        forecasts = {Key(*key): run.forecast(Key(*key)) for key in keys}
+        rows = frontier(forecasts, run.key, run.config.model_copy(update={"review": review}))
+        assumed = review, pl.DataFrame(list(rows), infer_schema_length=None).fill_nan(None)
+    return run_page(RunRecord(run.folder), _place(run.folder.origin), run.digest, assumed)
+
+
+def rebuild(run: SavedRun, out: str | Path | None = None, review: Review | None = None) -> list[Path]:
+    """Write the page and its paper output, by default beside the run, and return the paths with the page's first."""
+    return publish(report_page(run, review), run.folder.beside("report") if out is None else Path(out))
+
+
+def _place(path: Path) -> str:
+    """The page may be passed on, so it names no folder above the working one."""
+    name = str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else "RUN"
+    return shlex.quote("./" * name.startswith("-") + name)

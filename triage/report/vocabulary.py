@@ -1,0 +1,66 @@
+"""What each figure and policy is called, and how it is written."""
+
+from dataclasses import replace
+
+from triage.report.frame import Column
+
+PUBLISHED = "published"
+POLICIES = {
+    PUBLISHED: "Published rule",
+    "confidence": "Confidence",
+    "confidence_ranked": "Confidence, ranked on test",
+    "expected_cost": "Expected cost",
+    "cautious": "Cautious",
+}
+MEANINGS = {
+    "confidence": "takes the most probable grade and defers the least confident crashes",
+    "expected_cost": "takes the grade of least expected cost and defers the crashes where that cost is highest",
+    "cautious": "takes the grade of least expected cost, with an extra penalty on missing a severe crash, "
+    "and defers the crashes where that cost is highest",
+}
+
+_COLUMNS = {
+    column.key: column
+    for column in [
+        Column("predictor", "Predictor"),
+        Column("setting", "Setting"),
+        Column("policy", "Policy"),
+        Column("records", "Records"),
+        Column("ka_records", "KA records"),
+        Column("failures", "No answer"),
+        Column("penalty", "Penalty", "g"),
+        Column("coverage", "Coverage", ".0%"),
+        Column("achieved_coverage", "Achieved coverage", ".1%"),
+        Column("missed_ka", "Missed KA", ".1%"),
+        Column("ka_as_o", "KA graded O", ".1%"),
+        Column("deferred_ka", "Deferred KA", ".1%"),
+        Column("false_ka", "False KA flags", ".1%"),
+        Column("accuracy", "Accuracy", ".3f"),
+        Column("macro_f1", "Macro-F1", ".3f"),
+        Column("ka_precision", "KA precision", ".3f"),
+        Column("ka_recall", "KA recall", ".3f"),
+        Column("cost", "Cost", ".3f"),
+        Column("log_loss", "Log loss", ".3f"),
+        Column("brier", "Brier", ".3f"),
+        Column("ece", "ECE", ".3f"),
+        Column("confidence_right", "Confidence when right", ".3f"),
+        Column("confidence_wrong", "Confidence when wrong", ".3f"),
+        Column("assumed_hours_per_1000", "Hours per 1,000 (assumed)", ".1f"),
+        Column("assumed_system_cost", "System cost (assumed)", ".3f"),
+        Column("assumed_system_missed_ka", "System missed KA (assumed)", ".1%"),
+    ]
+}
+
+
+def column(name: str, suffix: str = "", label: str = "{}") -> Column:
+    """The column NAME + suffix, written as NAME is."""
+    plain = _COLUMNS[name]
+    return replace(plain, key=name + suffix, label=label.format(plain.label))
+
+
+def columns(*names: str) -> list[Column]:
+    return [_COLUMNS[name] for name in names]
+
+
+def difference(name: str, suffix: str, label: str = "Δ {}") -> Column:
+    return replace(column(name, suffix, label), form=f"+z{_COLUMNS[name].form}")
