@@ -53,8 +53,8 @@ def _settings(run: RunRecord) -> list[Block]:
 
 
 def _probe(run: RunRecord) -> list[Block]:
-    found = run.findings.leakage
-    if not (probe := found.get("probe")):
+    found = run.findings.leakage.model_dump()
+    if not (probe := found["probe"]):
         return []
     shown = [
         *(column("setting"), Column("text_kept", "Words kept", ".1%")),
