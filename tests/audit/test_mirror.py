@@ -14,6 +14,7 @@ import pytest
 from triage.audit import layout
 from triage.audit.folder import new_folder, open_folder
 from triage.audit.mirror import MirrorStatus, mirror, mirroring
+from triage.audit.mirror.entry import entry_for
 from triage.checks.verify import verify
 from triage.config import Tracking
 from triage.errors import CheckFailed
@@ -41,7 +42,7 @@ def sealed(out, results=RESULTS):
     with new_folder(out, "run", name="x", config=config, synthetic=True) as writer:
         writer.write_table(layout.RESULTS, results)
         for name in (layout.DATA, layout.SPLITS, layout.PREDICTIONS):
-            writer.write_table(name, pl.DataFrame({"record_id": ["a"]}))
+            writer.write_table(name, pl.DataFrame({"split": [0], "record_id": ["a"], "part": ["test"]}))
         writer.write_text(VOCABULARY, "driver")
         writer.write_text(layout.REPORT, "<p>Report</p>")
         return writer.seal()
@@ -117,6 +118,35 @@ def test_the_embedded_store_gets_everything_once_and_privately(tmp_path, monkeyp
 
 
 @pytest.mark.slow
+def test_an_edited_copy_fails_verification(tmp_path):
+    folder = sealed(tmp_path / "a")
+    status = mirror(folder, Tracking())
+    client = client_for(status.uri)
+    (child,) = runs(client, "params.predictor = 'text'")
+    client.log_metric(child.info.run_id, "scaled/cost__KA__/macro_f1", 0.99, step=1000)
+    client.log_text(status.run_id, "<p>Better</p>", layout.REPORT)
+    assert list(map(str, verify(folder.path, mlflow=True).problems)) == [
+        "MLflow's report.html is changed",
+        'MLflow\'s scaled/cost__KA__/macro_f1 of "text, masked, split 0 (synthetic)" is changed',
+    ]
+
+
+def test_the_top_run_shows_the_figures_at_the_operating_point(small_run):
+    entry, point = entry_for(small_run.folder, narratives=False), small_run.default_point
+    row = small_run.results.filter(
+        **small_run.key._asdict(), calibration="scaled", policy=point.policy.name, coverage=point.coverage
+    )
+    assert ("missed_ka", row["missed_ka"].item(), 700) in entry["metrics"]
+    assert [entry["params"][key] for key in ("predictor", "setting", "coverage")] == [*small_run.key[:0:-1], "0.7"]
+
+
+def test_a_study_shows_its_figures(tmp_path):
+    figures = pl.DataFrame({"figure": ["share [%]"], "value": [0.2], "low": [0.1], "high": [None]})
+    entry = entry_for(sealed(tmp_path / "a", figures), narratives=False)
+    assert entry["metrics"] == [("share____", 0.2, 0), ("share_____low", 0.1, 0)]
+
+
+@pytest.mark.slow
 def test_a_moved_store_keeps_its_files_with_it(tmp_path):
     other_kind = pl.DataFrame({"carrier": ["a"], "score": [0.5]})
     assert mirror(sealed(tmp_path / "old 50%? #1" / "a", other_kind), Tracking()).state == "mirrored"
@@ -146,6 +176,7 @@ def test_a_server_gets_narratives_only_when_the_config_says_so(tmp_path, server)
 
     status = mirror(folder, Tracking(uri=server))
     assert status.state == "mirrored", status.reason
+    assert verify(folder.path, mlflow=server).passed[-1] == "mlflow"
     withheld = verify(download(status, tmp_path / "without")).problems
     assert [str(problem) for problem in withheld] == [f"{layout.DATA} is missing", f"{VOCABULARY} is missing"]
     assert mirror(folder, Tracking(uri=server, narratives=True)) == status

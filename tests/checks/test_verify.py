@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -92,3 +93,38 @@ def test_a_file_name_that_is_not_text_is_still_reported(copy):
 def test_a_path_that_is_no_folder_is_bad_input(tmp_path):
     with pytest.raises(InputError, match="not a folder"):
         verify(tmp_path / "absent")
+
+
+def test_a_resealed_folder_passes_alone_and_fails_against_the_digest(small_run, forge):
+    forged = forge({layout.RESULTS: lambda table: table.with_columns(cost=0.1)})
+    assert verify(forged).ok
+    assert [problem.file for problem in verify(forged, digest=small_run.digest).problems] == [layout.SEAL]
+    assert "digest" in verify(small_run.path, digest=f" {small_run.digest.upper()}\n").passed
+
+
+@pytest.mark.parametrize("digest", ["", "abc123", "g" * 64])
+def test_a_partial_digest_is_bad_input(original, digest):
+    with pytest.raises(InputError, match="64"):
+        verify(original.path, digest=digest)
+
+
+def test_a_record_in_two_parts_is_named(small_run, forge):
+    tested = small_run.folder.read_table(layout.SPLITS).filter(part="test").head(1)
+    forged = forge({layout.SPLITS: lambda splits: pl.concat([splits, tested.with_columns(part=pl.lit("train"))])})
+    (problem,) = verify(forged).problems
+    assert f'"{tested["record_id"][0]}" is in test and train' in str(problem)
+
+
+def test_only_the_table_that_was_read_passes_as_the_source(small_run, crashes):
+    assert "source" in verify(small_run.path, source=crashes).passed
+    assert not verify(small_run.path, source=crashes.head(-1)).ok
+
+
+def test_a_newer_format_is_refused(forge):
+    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+        verify(forge({}, format_version=2))
+
+
+def test_a_missing_store_is_not_created(small_run):
+    with pytest.raises(InputError, match=r"no mlflow\.db"):
+        verify(small_run.path, mlflow=True)

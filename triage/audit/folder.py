@@ -35,7 +35,6 @@ class FolderWriter:
     def __init__(self, path: Path, manifest: Manifest, log: ExitStack) -> None:
         self.path = path
         self.inputs: list[InputFile] = []
-        self.outputs: list[InputFile] = []
         self.models: dict[str, Any] = {}
         self.is_sealed = False
         self._manifest = manifest
@@ -62,18 +61,17 @@ class FolderWriter:
                 spreadsheet_safe(frame).write_csv(temporary, quote_style="non_numeric")
 
     def write_json(self, name: str, content: Any) -> None:
-        self._write(name, "wb", _json(content, indent=2))
+        self._write(name, "wb", json_bytes(content, indent=2))
 
     def write_text(self, name: str, text: str) -> None:
         self._write(name, "wb", text.encode())
 
     def append_lines(self, name: str, lines: Iterable[Mapping[str, Any]]) -> None:
-        self._write(name, "ab", b"".join(map(_json, lines)))
+        self._write(name, "ab", b"".join(map(json_bytes, lines)))
 
     def manifest(self) -> Manifest:
         """The manifest so far, which lists no files."""
-        stated = {"inputs": list(self.inputs), "outputs": list(self.outputs), "models": _portable(self.models)}
-        return self._manifest.model_copy(update=stated)
+        return self._manifest.model_copy(update={"inputs": list(self.inputs), "models": _portable(self.models)})
 
     def seal(self) -> SealedFolder:
         if self.is_sealed:
@@ -91,7 +89,7 @@ class FolderWriter:
                 _settle(Path(directory))
             withholdable = [name for name in files if layout.is_sensitive(name, self._manifest.kind)]
             finished = {"status": "finished", "files": files, "withholdable": withholdable}
-            content = _json(self.manifest().model_copy(update=finished), indent=2)
+            content = json_bytes(self.manifest().model_copy(update=finished), indent=2)
             replace_file(self.path / layout.MANIFEST, content)
             replace_file(self.path / layout.SEAL, seal_content(hashlib.sha256(content).hexdigest()))
             self.is_sealed = True
@@ -175,7 +173,7 @@ def _claim(path: Path, manifest: Manifest) -> None:
             raise taken
         path.chmod(0o700)
         with open(path / layout.MANIFEST, "xb", opener=_owner_only) as file:
-            file.write(_json(manifest, indent=2))
+            file.write(json_bytes(manifest, indent=2))
     except FileExistsError:
         raise taken from None
 
@@ -219,11 +217,11 @@ def _writing(path: Path) -> Iterator[None]:
         raise InputError(f"{path} cannot be written: {cause}. Give --out a writable place with room.") from error
 
 
-def _json(content: Any, indent: int | None = None) -> bytes:
+def json_bytes(content: Any, indent: int | None = None) -> bytes:
     """Standard JSON has no infinity or NaN, so they go as text, which pydantic and `float` read back."""
     plain = content.model_dump() if isinstance(content, BaseModel) else content
     return to_json(plain, indent=indent, inf_nan_mode="strings", fallback=lambda array: array.tolist()) + b"\n"
 
 
 def _portable(settings: dict[str, Any]) -> dict[str, Any]:
-    return from_json(_json(portable_config(settings)))
+    return from_json(json_bytes(portable_config(settings)))

@@ -18,12 +18,9 @@ WITHHELD = "WITHHELD.json"
 """In an export alone, and never sealed."""
 UNLISTED = frozenset({SEAL, MANIFEST, WITHHELD})
 
-RECORD_SUFFIX = ".record"
-"""The sealed folder of the single output file `batch.csv` is `batch.csv.record`."""
-SIGNATURE_SUFFIX = "sig"
-
+TEXT_SUFFIXES = (".csv", ".json", ".jsonl", ".html", ".log", ".txt")
 RUN_KINDS = ("run", "evaluation")
-OPEN_TABLES = ("agreement", "reliability", "frontier", "comparison", "penalties", "summary")
+OPEN_TABLES = ("agreement", "reliability", "frontier", "comparison", "penalties", "summary", "comparison_summary")
 """A run's tables that hold figures alone."""
 
 
@@ -54,8 +51,18 @@ def is_sensitive(name: str, kind: str) -> bool:
     """
     if kind not in RUN_KINDS:
         return name not in {SEAL, MANIFEST, LOG}
-    figures = {SEAL, MANIFEST, LOG, SPLITS, PREDICTIONS, RESULTS, FUNNEL, *map(table_file, OPEN_TABLES)}
-    return not (name in figures or (name.startswith("decision/") and name.endswith(".json")))
+    return not (name in {SEAL, MANIFEST, LOG, SPLITS, PREDICTIONS, FUNNEL} or is_derived(name))
+
+
+def is_derived(name: str) -> bool:
+    """Whether a run's file follows from its logits and config alone."""
+    is_decision = name.startswith("decision/") and name.endswith(".json")
+    return is_decision or name in {RESULTS, *map(table_file, OPEN_TABLES)}
+
+
+def is_fitted(name: str) -> bool:
+    """Whether a run's file is part of what turns records into logits."""
+    return name.startswith(("models/", "leakage/split-"))
 
 
 def is_inside(name: str) -> bool:

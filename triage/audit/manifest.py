@@ -51,8 +51,6 @@ class Manifest(BaseModel):
     synthetic: bool = False
     parents: list[Digest] = []
     inputs: list[InputFile] = []
-    outputs: list[InputFile] = []
-    """Files written outside the folder, such as a scored batch."""
     config: dict[str, Any] = {}
     seeds: list[int] = []
     commit: str | None = None

@@ -12,8 +12,8 @@ from typing import Any
 _PACKAGE = Path(__file__).resolve().parents[1]
 _DISTRIBUTION = "crash-triage"
 _LIBRARIES = (
-    *(_DISTRIBUTION, "catboost", "fastexcel", "mlflow", "netcal", "numpy", "polars", "pyarrow", "pydantic"),
-    *("scikit-learn", "scipy", "torch", "transformers"),
+    *(_DISTRIBUTION, "altair", "catboost", "fastexcel", "mlflow", "netcal", "numpy", "polars", "pyarrow"),
+    *("pydantic", "scikit-learn", "scipy", "torch", "transformers"),
 )
 
 

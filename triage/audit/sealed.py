@@ -8,22 +8,25 @@ import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from triage.audit import layout
+from triage.audit.archive import Unpacked, is_archive
 from triage.audit.manifest import MAX_MANIFEST_BYTES, Manifest, file_digest, parse_manifest
 from triage.errors import CheckFailed, InputError
 
 if TYPE_CHECKING:
     import polars as pl
 
+MAX_ROWS_PER_BYTE = 100
 _QUOTED = re.compile(rb'(?:"[^"]*")+')
 
 
 @dataclass(frozen=True, order=True)
 class Problem:
     file: str
-    what: Literal["changed", "missing", "extra", "unfinished"]
+    what: str
+    """`changed`, `missing`, `extra`, `unfinished`, or a phrase that follows "is"."""
 
     def __str__(self) -> str:
         return f"{self.file if self.file.isprintable() else ascii(self.file)} is {self.what}"
@@ -34,66 +37,100 @@ class SealedFolder:
     path: Path
     digest: str
     manifest: Manifest
+    withheld: frozenset[str] = frozenset()
+    unpacked: Unpacked | None = None
+
+    @property
+    def origin(self) -> Path:
+        """The folder itself, or the archive of which `path` is a temporary copy."""
+        return self.unpacked.archive if self.unpacked else self.path
 
     def has(self, name: str) -> bool:
-        """Whether the manifest lists this file, or anything under this directory."""
-        return any(_is_within(listed, name) for listed in self.manifest.files)
+        """Whether the folder was sealed with this file, or anything under this directory, and does not withhold it."""
+        return any(_is_within(listed, name) and listed not in self.withheld for listed in self.manifest.files)
 
     def file(self, name: str) -> Path:
         """The path of a file or directory, once its content is known to be what was sealed."""
+        if any(_is_within(withheld, name) for withheld in self.withheld):
+            raise InputError(f"{self.origin} is an export that withholds {name}. Ask for `triage export --full`.")
         if not self.has(name):
-            raise InputError(f"{self.path} was sealed without {name}. Use a folder that holds it.")
+            raise InputError(f"{self.origin} was sealed without {name}. Use a folder that holds it.")
         self.check(name)
         return self.path / name
 
     def check(self, under: str = "") -> None:
         """Raise CheckFailed unless the whole folder, or this part of it, is what was sealed."""
-        if problems := file_problems(self.path, self.manifest, under):
-            raise _not_as_sealed(self.path, problems)
+        if problems := file_problems(self.path, self.manifest, self.withheld, under):
+            raise _not_as_sealed(self.origin, problems)
 
     def read_table(self, name: str) -> "pl.DataFrame":
-        import polars as pl
+        from polars.exceptions import PanicException, PolarsError
 
-        from triage.data.cells import FORMULA_START
-
-        if name.endswith(".parquet"):
-            return pl.read_parquet(self.file(name), glob=False, hive_partitioning=False)
-        content = self.file(name).read_bytes()
-        # Text was written in quotes, which Polars ignores as it infers types; so it infers from a copy without text.
-        masked = _QUOTED.sub(lambda cell: cell[0] if cell[0] in {b'"true"', b'"false"'} else b"x", content)
-        inferred = pl.read_csv(masked, infer_schema_length=None)
-        # A column of bare blanks is a figure that was undefined throughout.
-        types = [pl.Float64() if 0 < column.null_count() == len(column) else column.dtype for column in inferred]
-        table = pl.read_csv(content, schema_overrides=types)
-        guard = f"^'(?P<text>{FORMULA_START})"  # What `spreadsheet_safe` put on.
-        table = table.with_columns(pl.col(pl.String).str.replace(guard, "${text}"))
-        return table.rename(lambda column: re.sub(guard, r"\g<text>", column))
+        path = self.file(name)
+        try:
+            return _read_parquet(path) if name.endswith(".parquet") else _read_csv(path)
+        except (PolarsError, PanicException) as error:
+            raise self._malformed(name) from error
 
     def read_json(self, name: str) -> Any:
-        return json.loads(self.file(name).read_bytes())
+        content = self.file(name).read_bytes()
+        try:
+            return json.loads(content)
+        except (ValueError, RecursionError) as error:
+            raise self._malformed(name) from error
 
     def beside(self, suffix: str) -> Path:
         """Where things made after sealing go: `beside("mirror.json")` of `runs/a` is `runs/a.mirror.json`."""
-        return self.path.with_name(f"{self.path.name}.{suffix.removeprefix('.')}")
+        return self.origin.with_name(f"{self.origin.name}.{suffix.removeprefix('.')}")
+
+    def _malformed(self, name: str) -> CheckFailed:
+        return CheckFailed(f"{self.origin}: {name} was sealed in a form that triage never writes. Get a fresh copy.")
+
+
+@dataclass(frozen=True)
+class Opening:
+    """What was found at a path. `folder` is there whenever a finished manifest can be read, whatever else is wrong."""
+
+    folder: SealedFolder | None
+    digest: str | None
+    problems: list[Problem]
+
+
+def try_opening(path: Path) -> Opening:
+    """Read the seal of a folder or an archive."""
+    unpacked = Unpacked(path) if is_archive(path) else None
+    home = unpacked.path if unpacked else path
+    digest, manifest, problems = _read_seal(home)
+    if digest is None or manifest is None:
+        return Opening(None, digest, problems)
+    is_export = _read_start(home / layout.WITHHELD) == withheld_notice(digest, manifest)
+    withheld = frozenset(manifest.withholdable if is_export else ())
+    return Opening(SealedFolder(home.resolve(), digest, manifest, withheld, unpacked), digest, problems)
 
 
 def open_folder(path: Path | str, kind: str | tuple[str, ...] | None = None) -> SealedFolder:
-    """Open a finished folder of one of these kinds. Its files are checked as they are asked for."""
+    """Open a finished folder of one of these kinds, or its export. Files are checked as they are asked for."""
     path = Path(path).expanduser()
-    digest, manifest, problems = read_seal(path)
+    opening = try_opening(path)
+    folder, problems = opening.folder, opening.problems
     if set(problems) == {Problem(layout.MANIFEST, "missing"), Problem(layout.SEAL, "missing")}:
         raise InputError(f"{path} has no {layout.MANIFEST}. Name the folder that a triage command wrote.")
-    if manifest and manifest.status == "unfinished":
+    if Problem(layout.MANIFEST, "unfinished") in problems:
         raise CheckFailed(f"{path} is unfinished: it is still being written, or was stopped. Wait, or run it again.")
-    if problems or digest is None or manifest is None:
+    if problems or folder is None:
         raise _not_as_sealed(path, problems)
-    kinds = (kind,) if isinstance(kind, str) else kind
-    if kinds and manifest.kind not in kinds:
-        raise InputError(f"{path} is of the kind {manifest.kind!r}. Name a folder of the kind {' or '.join(kinds)}.")
-    return SealedFolder(path.resolve(), digest, manifest)
+    kinds, found = (kind,) if isinstance(kind, str) else kind, folder.manifest.kind
+    if kinds and found not in kinds:
+        raise InputError(f"{path} is of the kind {found!r}. Name a folder of the kind {' or '.join(kinds)}.")
+    return folder
 
 
-def read_seal(folder: Path) -> tuple[str | None, Manifest | None, list[Problem]]:
+def withheld_notice(digest: str, manifest: Manifest) -> bytes:
+    """What marks an export. The manifest fixes every byte, so an export withholds all that it may, or nothing."""
+    return json.dumps({"digest": digest, "withheld": sorted(manifest.withholdable)}, indent=2).encode() + b"\n"
+
+
+def _read_seal(folder: Path) -> tuple[str | None, Manifest | None, list[Problem]]:
     """The manifest's digest, the manifest if it can be read, and whatever is wrong with it or the seal."""
     if not os.path.isdir(folder):  # noqa: PTH112 (Path.is_dir raises where a parent is closed to us)
         raise InputError(f"{folder} is not a folder that can be opened. Name the folder that a triage command wrote.")
@@ -122,9 +159,11 @@ def seal_content(digest: str) -> bytes:
     return f"{digest}\n".encode()
 
 
-def file_problems(folder: Path, manifest: Manifest, under: str = "") -> list[Problem]:
+def file_problems(folder: Path, manifest: Manifest, withheld: frozenset[str], under: str = "") -> list[Problem]:
     """Each way that the files on disk differ from those that the manifest lists."""
-    listed = {name: digest for name, digest in manifest.files.items() if _is_within(name, under)}
+    listed = {
+        name: digest for name, digest in manifest.files.items() if _is_within(name, under) and name not in withheld
+    }
     try:
         found = {name: is_plain for name, is_plain in walk(folder) if _is_within(name, under)}
         changed = [
@@ -134,7 +173,7 @@ def file_problems(folder: Path, manifest: Manifest, under: str = "") -> list[Pro
         ]
     except OSError as error:
         raise _unreadable(error) from error
-    extra = found.keys() - listed.keys() - {layout.SEAL, layout.MANIFEST}
+    extra = found.keys() - listed.keys() - (layout.UNLISTED if withheld else {layout.SEAL, layout.MANIFEST})
     return sorted(
         [Problem(name, "changed") for name in changed]
         + [Problem(name, "missing") for name in listed.keys() - found.keys()]
@@ -153,6 +192,32 @@ def walk(folder: Path) -> Iterator[tuple[str, bool]]:
                     prefixes.append(f"{prefix}{entry.name}/")
                 else:
                     yield prefix + entry.name, entry.is_file(follow_symlinks=False)
+
+
+def _read_parquet(path: Path) -> "pl.DataFrame":
+    import polars as pl
+
+    table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    if (rows := table.select(pl.len()).collect().item()) > 10**6 + MAX_ROWS_PER_BYTE * path.stat().st_size:
+        raise InputError(f"{path.name} claims {rows:,} rows, far more than a file of its size holds. Get a fresh copy.")
+    return table.collect()
+
+
+def _read_csv(path: Path) -> "pl.DataFrame":
+    import polars as pl
+
+    from triage.data.cells import FORMULA_START
+
+    content = path.read_bytes()
+    # Text was written in quotes, which Polars ignores as it infers types; so it infers from a copy without text.
+    masked = _QUOTED.sub(lambda cell: cell[0] if cell[0] in {b'"true"', b'"false"'} else b"x", content)
+    inferred = pl.read_csv(masked, infer_schema_length=None)
+    # A column of bare blanks is a figure that was undefined throughout.
+    types = [pl.Float64() if 0 < column.null_count() == len(column) else column.dtype for column in inferred]
+    table = pl.read_csv(content, schema_overrides=types)
+    guard = f"^'(?P<text>{FORMULA_START})"  # What `spreadsheet_safe` put on.
+    table = table.with_columns(pl.col(pl.String).str.replace(guard, "${text}"))
+    return table.rename(lambda column: re.sub(guard, r"\g<text>", column))
 
 
 def _is_within(name: str, under: str) -> bool:

@@ -1,29 +1,154 @@
-"""`triage verify` and `triage mirror`."""
+"""An auditor's commands: verify, replay, explain, export, keygen and sign; and MLflow's: mirror and browse."""
 
+import signal
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from triage.cli.console import say, say_json
-from triage.cli.options import Json, RunFolder
+from triage.cli.options import Json, RunFolder, Trust
 from triage.errors import CheckFailed
 
 app = typer.Typer()
 
+Sealed = Annotated[Path, typer.Argument(metavar="RUN", help="A run, study, export, scored batch or cohort.")]
+SourceFile = Annotated[Path | None, typer.Option(help="The table that was read, to check against the record.")]
+_MOST_SHOWN = 12
+_PROVED = {
+    "digest": "The digest is the one given.",
+    "signature": "The signature is good.",
+    "source": "The source file is the one that was read.",
+    "splits": "The splits are disjoint.",
+    "table": "The table is the one that was written.",
+    "mlflow": "MLflow's copy matches.",
+    "records": "Records, truth, parts and the funnel agree.",
+    "figures": "Every probability, decision and figure follows from the logits.",
+    "report": "The report is the one that the files give.",
+    "models": "The stored models give the stored logits.",
+    "refit": "Models refitted without the test rows give the stored logits.",
+}
+
 
 @app.command()
-def verify(run: RunFolder, as_json: Json = False) -> None:
+def verify(
+    run: Sealed,
+    digest: Annotated[str | None, typer.Option(help="The digest, as it came to you by another route.")] = None,
+    key: Annotated[Path | None, typer.Option(help="The signer's public key.")] = None,
+    signature: Annotated[Path | None, typer.Option(help="The signature, if it is not beside the run.")] = None,
+    source: SourceFile = None,
+    mlflow: Annotated[bool, typer.Option("--mlflow", help="Compare with the MLflow store beside the run.")] = False,
+    mlflow_uri: Annotated[str | None, typer.Option(help="Compare with this MLflow server.")] = None,
+    review_head: Annotated[str | None, typer.Option(help="A hash that the chain of reviews must hold.")] = None,
+    as_json: Json = False,
+) -> None:
     """Check that a folder is exactly as it was sealed."""
     from triage.checks.verify import verify
 
-    verification = verify(run)
+    copy = mlflow_uri or mlflow
+    found = verify(
+        run, digest=digest, key=key, signature=signature, source=source, mlflow=copy, review_head=review_head
+    )
     if as_json:
-        say_json(verification)
-    elif verification.ok:
-        say(f"{verification.files} files match{' (synthetic)' * verification.synthetic}. Digest: {verification.digest}")
+        say_json(found)
+    elif found.ok:
+        if found.digest:
+            say(f"{found.files} files match{_mark(found.synthetic)}. Digest: {found.digest}")
+        if found.reviews:
+            say(f"{found.reviews.events:,} reviews form an unbroken chain. Head: {found.reviews.head}")
+        _say_passed(found.passed)
+        _say_files("This is an export. Withheld, and so not checked", found.withheld)
     else:
-        say("\n".join(map(str, verification.problems)))
-    raise typer.Exit(0 if verification.ok else 1)
+        say("\n".join(map(str, found.problems)))
+    raise typer.Exit(0 if found.ok else 1)
+
+
+@app.command()
+def replay(
+    run: RunFolder,
+    models: Annotated[bool, typer.Option("--models", help="Also recompute the logits from the stored models.")] = False,
+    refit: Annotated[bool, typer.Option("--refit", help="Also fit every model again on the recorded splits.")] = False,
+    source: SourceFile = None,
+    tolerance: Annotated[float, typer.Option(help="How far a model's probability may move.")] = 1e-3,
+    trust: Trust = None,
+    as_json: Json = False,
+) -> None:
+    """Recompute every probability, decision and figure of a run or export, and name the first that differs."""
+    from triage.checks.replay import replay
+    from triage.scoring.saved import SavedRun
+
+    found = replay(SavedRun(run, trust or ()), models=models, refit=refit, source=source, tolerance=tolerance)
+    if as_json:
+        say_json(found)
+    elif found.ok:
+        say(f"{found.predictions:,} predictions replay{_mark(found.synthetic)}. Digest: {found.digest}")
+        _say_passed(found.passed)
+        by_reason = defaultdict(list)
+        for name, reason in found.unchecked.items():
+            by_reason[reason].append(name)
+        for reason, names in by_reason.items():
+            _say_files(f"Not checked ({reason})", names)
+    else:
+        say("\n".join(map(str, found.differences[:_MOST_SHOWN])))
+        say(f"The replay failed. Differences found: {len(found.differences):,}; --json lists them.")
+    raise typer.Exit(0 if found.ok else 1)
+
+
+@app.command()
+def explain(
+    run: RunFolder,
+    record_id: Annotated[str, typer.Argument(help="A record of the table that the run read.")],
+    coverage: Annotated[float | None, typer.Option(help="Decide at this coverage, not the run's own.")] = None,
+    point: Annotated[Path | None, typer.Option(help="Decide at a point from `triage choose`.")] = None,
+    trust: Trust = None,
+    as_json: Json = False,
+) -> None:
+    """Show one record's path from input to decision. This prints its narrative."""
+    from triage.checks.explain import explain
+    from triage.cli.explanation import say_explanation
+    from triage.scoring.saved import SavedRun
+
+    explanation = explain(SavedRun(run, trust or ()), record_id, coverage=coverage, point=point)
+    (say_json if as_json else say_explanation)(explanation)
+
+
+@app.command()
+def export(
+    run: Sealed,
+    out: Annotated[Path, typer.Option(help="The .zip file to write.")],
+    full: Annotated[bool, typer.Option("--full", help="Include narratives, field values and models.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Make one archive for an auditor, without narratives, prompts, field values or vocabularies."""
+    from triage.checks.export import export
+
+    made = export(run, out, full=full)
+    if as_json:
+        say_json(made)
+        return
+    say(f"Wrote {out}: {len(made.files)} files{', signed' * made.signed}{_mark(made.synthetic)}. Digest: {made.digest}")
+    _say_files("Withheld", made.withheld)
+    if full:
+        say("Nothing is withheld, so guard it as you do the crash table.")
+
+
+@app.command()
+def keygen(out: Annotated[Path, typer.Option(help="The private key to write, such as signing.pem.")]) -> None:
+    """Make an Ed25519 key pair. If TRIAGE_KEY_PASSPHRASE is set, it locks the private key."""
+    from triage.checks.signing import generate_key
+
+    say(f"Give auditors {generate_key(out)}, and keep {out} to yourself.")
+
+
+@app.command()
+def sign(run: Sealed, key: Annotated[Path, typer.Option(help="Your private Ed25519 key, in PEM form.")]) -> None:
+    """Sign a folder's digest. The signature goes beside it, and into any later export."""
+    from triage.checks.signing import sign
+
+    say(f"Wrote {sign(run, key)}.")
 
 
 @app.command()
@@ -33,10 +158,45 @@ def mirror(
 ) -> None:
     """Copy a sealed folder to MLflow, as a run does when it ends."""
     from triage.audit.mirror import mirror
+    from triage.audit.mirror.copy import tracking_of
     from triage.audit.sealed import open_folder
-    from triage.config import Tracking
 
-    status = mirror(open_folder(run), Tracking(uri=uri))
+    folder = open_folder(run)
+    status = mirror(folder, tracking_of(folder, uri))
     if status.state == "failed":
         raise CheckFailed(f"MLflow failed: {status.reason}")
     say(f"Mirrored as MLflow run {status.run_id}.")
+
+
+@app.command()
+def browse(
+    folder: Annotated[Path, typer.Argument(help="A folder of runs, or one run in it.")] = Path("audit_logs"),
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 5000,
+) -> None:
+    """Serve the MLflow UI for a folder of runs, to this machine alone and with telemetry off."""
+    from triage.audit.mirror.browsing import serving
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the server never outlives this command.
+    with suppress(KeyboardInterrupt), serving(folder, port) as (address, server):
+        print(f"Open {address} in a browser. Ctrl+C stops it.", flush=True)
+        server.wait()
+
+
+def _mark(synthetic: bool) -> str:
+    return " (synthetic)" * synthetic
+
+
+def _say_passed(checks: Iterable[str]) -> None:
+    for check in checks:
+        if check in _PROVED:
+            say(_PROVED[check])
+
+
+def _say_files(heading: str, names: Iterable[str]) -> None:
+    """A run has dozens of model files, so those deep in a folder are counted, not listed."""
+    grouped = defaultdict(list)
+    for name in names:
+        grouped[name.partition("/")[0] if name.count("/") > 1 else name].append(name)
+    listed = [files[0] if len(files) == 1 else f"{top}/ ({len(files)} files)" for top, files in grouped.items()]
+    if listed:
+        say(f"{heading}: {', '.join(listed)}.")

@@ -1,7 +1,8 @@
 """How a sealed folder looks in MLflow.
 
-One run holds the digest, the config and the files. Beneath it is one run for each split, setting and predictor, whose
-metrics are named `calibration/policy/figure` and step by coverage, so the UI's line charts are coverage curves.
+One run holds the digest, the config and the files. Beneath it is one run for each split, setting and predictor. Each
+has its figures at the run's operating point under their plain names, for tables, and curves named
+`calibration/policy/figure` that step by coverage, for line charts. The top run repeats the one that scores.
 """
 
 import json
@@ -9,6 +10,8 @@ import math
 import re
 from collections import defaultdict
 from typing import Any
+
+import polars as pl
 
 from triage.audit import layout
 from triage.audit.sealed import SealedFolder
@@ -20,28 +23,35 @@ HEADLINE_FIGURES = (
 _RUN_KEYS = ("split", "setting", "predictor")
 _METRIC_KEYS = ("calibration", "policy")
 _SHOWN = (layout.REPORT, layout.RESULTS)  # Made to be shared, and what people come to MLflow for.
+_ENDS = {"value": "", "low": "_low", "high": "_high"}
 _MAX_VALUE = 6000  # MLflow's limit.
+Metric = tuple[str, float, int]
 
 
 def entry_for(folder: SealedFolder, *, narratives: bool) -> dict[str, Any]:
     """Everything to log, as plain data. A folder that has changed since its sealing is refused."""
     manifest = folder.manifest
     folder.check()
-    names = [layout.SEAL, layout.MANIFEST, *manifest.files]
+    names = [layout.SEAL, layout.MANIFEST, *(name for name in manifest.files if name not in folder.withheld)]
     tags = {"triage.digest": folder.digest, "triage.kind": manifest.kind, "triage.synthetic": _text(manifest.synthetic)}
     if manifest.commit:
         tags["mlflow.source.git.commit"] = manifest.commit
     if manifest.parents:
         tags["triage.parents"] = _text(manifest.parents)
+    results = folder.read_table(layout.RESULTS) if folder.has(layout.RESULTS) else pl.DataFrame()
+    point = folder.read_json(layout.POINT) if folder.has(layout.POINT) else None
+    children = _children(results, point, manifest.synthetic)
+    scoring = children.get((0, point["setting"], point["predictor"]), {}) if point else {}
     return {
         "digest": folder.digest,
-        "name": folder.path.name + (" (synthetic)" if manifest.synthetic else ""),
+        "name": folder.origin.name + (" (synthetic)" if manifest.synthetic else ""),
         "tags": tags,
-        "params": _params(manifest.config),
+        "params": _params(manifest.config) | scoring.get("params", {}),
+        "metrics": [metric for metric in scoring.get("metrics", []) if "/" not in metric[0]] + _named_figures(results),
         "folder": str(folder.path),
         "files": [name for name in names if narratives or name in _SHOWN or name not in manifest.withholdable],
         "narratives": narratives,
-        "children": _children(folder) if layout.RESULTS in manifest.files else [],
+        "children": list(children.values()),
     }
 
 
@@ -55,25 +65,39 @@ def _params(config: dict[str, Any]) -> dict[str, str]:
     return params
 
 
-def _children(folder: SealedFolder) -> list[dict[str, Any]]:
-    results = folder.read_table(layout.RESULTS)
+def _children(results: pl.DataFrame, point: dict[str, Any] | None, synthetic: bool) -> dict[tuple, dict[str, Any]]:
     if not {*_RUN_KEYS, *_METRIC_KEYS, "coverage"} <= set(results.columns):
-        return []
-    figures = [name for name in HEADLINE_FIGURES if name in results.columns and results[name].dtype.is_numeric()]
-    metrics: dict[tuple[str, ...], list[tuple[str, float, int]]] = defaultdict(list)
+        return {}
+    figures = [name for name in HEADLINE_FIGURES if name in results.columns]
+    chosen = {"policy": point["policy"]["name"], "coverage": point["coverage"]} if point else {}
+    metrics: dict[tuple, list[Metric]] = defaultdict(list)
     for row in results.select(*_RUN_KEYS, *_METRIC_KEYS, "coverage", *figures).iter_rows(named=True):
-        prefix = "/".join(_key(row[key]) for key in _METRIC_KEYS)
+        prefixes = ["".join(f"{_key(row[key])}/" for key in _METRIC_KEYS)]
+        if chosen and row["calibration"] == "scaled" and chosen.items() <= row.items():
+            prefixes.append("")
         step = round(1000 * row["coverage"]) if _is_defined(row["coverage"]) else 0
-        metrics[tuple(str(row[key]) for key in _RUN_KEYS)] += [
-            (f"{prefix}/{figure}", row[figure], step) for figure in figures if _is_defined(row[figure])
+        metrics[tuple(row[key] for key in _RUN_KEYS)] += [
+            (prefix + name, row[name], step) for prefix in prefixes for name in figures if _is_defined(row[name])
         ]
-    return [
-        {
-            "name": f"{predictor}, {setting}, split {split}" + (" (synthetic)" if folder.manifest.synthetic else ""),
-            "params": {"predictor": predictor, "setting": setting, "split": split, "step": "coverage per 1,000"},
+    return {
+        (split, setting, predictor): {
+            "name": f"{predictor}, {setting}, split {split}" + (" (synthetic)" if synthetic else ""),
+            "params": _params({"predictor": predictor, "setting": setting, "split": split} | chosen),
             "metrics": points,
         }
         for (split, setting, predictor), points in metrics.items()
+    }
+
+
+def _named_figures(results: pl.DataFrame) -> list[Metric]:
+    """A study's results are one row for each figure."""
+    if not {"figure", *_ENDS} <= set(results.columns):
+        return []
+    return [
+        (_key(row["figure"]) + ending, row[column], 0)
+        for row in results.iter_rows(named=True)
+        for column, ending in _ENDS.items()
+        if _is_defined(row[column])
     ]
 
 

@@ -1,14 +1,16 @@
 """The mirror's child process, and the only code that imports MLflow.
 
-Its input is JSON lines: the destination, then one entry for each folder. It answers each with a run id or a reason.
+Its input is JSON lines: the destination, then one request for each folder, to log it or to fetch its copy.
 """
 
 import gc
+import hashlib
 import json
 import os
 import queue
 import sqlite3
 import sys
+import tempfile
 import threading
 import time
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 # MLflow imports these whenever they are installed. Its tracking client is made to work without them.
 _UNUSED = ("numpy", "pandas", "polars", "pyarrow", "scipy")
 _ARTIFACTS = "mlflow-artifacts"
+_OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}  # Not on an empty page of traces.
 _SECONDS_TO_ANSWER = 5
 _SECONDS_TO_UPLOAD = 120
 _SECONDS_TO_WAIT_FOR_STORE = 600
@@ -45,7 +48,7 @@ class _Destination:
                 with self._lock():
                     if not self._store.exists():
                         _create_store(self._store)
-                    _follow_move(self._store)
+                    follow_move(self._store)
             self._client = MlflowClient(self._uri or f"sqlite:///{self._store.name}")
         return self._client
 
@@ -57,13 +60,30 @@ class _Destination:
             os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = str(_SECONDS_TO_UPLOAD)
             return _log_once(client, experiment_id, entry)
 
+    def fetch(self, digest: str) -> dict[str, Any] | None:
+        """What MLflow now holds under this digest: each file's hash, and each run's parameters and metrics."""
+        client = self.prepare()
+        os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = str(_SECONDS_TO_ANSWER)
+        experiment = client.get_experiment_by_name(self._experiment)
+        runs = _runs_of(client, experiment.experiment_id, digest) if experiment else []
+        if (top := next(filter(_is_finished_top, runs), None)) is None:
+            return None
+        os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"] = str(_SECONDS_TO_UPLOAD)
+        with tempfile.TemporaryDirectory() as scratch:
+            copy = Path(client.download_artifacts(top.info.run_id, "", scratch))
+            files = {file.relative_to(copy).as_posix(): _sha256(file) for file in copy.rglob("*") if file.is_file()}
+        children = [_content(client, run) for run in runs if run is not top]
+        narratives = top.data.tags.get("triage.narratives") == "true"
+        return _content(client, top) | {"files": files, "children": children, "narratives": narratives}
+
     def _experiment_id(self, client: "MlflowClient") -> str:
         from mlflow.exceptions import MlflowException
 
         if experiment := client.get_experiment_by_name(self._experiment):
             return experiment.experiment_id
         try:
-            return client.create_experiment(self._experiment, None if self._uri else _artifact_root(self._store))
+            home = None if self._uri else _artifact_root(self._store)
+            return client.create_experiment(self._experiment, home, _OPENS_ON_RUNS)
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
@@ -90,7 +110,7 @@ def _artifact_root(store: Path) -> str:
     return store.with_name(_ARTIFACTS).as_uri()
 
 
-def _follow_move(store: Path) -> None:
+def follow_move(store: Path) -> None:
     """MLflow keeps absolute paths. In a store that was moved or copied, it would send narratives to the old place."""
     root = _artifact_root(store)
     with closing(sqlite3.connect(store, timeout=30)) as database, database:
@@ -104,9 +124,9 @@ def _follow_move(store: Path) -> None:
 
 def _log_once(client: "MlflowClient", experiment_id: str, entry: dict[str, Any]) -> str:
     """The top run is finished last. Anything that an earlier attempt left unfinished is replaced."""
-    earlier = client.search_runs([experiment_id], f"tags.`triage.digest` = '{entry['digest']}'", max_results=50_000)
+    earlier = _runs_of(client, experiment_id, entry["digest"])
     for run in earlier:
-        if run.info.status == "FINISHED" and "mlflow.parentRunId" not in run.data.tags:
+        if _is_finished_top(run):
             if entry["narratives"] and run.data.tags.get("triage.narratives") != "true":
                 _log_files(client, run.info.run_id, entry)
             return run.info.run_id
@@ -120,12 +140,31 @@ def _log_once(client: "MlflowClient", experiment_id: str, entry: dict[str, Any])
     return run_id
 
 
+def _runs_of(client: "MlflowClient", experiment_id: str, digest: str) -> list[Any]:
+    return client.search_runs([experiment_id], f"tags.`triage.digest` = '{digest}'", max_results=50_000)
+
+
+def _is_finished_top(run: Any) -> bool:
+    return run.info.status == "FINISHED" and "mlflow.parentRunId" not in run.data.tags
+
+
+def _content(client: "MlflowClient", run: Any) -> dict[str, Any]:
+    histories = (client.get_metric_history(run.info.run_id, key) for key in run.data.metrics)
+    metrics = [(point.key, point.value, point.step) for history in histories for point in history]
+    return {"name": run.info.run_name, "params": run.data.params, "metrics": metrics}
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def _start_run(client: "MlflowClient", experiment_id: str, content: dict[str, Any], tags: dict[str, str]) -> str:
     from mlflow.entities import Metric, Param
 
     run_id = client.create_run(experiment_id, tags=tags, run_name=content["name"]).info.run_id
     now = int(1000 * time.time())
-    metrics = [Metric(key, value, now, step) for key, value, step in content.get("metrics", [])]
+    metrics = [Metric(key, value, now, step) for key, value, step in content["metrics"]]
     client.log_batch(run_id, metrics, [Param(*param) for param in content["params"].items()])
     return run_id
 
@@ -157,9 +196,13 @@ def main() -> None:
     with suppress(Exception):  # It is tried again, and reported, with the first entry.
         destination.prepare()
     while True:
-        entry = messages.get()
+        request = messages.get()
+        reply: dict[str, Any]
         try:
-            reply = {"run_id": destination.log(entry)}
+            if "fetch" in request:
+                reply = {"copy": destination.fetch(request["fetch"])}
+            else:
+                reply = {"run_id": destination.log(request)}
         except Exception as error:
             reply = {"reason": f"{type(error).__name__}: {error}"[:600]}
         print(json.dumps(reply), file=replies, flush=True)

@@ -1,0 +1,53 @@
+"""MLflow's own pages for an embedded store, served to this machine alone."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from triage.audit.mirror.process import STORE, quiet_environment
+from triage.audit.mirror.worker import follow_move
+from triage.errors import CheckFailed, InputError
+
+HOST = "127.0.0.1"
+_SECONDS_TO_START = 180
+
+
+@contextmanager
+def serving(place: Path, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
+    """Serve the store in this folder, or beside this run. Gives the address once it answers."""
+    place = place.expanduser().resolve()
+    store = next((home / STORE for home in (place, place.parent) if (home / STORE).is_file()), None)
+    if store is None:
+        raise InputError(f"There is no {STORE} in or beside {place}. Make one with `triage mirror RUN`.")
+    try:
+        with socket.create_server((HOST, port)) as probe:
+            port = probe.getsockname()[1]
+    except OSError as error:
+        raise InputError(f"Port {port} cannot be used: {error.strerror}. Choose another with --port.") from error
+    follow_move(store)
+    command = [sys.executable, "-P", "-m", "mlflow", "server", f"--backend-store-uri=sqlite:///{STORE}"]
+    command += [f"--host={HOST}", f"--port={port}", "--workers=1", "--no-serve-artifacts"]
+    environment = quiet_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    quiet, umask = subprocess.DEVNULL, 0o077 if os.name == "posix" else -1
+    with subprocess.Popen(
+        command, cwd=store.parent, env=environment, stdout=quiet, stderr=quiet, umask=umask
+    ) as server:
+        try:
+            _wait_for(server, port)
+            yield f"http://{HOST}:{port}", server
+        finally:
+            server.terminate()
+
+
+def _wait_for(server: subprocess.Popen[bytes], port: int) -> None:
+    deadline = time.monotonic() + _SECONDS_TO_START
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(OSError), socket.create_connection((HOST, port), timeout=1):
+            return
+        time.sleep(0.2)
+    raise CheckFailed(f"MLflow did not start. To see why, run `{' '.join(map(str, server.args))}` beside the store.")  # type: ignore[arg-type]

@@ -1,0 +1,208 @@
+"""Works a run out again, with the code that made it, and compares. A forged figure fails even with a forged hash."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import product
+
+import polars as pl
+from pydantic import BaseModel
+from pydantic_core import from_json
+
+from triage.audit import layout, provenance
+from triage.audit.folder import json_bytes
+from triage.checks.consistency import record_differences
+from triage.checks.differences import TOLERANCE, Difference, json_differences, table_differences
+from triage.checks.verify import source_problems
+from triage.data.reader import Source, read_table, source_name
+from triage.data.records import labelled_records
+from triage.decision.forecasts import LOGITS, PROBABILITIES, Key
+from triage.errors import CheckFailed, InputError
+from triage.evaluation.analysis import analyse
+from triage.evaluation.subgroups import subgroup_values
+from triage.experiment import analysis_files
+from triage.fitting import HELD_OUT, Fitted, fit_split, logit_rows, parts_of, screen
+from triage.predictors.registry import line_up
+from triage.probability import softmax
+from triage.scoring.pipeline import available_inputs
+from triage.scoring.saved import SavedRun
+
+MODEL_TOLERANCE = 1e-3
+"""On a model's own probabilities. Neural ones move by up to this much with the batch and the processor."""
+_RENDERERS = ("crash-triage", "altair")
+log = logging.getLogger(__name__)
+
+
+class Replay(BaseModel, frozen=True):
+    ok: bool
+    digest: str
+    synthetic: bool
+    predictions: int
+    passed: list[str]
+    differences: list[Difference]
+    withheld: list[str]
+    unchecked: dict[str, str]
+    """Each file whose content was not worked out again, and why."""
+
+
+def replay(
+    run: SavedRun,
+    *,
+    models: bool = False,
+    refit: bool = False,
+    source: Source | None = None,
+    tolerance: float = MODEL_TOLERANCE,
+) -> Replay:
+    """Recompute every probability, decision and figure from the stored logits.
+
+    `models` also recomputes the logits from the stored models, and `refit` from models fitted anew. `source` is the
+    table that the run read; it stands in for the records that an export withholds.
+    """
+    folder = run.folder
+    folder.check()
+    if (models or refit or source is not None) and folder.manifest.kind != "run":
+        raise InputError(f"{folder.origin} evaluated a file of probabilities, so only its logits can be replayed.")
+    if not 0 <= tolerance < 1:
+        raise InputError(f"--tolerance is a difference in probability, such as 0.01, not {tolerance:g}.")
+    for name in (layout.PREDICTIONS, layout.RESULTS, layout.POINT):
+        if not folder.has(name):
+            raise CheckFailed(f"{folder.origin} lacks {name}, which every run and export holds. Get a fresh copy.")
+    records = folder.read_table(layout.DATA) if folder.has(layout.DATA) else None
+    stages = _Stages(run, records if source is None else _reread(run, source), tolerance)
+    if (models or refit) and stages.records is None:
+        raise InputError(f"{folder.origin} withholds the records. Ask for `export --full`, or --refit with --source.")
+    wanted = {
+        "source": source is not None and records is not None,
+        "records": True,
+        "figures": True,
+        "report": folder.has(layout.REPORT) and _renders_alike(run),
+        "models": models or (refit and not folder.withheld),
+        "refit": refit,
+    }
+    found = {name: _attempt(name, getattr(stages, f"check_{name}")) for name in wanted if wanted[name]}
+    return Replay(
+        ok=not any(found.values()),
+        digest=run.digest,
+        synthetic=folder.manifest.synthetic,
+        predictions=len(run.predictions),
+        passed=[name for name, differences in found.items() if not differences],
+        differences=[difference for differences in found.values() for difference in differences],
+        withheld=sorted(folder.withheld),
+        unchecked={name: _why(name, run) for name in folder.manifest.files if name not in stages.compared},
+    )
+
+
+@dataclass
+class _Stages:
+    run: SavedRun
+    records: pl.DataFrame | None
+    tolerance: float
+    compared: set[str] = field(default_factory=lambda: {layout.LOG})
+
+    def check_source(self) -> Iterator[Difference]:
+        assert self.records is not None
+        self.compared.add(layout.DATA)
+        yield from table_differences(layout.DATA, self.run.folder.read_table(layout.DATA), self.records, 0, quote=False)
+
+    def check_records(self) -> Iterator[Difference]:
+        if self.run.folder.manifest.kind == "run":
+            self.compared |= {layout.FUNNEL} | ({layout.SPLITS} if self.records is not None else set())
+        yield from record_differences(self.run, self.records)
+
+    def check_figures(self) -> Iterator[Difference]:
+        folder, config = self.run.folder, self.run.config
+        groups = None if self.records is None else subgroup_values(self.records, config)
+        files = analysis_files(analyse(self.run.predictions, config, groups), config)
+        for name, expected in files.items():
+            if name in folder.withheld and layout.is_sensitive(name, folder.manifest.kind):
+                continue
+            self.compared.add(name)
+            if not folder.has(name):
+                yield Difference(name, "the run should hold this file, and does not")
+            elif isinstance(expected, pl.DataFrame):
+                yield from table_differences(name, folder.read_table(name), expected, TOLERANCE)
+            else:
+                yield from json_differences(name, folder.read_json(name), from_json(json_bytes(expected)))
+        for name in folder.manifest.files:
+            if name not in files and layout.is_derived(name):
+                yield Difference(name, "nothing in the run's logits and config gives this file")
+
+    def check_report(self) -> Iterator[Difference]:
+        from triage.report.run_page import render
+
+        self.compared.add(layout.REPORT)
+        if self.run.folder.file(layout.REPORT).read_bytes() != render(self.run.folder).encode():
+            yield Difference(layout.REPORT, "this is not the page that the run's files give; `triage report` makes it")
+
+    def check_models(self) -> Iterator[Difference]:
+        config = self.run.config
+        for split, setting in product(range(config.split.repeats), config.settings):
+            parts, pipeline = self._parts(split), self.run.pipeline(split, setting, config.predictors)
+            answers = {part: pipeline.predict(parts[part]) for part in HELD_OUT}
+            predictions = {(name, part): answers[part][name] for name in pipeline.predictors for part in HELD_OUT}
+            yield from self._logits(Fitted(pipeline, predictions), parts, "the stored model")
+        self.compared |= set(filter(layout.is_fitted, self.run.folder.manifest.files))
+
+    def check_refit(self) -> Iterator[Difference]:
+        config = self.run.config
+        for split in range(config.split.repeats):
+            fields = screen((parts := self._parts(split))["train"], config).fields
+            line_up(config.predictors, config, available_inputs(config, fields), self.run.trust)  # Refuses strangers.
+            for fitted in fit_split(parts, fields, config, split):
+                yield from self._logits(fitted, parts, "a model refitted without the test rows")
+
+    def _parts(self, split: int) -> dict[str, pl.DataFrame]:
+        assert self.records is not None
+        return parts_of(self.records, self.run.folder.read_table(layout.SPLITS), split)
+
+    def _logits(self, fitted: Fitted, parts: dict[str, pl.DataFrame], by: str) -> Iterator[Difference]:
+        """Compared as uncalibrated probabilities, since adding a constant to a row of logits changes nothing."""
+        pipeline = fitted.pipeline
+        stored = self.run.predictions.filter(split=pipeline.split, setting=pipeline.control.setting)
+        tables = [
+            rows.select(*Key._fields, "part", "record_id", "failure")
+            .hstack(pl.DataFrame(softmax(rows.select(LOGITS).to_numpy()), schema=PROBABILITIES, orient="row"))
+            .sort("predictor", "record_id")
+            for rows in (stored, logit_rows(fitted, parts))
+        ]
+        for found in table_differences(layout.PREDICTIONS, tables[0], tables[1], self.tolerance):
+            yield Difference(found.file, f"the logits are not those of {by}: {found.what}", found.record_id)
+
+
+def _attempt(name: str, stage: Callable[[], Iterator[Difference]]) -> list[Difference]:
+    """A stranger's files can be malformed in any way. A stage that they break has failed; it has not been skipped."""
+    log.info("Replaying: %s.", name)
+    differences: list[Difference] = []
+    try:
+        differences.extend(stage())
+    except (InputError, CheckFailed, OSError):
+        raise
+    except Exception as error:  # Its message may quote a record.
+        differences.append(Difference(name, f"the run's files cannot be replayed ({type(error).__name__})"))
+    return differences
+
+
+def _reread(run: SavedRun, source: Source) -> pl.DataFrame:
+    for problem in source_problems(run.folder, source):
+        raise CheckFailed(f"{problem}. Give --source the very file that the run was made from.")
+    return labelled_records(read_table(source, run.config.data.read), run.config, source_name(source))
+
+
+def _renders_alike(run: SavedRun) -> bool:
+    manifest, here = run.folder.manifest, provenance.library_versions()
+    same_versions = all(manifest.libraries.get(name) == here.get(name) for name in _RENDERERS)
+    return same_versions and manifest.commit == provenance.code_revision()[0]
+
+
+def _why(name: str, run: SavedRun) -> str:
+    if name in run.folder.withheld:
+        return "withheld"
+    if layout.is_fitted(name):
+        return "needs --models or --refit"
+    reasons = {
+        layout.DATA: "needs --source",
+        layout.SPLITS: "redrawing it needs the records",
+        layout.REPORT: "made by another version; trust the one that `triage report` rebuilds",
+        layout.FINDINGS: "only its counts of records are checked",
+    }
+    return reasons.get(name, "does not follow from the logits")

@@ -1,0 +1,80 @@
+"""Prints one record's path from input to decision."""
+
+from collections.abc import Iterable
+from textwrap import indent
+
+from triage.checks.explain import Explanation, Input, Opinion, Outcome
+from triage.cli.console import number, say, say_table
+from triage.severity import CLASSES
+
+
+def say_explanation(found: Explanation) -> None:
+    outcome = found.outcome
+    provisional = f" (provisionally {outcome.decision})" if outcome.decision else ""
+    verdict = f"goes to a person{provisional}" if outcome.deferred else f"is graded {outcome.decision}"
+    say(f"Record {found.record_id}{' (synthetic)' * found.synthetic} {verdict}.")
+    say(f"Recorded severity: {found.truth or 'unknown'}. Part: {found.part}. Setting: {found.setting}.")
+    for note in found.notes:
+        say(note)
+    if found.input:
+        _say_input(found.input)
+    say_table(
+        f"Logits and calibrated probabilities ({', '.join(CLASSES)})",
+        ["predictor", "logits", "temperature", "bias", "probabilities"],
+        map(_calibration_row, found.opinions),
+    )
+    for opinion in found.opinions:
+        _say_evidence(opinion)
+    if found.exchanges:
+        say(f"\nPrompts and responses: {len(found.exchanges)}; --json shows them.")
+    _say_outcome(outcome)
+
+
+def _say_input(given: Input) -> None:
+    if given.fields:
+        values = ((name, "(missing)" if value is None else value) for name, value in given.fields.items())
+        say_table("Fields", ["field", "value"], values)
+    if given.unused:
+        say(f"Not used: {', '.join(given.unused)}.")
+    say(f"\nNarrative\n{indent(given.narrative or '(none)', '  ')}")
+    say("\nKept from the models" if given.hidden else "\nNothing was masked or removed.")
+    for span in given.hidden:
+        causes = ", ".join(dict.fromkeys(f'the {match.origin} term "{match.term}"' for match in span.matches))
+        say(f'  {span.action} "{span.text}", for {causes}')
+    if given.hidden:
+        say(f"\nAs the models read it\n{indent(given.controlled or '(nothing is left)', '  ')}")
+
+
+def _calibration_row(opinion: Opinion) -> list[str]:
+    triples = (opinion.logits, opinion.calibrator.temperature, opinion.calibrator.bias)
+    return [opinion.predictor, *map(_triple, triples), opinion.failure or _triple(opinion.probabilities, "5.3f")]
+
+
+def _say_evidence(opinion: Opinion) -> None:
+    if opinion.evidence:
+        rows = ([found.feature, *(number(effect, "+.2f") for effect in found.effect)] for found in opinion.evidence)
+        say_table(f"Strongest evidence for {opinion.predictor}, as changes in its logits", ["", *CLASSES], rows)
+    if opinion.members:
+        say(f"\n{opinion.predictor} draws on {', '.join(opinion.members)}.")
+
+
+def _say_outcome(outcome: Outcome) -> None:
+    policy = outcome.policy
+    penalty = f", with {policy.penalty:g} added to the cost of a missed KA" if policy.penalty else ""
+    say_table(
+        f"Decision from {outcome.predictor}, by the {policy.name} policy{penalty}",
+        ["if graded", "expected cost", "risk"],
+        zip(CLASSES, map(number, outcome.expected_costs), map(number, outcome.risks), strict=True),
+    )
+    if outcome.decision:
+        risk = min(outcome.risks)
+        side = "above" if risk > policy.threshold else "within"
+        say(
+            f"{outcome.decision} has the least risk, {risk:.4f}, which is {side} "
+            f"the threshold of {policy.threshold:.4f} for {outcome.coverage:.0%} coverage."
+        )
+    say(f"Deferred: {outcome.reason}." if outcome.deferred else f"Graded {outcome.decision} automatically.")
+
+
+def _triple(values: Iterable[float], form: str = "5.2f") -> str:
+    return " ".join(number(value, form) for value in values)
