@@ -1,5 +1,233 @@
 """`triage review`."""
 
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from triage.cli.console import say, say_json
+from triage.cli.options import Encoding, Json, Reading, read_options
+from triage.errors import CheckFailed, InputError
+
+if TYPE_CHECKING:
+    from triage.review import Queue
+
 app = typer.Typer()
+review = typer.Typer(help="Have people grade the deferred crashes, and measure the whole system.", no_args_is_help=True)
+app.add_typer(review, name="review")
+
+Batch = Annotated[Path, typer.Argument(metavar="BATCH", help="A scored file, a run folder, a cohort file or a queue.")]
+Twice = Annotated[float | None, typer.Option(help="New queue: the share that two people grade; by default 0.1.")]
+Sample = Annotated[
+    int | None, typer.Option(help="New queue: how many automatic decisions to mix in; by default 5%, at most 2,000.")
+]
+Seed = Annotated[int | None, typer.Option(help="New queue: the seed of that sample.")]
+MovedRun = Annotated[Path | None, typer.Option("--run", help="The run that scored the batch, if it has moved.")]
+MovedData = Annotated[Path | None, typer.Option("--data", help="The file that was scored, if it has moved.")]
+Adjudicate = Annotated[bool, typer.Option("--adjudicate", help="Settle the records that reviewers disagree on.")]
+
+
+@review.command()
+def serve(
+    batch: Batch,
+    reviewer: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Gets a link. Repeat for a team.")] = None,
+    adjudicator: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Gets the disagreements.")] = None,
+    show_suggestion: Annotated[bool, typer.Option("--show-suggestion", help="Show the model's grade first.")] = False,
+    new_links: Annotated[bool, typer.Option("--new-links", help="Make every earlier link stop working.")] = False,
+    host: Annotated[str, typer.Option(help="The IP address to listen on.")] = "127.0.0.1",
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="By default 8642, or any free one.")] = None,
+    public_url: Annotated[str | None, typer.Option(help="The https address of a proxy in front.")] = None,
+    twice: Twice = None,
+    sample: Sample = None,
+    seed: Seed = None,
+    run: MovedRun = None,
+    data: MovedData = None,
+    as_json: Json = False,
+) -> None:
+    """Open the queue to reviewers' browsers, until Ctrl-C."""
+    from triage.review import server
+    from triage.review.access import admit
+    from triage.review.desk import Desk
+
+    listener, origins = server.listen(host, port, public_url)
+    with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
+        people = admit(queue.path, reviewer or (), adjudicator or (), renew=new_links)
+        desk, progress = Desk(queue, show_suggestion), queue.progress()
+        links = {person.name: f"{origins[0]}/?token={token}" for token, person in people.items()}
+        if as_json:
+            say_json({"queue": str(queue.path), "links": links, **asdict(progress)})
+        else:
+            say(f"{_standing(queue)} Give each person their own link, and keep it private:\n")
+            for person in people.values():
+                say(f"  {person.name}{' (settles disagreements)' * person.adjudicates}\n    {links[person.name]}")
+            say("\nEach answer is saved as it is given. Stop with Ctrl-C.")
+        sys.stdout.flush()
+        server.serve(server.application(desk, people, origins), listener)
+
+
+@review.command()
+def export(
+    batch: Batch,
+    out: Annotated[Path, typer.Option(help="The .xlsx or .csv file to write.")],
+    reviewer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only records that want this person, kept for them for a week.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Only the first so many records.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Also the records that are answered or held.")] = False,
+    adjudicate: Adjudicate = False,
+    twice: Twice = None,
+    sample: Sample = None,
+    seed: Seed = None,
+    run: MovedRun = None,
+    data: MovedData = None,
+    as_json: Json = False,
+) -> None:
+    """Write the waiting records to a spreadsheet with an empty grade column."""
+    from triage.review.access import Person
+    from triage.review.desk import Desk
+    from triage.review.queue import reviewer_name
+    from triage.review.sheets import export_sheet
+
+    person = Person(reviewer_name(reviewer) if reviewer else "", adjudicate)
+    with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
+        _check_outputs(batch, queue, out)
+        desk = Desk(queue)
+        items = (
+            queue.settled().sort("position")["item"][:limit].to_list() if everything else desk.available(person, limit)
+        )
+        export_sheet(queue, items, out, with_answers=adjudicate)
+        if reviewer:
+            desk.reserve(person, items)
+        if as_json:
+            say_json({"out": str(out), "records": len(items), "synthetic": queue.definition.synthetic})
+        else:
+            say(f"Wrote {len(items):,} records to {out}. {_standing(queue)}")
+            say(f"{queue.question.text} Put one of these in the grade column: {', '.join(queue.question.values)}.")
+
+
+@review.command("import")
+def import_sheet(
+    batch: Batch,
+    file: Annotated[Path, typer.Argument(help="A table with record_id and grade, and perhaps note.")],
+    reviewer: Annotated[str, typer.Option(metavar="NAME", help="Who gave these grades.")],
+    adjudicate: Adjudicate = False,
+    replace: Annotated[bool, typer.Option("--replace", help="Withdraw their earlier answers that differ.")] = False,
+    skip_unknown: Annotated[bool, typer.Option("--skip-unknown", help="Pass over ids that are not queued.")] = False,
+    twice: Twice = None,
+    sample: Sample = None,
+    seed: Seed = None,
+    run: MovedRun = None,
+    data: MovedData = None,
+    encoding: Encoding = None,
+    reading: Reading = None,
+    as_json: Json = False,
+) -> None:
+    """Record the grades in a spreadsheet. Importing it again changes nothing."""
+    from triage.cli.review_summary import say_import
+    from triage.review.sheets import read_sheet
+
+    with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
+        sheet = read_sheet(queue, file, read_options(encoding, reading))
+        if sheet.unknown and not skip_unknown:
+            raise InputError(
+                f'{file.name}: {len(sheet.unknown):,} graded ids, such as "{sheet.unknown[0][:60]}", are not in '
+                f"the queue of {batch.name}. Nothing was imported. Correct them, or add --skip-unknown."
+            )
+        recorded = queue.record(reviewer, sheet.answers, adjudicate=adjudicate, replace=replace, via="spreadsheet")
+        if as_json:
+            say_json(asdict(recorded) | {"blank": sheet.blank, "unknown": sheet.unknown, "queue": queue.progress()})
+        else:
+            say_import(sheet, recorded)
+            say(_standing(queue))
+    if recorded.refused:
+        raise CheckFailed(
+            f"{len(recorded.refused):,} grades conflict with earlier ones, which stand. "
+            "To change them, import again with --replace."
+        )
+
+
+@review.command()
+def results(
+    batch: Batch,
+    out: Annotated[Path | None, typer.Option(help="The final table: .csv, .xlsx or .parquet.")] = None,
+    labels: Annotated[Path | None, typer.Option(help="Write the reviewed records, to train on.")] = None,
+    answers: Annotated[Path | None, typer.Option(help="Write each person's answers, notes and times.")] = None,
+    confusion: Annotated[
+        str | None, typer.Option(help="How reviewers are assumed to grade a true O, BC and KA, as in review.confusion.")
+    ] = None,
+    twice: Twice = None,
+    sample: Sample = None,
+    seed: Seed = None,
+    run: MovedRun = None,
+    data: MovedData = None,
+    as_json: Json = False,
+) -> None:
+    """Give every record's final grade and its source, and measure reviewers and the whole system."""
+    from triage.cli.review_summary import assumed_confusion, say_results
+    from triage.data.writer import write_table
+    from triage.review.results import summarise, training_labels
+
+    assumed = assumed_confusion(confusion)
+    with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
+        _check_outputs(batch, queue, *filter(None, (out, labels, answers)))
+        found = summarise(queue, assumed)
+        if out:
+            write_table(found.table, out)
+        if labels:
+            write_table(training_labels(queue), labels)
+        if answers:
+            write_table(queue.answers(), answers)
+    if as_json:
+        say_json(found.figures)
+    else:
+        say_results(found.figures, [path for path in (out, labels, answers) if path])
+
+
+@contextmanager
+def _opened(batch: Path, **options: Any) -> Iterator["Queue"]:
+    """The queue. One that was made for a command that then fails is taken away again."""
+    from triage.review import is_queue, queue_beside
+    from triage.review.opening import open_queue
+
+    new = not (is_queue(batch) or is_queue(queue_beside(batch)))
+    with closing(open_queue(batch, **options)) as queue:
+        try:
+            yield queue
+        except InputError:
+            if new and not queue.head.number:
+                queue.close()
+                shutil.rmtree(queue.path)
+            raise
+
+
+def _check_outputs(batch: Path, queue: "Queue", *outputs: Path) -> None:
+    from triage.audit.manifest import file_digest
+    from triage.audit.outputs import record_path
+    from triage.data.writer import refuse_overwriting_input
+    from triage.review.sheets import refuse_filled_sheet
+
+    resolved = [out.expanduser().resolve() for out in outputs]
+    if len(set(resolved)) < len(resolved):
+        raise InputError("Two of the files to write have one name. Give each its own.")
+    for out in resolved:
+        refuse_overwriting_input(out, batch, queue.path.with_suffix(""))
+        if out.is_file() and file_digest(out) in queue.definition.about.get("inputs", ()):
+            raise InputError(
+                f"{out.name} holds the records themselves, and writing would destroy it. Choose another name."
+            )
+        refuse_filled_sheet(out)
+        if any(map(out.is_relative_to, (queue.path, batch.resolve(), record_path(batch).resolve()))):
+            raise InputError(f"{out.name} would lie inside a folder that must not change. Choose another place.")
+
+
+def _standing(queue: "Queue") -> str:
+    progress, mark = queue.progress(), " SYNTHETIC" * queue.definition.synthetic
+    return (
+        f"Of {progress.records:,}{mark} records in the queue, {progress.open:,} are open, "
+        f"{progress.second:,} want a second reviewer and {progress.disputed:,} an adjudicator."
+    )

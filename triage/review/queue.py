@@ -120,7 +120,8 @@ class Queue:
             return chain.head(self.database)
 
     def progress(self) -> Progress:
-        counts = dict.fromkeys(_SOURCES, 0) | dict(self.rows("SELECT * FROM tally WHERE name NOT LIKE 'by %'"))  # type: ignore[arg-type]
+        query = "SELECT * FROM tally WHERE name NOT LIKE 'by %'"
+        counts = dict.fromkeys(_SOURCES, 0) | {row["name"]: row["count"] for row in self.rows(query)}
         return Progress(sum(counts.values()), counts["open"], counts["disputed"], counts["second"])
 
     def settled(self) -> pl.DataFrame:
@@ -185,6 +186,13 @@ class Queue:
 
     def standing(self, item: int) -> list[sqlite3.Row]:
         return self.rows("SELECT * FROM standing WHERE item = ? ORDER BY number", item)
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """See the queue as it stands at one moment, though a server is adding to it."""
+        with self._lock, store.explained(self.path), self.database:
+            self.database.execute("BEGIN")
+            yield
 
     @contextmanager
     def writing(self) -> Iterator[None]:

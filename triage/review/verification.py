@@ -33,9 +33,8 @@ def verify_reviews(path: Path | str, *, parent: str | None = None, head: str | N
     if not store.is_queue(folder):
         return ReviewCheck([f"{store.DATABASE} is missing"])
     try:
-        with closing(Queue(folder)) as queue, store.explained(folder):
+        with closing(Queue(folder)) as queue, queue.reading():
             noted = chain.noted_head(queue.path)  # Read first: a server may be adding reviews.
-            queue.database.execute("BEGIN")
             problems = [*_changed_records(queue), *_changed_reviews(queue.database)]
             problems += filter(None, [chain.tail_problem(queue.database, noted)])
             if parent is not None and queue.definition.parent != parent:

@@ -1,0 +1,142 @@
+"""What the reviews show, about the reviewers and about model and people together. Tables in, figures out.
+
+A figure NAME comes with NAME_low and NAME_high, its 95% interval, and is NaN where it is undefined.
+"""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import stats
+
+from triage.data.records import class_indices
+from triage.decision.policies import DEFERRED
+from triage.evaluation.bootstrap import LEVEL, Resamples
+from triage.evaluation.metrics import confusion, decision_figures, ratio, with_intervals
+from triage.review.desk import SECONDS_HELD
+from triage.review.question import CANNOT_TELL
+from triage.review.service import Estimate, Sample, judged_count, judged_share, true_count
+from triage.severity import CLASSES
+
+Cells = dict[str, Any]
+_RESAMPLES = 1000
+_SYSTEM_FIGURES = ("accuracy", "cost", "missed_ka")
+
+
+def _cells(name: str, estimate: Estimate) -> Cells:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=True))
+
+
+def _share(name: str, hits: pl.Series) -> Cells:
+    if hits.is_empty():
+        return _cells(name, Estimate(np.nan, np.nan, np.nan))
+    test = stats.binomtest(int(hits.sum()), len(hits))
+    return _cells(name, Estimate(test.statistic, *map(float, test.proportion_ci(LEVEL))))
+
+
+def reviewer_figures(answers: pl.DataFrame) -> Cells:
+    """Pace and, where `truth` is known, accuracy. A record left open past its hold was a break, not work."""
+    seconds = answers["seconds"].drop_nulls().sort().to_numpy()
+    seconds = seconds[seconds <= SECONDS_HELD]
+    # The median's distribution-free interval.
+    rank = int(stats.binom.ppf((1 - LEVEL) / 2, len(seconds), 0.5))
+    limits = (seconds[rank - 1], seconds[-rank]) if rank else (np.nan, np.nan)
+    known = answers.filter(pl.col("truth").is_not_null(), pl.col("grade") != CANNOT_TELL)
+    return {
+        "answers": len(answers),
+        "cannot_tell": int((answers["grade"] == CANNOT_TELL).sum()),
+        "after_suggestion": int(answers["informed"].sum()),
+        "timed": len(seconds),
+        "hours": float(seconds.sum()) / 3600 if len(seconds) else np.nan,
+        **_cells(
+            "median_seconds", Estimate(float(np.median(seconds)) if len(seconds) else np.nan, *map(float, limits))
+        ),
+        "with_truth": len(known),
+        **_share("accuracy", known["grade"] == known["truth"]),
+        "confusion": [[len(known.filter(truth=truth, grade=given)) for given in CLASSES] for truth in CLASSES],
+    }
+
+
+def agreement(answers: pl.DataFrame, values: list[str]) -> Cells:
+    """Between each record's first two answers. Kappa is Fleiss's, since the pairs of people vary."""
+    index = pl.col("grade").cast(pl.Enum(values)).to_physical().cast(pl.Int64)
+    pairs = answers.group_by("item").agg(a=index.first(), b=index.get(1, null_on_oob=True)).drop_nulls().sort("item")
+    kappa, kinds = np.full(2, np.nan), len(values)
+    if len(pairs):
+        cell = (pairs["a"] * kinds + pairs["b"]).to_numpy()
+        resamples = Resamples.draw(np.arange(len(pairs)), _RESAMPLES, 0)
+        table = resamples.totals((cell, np.ones(len(pairs)), kinds**2))[0].reshape(-1, kinds, kinds)
+        table /= table.sum(axis=(1, 2), keepdims=True)
+        chance = (((table.sum(axis=1) + table.sum(axis=2)) / 2) ** 2).sum(axis=1)
+        kappa = ratio(np.trace(table, axis1=1, axis2=2) - chance, 1 - chance)
+    cells = with_intervals({"kappa": kappa})
+    if cells["kappa_low"] == cells["kappa_high"]:  # Every resample was alike, which shows nothing about the spread.
+        cells |= {"kappa_low": np.nan, "kappa_high": np.nan}
+    return {"pairs": len(pairs)} | _share("agreement", pairs["a"] == pairs["b"]) | cells
+
+
+def system_figures(table: pl.DataFrame, cost: np.ndarray) -> Cells | None:
+    """The model alone, and model and people, on the same records with known truth.
+
+    An open record keeps its provisional decision. One that lacks even that is left out of accuracy and cost, and is
+    not counted as missed, except in `missed_ka_at_worst`, where every open KA crash is.
+    """
+    if (known := table.drop_nulls("truth")).is_empty():
+        return None
+    truth = class_indices(known["truth"])
+    weight = known.get_column("weight", default=pl.ones(len(known), eager=True)).to_numpy()
+    unit = known["unit"].to_numpy() if "unit" in known.columns else np.arange(len(known))
+    resamples = Resamples.draw(unit, _RESAMPLES, 0)
+
+    def measured(grades: pl.Series) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        action = np.where(grades.is_null(), DEFERRED, class_indices(grades.fill_null(CLASSES[0])))
+        figures = decision_figures(resamples.totals((truth * 4 + action, weight, 12))[0].reshape(-1, 3, 4), cost)
+        return {name: figures[name] for name in _SYSTEM_FIGURES}, confusion(truth, action)
+
+    model, system = measured(known["decision"]), measured(final := known["grade"].fill_null(known["decision"]))
+    return {
+        "records": len(known),
+        "ka_records": int((known["truth"] == "KA").sum()),
+        "open": known["grade"].null_count(),
+        "ungraded": final.null_count(),
+        "model": with_intervals(*model),
+        "model_and_people": with_intervals(*system),
+        "difference": with_intervals({name: system[0][name] - model[0][name] for name in _SYSTEM_FIGURES}),
+        "missed_ka_at_worst": float(measured(known["grade"].fill_null(CLASSES[0]))[0]["missed_ka"][0]),
+    }
+
+
+def service_figures(table: pl.DataFrame, assumed: np.ndarray | None = None) -> Cells | None:
+    """Missed KA among automatic decisions as reviewers judge it, from the part of the sample that they have reached.
+
+    A record in that part that has no grade counts against each limit. `whole_sample` treats the rest so too.
+    """
+    automatic, deferred = table.filter(~pl.col("deferred")), table.filter("deferred")
+    if (sample := automatic.drop_nulls("position")).is_empty():
+        return None
+    last = sample.filter(pl.col("status") != "open")["position"].max()
+    reached = sample.filter(pl.col("position") <= (-1 if last is None else last))
+
+    def counted(records: pl.DataFrame, drawn: pl.DataFrame, among: pl.Expr) -> Sample:
+        judged = drawn.filter(among)["judged"]
+        return Sample(len(records.filter(among)), len(judged), int((judged == "KA").sum()), judged.null_count())
+
+    below = pl.col("decision") != "KA"
+    lower = counted(automatic, reached, below)
+    share = judged_share(lower, counted(automatic, reached, ~below), counted(deferred, deferred, pl.lit(True)))
+    if (deferred["status"] == "open").any():  # They are served worst first, so those answered do not speak for them.
+        share = share._replace(value=np.nan)
+    return {
+        "automatic": len(automatic),
+        "sampled": len(sample),
+        "inclusion_probability": len(sample) / len(automatic),
+        "reached": len(reached),
+        "without_grade": reached["judged"].null_count(),
+        "automatic_o_or_bc": lower.records,
+        "judged_o_or_bc": lower.drawn - lower.unknown,
+        "judged_ka": lower.severe,
+        **_cells("reviewer_judged_missed", judged_count(lower)),
+        **_cells("reviewer_judged_missed_ka", share),
+        **_cells("whole_sample", judged_count(counted(automatic, sample, below))),
+        **({} if assumed is None else _cells("corrected_missed", true_count(lower, assumed))),
+    }

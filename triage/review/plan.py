@@ -1,0 +1,40 @@
+"""Which graded records go to people, and in what order."""
+
+import math
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from triage.config import Section, Share
+from triage.scoring.pipeline import NOTHING_TO_READ
+
+SAMPLED_SHARE, MOST_SAMPLED = 0.05, 2_000
+
+
+class Plan(Section):
+    twice: Share = 0.1
+    """The share of queued records that two people grade."""
+    sample: int | None = Field(None, ge=0)
+    """How many automatic decisions to mix in; by default 5% of them, and at most 2,000."""
+    seed: int = Field(0, ge=0)
+
+
+def with_positions(decisions: pl.DataFrame, plan: Plan, digest: str) -> pl.DataFrame:
+    """Add each record's `position` in the queue, null if it stays out.
+
+    Deferred records go by falling chance of KA, after those that the model could not grade, and before blank ones.
+    The sample takes random places in random order, so any first part of it is a random sample too.
+    """
+    random = np.random.default_rng([plan.seed, int(digest, 16)])
+    automatic = np.flatnonzero(~decisions["deferred"].to_numpy())
+    usual = min(math.ceil(SAMPLED_SHARE * len(automatic)), MOST_SAMPLED)
+    drawn = min(usual if plan.sample is None else plan.sample, len(automatic))
+    danger = pl.when(pl.col("reason") == NOTHING_TO_READ).then(-1).otherwise(pl.col("p_KA").fill_null(2))
+    deferred = decisions.with_row_index().filter("deferred").sort(danger, descending=True, maintain_order=True)
+
+    order = np.empty(len(deferred) + drawn, dtype=np.int64)
+    sampled = random.permutation(len(order)) < drawn
+    order[sampled], order[~sampled] = random.choice(automatic, drawn, replace=False), deferred["index"].to_numpy()
+    position = pl.repeat(None, len(decisions), dtype=pl.Int64, eager=True).scatter(order, np.arange(len(order)))
+    return decisions.with_columns(position=position)

@@ -1,0 +1,87 @@
+"""Missed KA in service, from the random sample of automatic decisions. Counts in, intervals out."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from triage.evaluation.bootstrap import LEVEL
+from triage.evaluation.metrics import ratio
+from triage.severity import KA
+
+_TAIL = (1 - LEVEL) / 2
+_DRAWS = 20_000
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Sample:
+    """`drawn` of `records` at random. `severe` were judged KA; `unknown` have no grade, and may be anything."""
+
+    records: int
+    drawn: int
+    severe: int
+    unknown: int
+
+    @property
+    def share(self) -> float:
+        return self.severe / (self.drawn - self.unknown) if self.drawn > self.unknown else np.nan
+
+    @property
+    def total(self) -> float:
+        return self.share * self.records if self.records else 0.0
+
+
+def judged_count(sample: Sample) -> Estimate:
+    """How many of the records would be judged KA: exact, with every unknown counted against each limit."""
+    records, drawn, most = sample.records, sample.drawn, sample.severe + sample.unknown
+    if not drawn:
+        return Estimate(sample.total, 0, records)
+    totals = range(records + 1)
+    low = bisect_left(totals, True, key=lambda t: stats.hypergeom.sf(sample.severe - 1, records, t, drawn) > _TAIL)
+    beyond = bisect_left(totals, True, key=lambda t: stats.hypergeom.cdf(most, records, t, drawn) <= _TAIL)
+    return Estimate(sample.total, low, beyond - 1)
+
+
+def true_count(sample: Sample, confusion: np.ndarray) -> Estimate:
+    """How many truly are KA, if reviewers err as `confusion` says (Rogan and Gladen, 1978).
+
+    Reviewers call O and BC crashes KA at different rates, and the mix is unknown, so each limit takes the worse.
+    """
+    hit, false = confusion[KA, KA], confusion[:KA, KA]
+    if hit <= false.max():
+        return Estimate(np.nan, 0, sample.records)
+    drawn, fewest, most = sample.drawn, sample.severe, sample.severe + sample.unknown
+    low = stats.beta.ppf(_TAIL, fewest, drawn - fewest + 1) if fewest else 0.0
+    high = stats.beta.ppf(1 - _TAIL, most + 1, drawn - most) if most < drawn else 1.0
+    judged, mistaken = np.array([sample.share, low, high]), np.array([false.mean(), false.max(), false.min()])
+    return Estimate(*(sample.records * np.clip((judged - mistaken) / (hit - mistaken), 0, 1)).tolist())
+
+
+def judged_share(lower: Sample, severe: Sample, deferred: Sample, seed: int = 0) -> Estimate:
+    """Missed KA as a share of all KA, from automatic O and BC, automatic KA, and every deferred record.
+
+    Each limit joins the distributions behind the exact limits of its parts (Fay, Proschan and Brittain, 2015).
+    """
+    random = np.random.default_rng(seed)
+
+    def totals(sample: Sample, high: bool) -> np.ndarray:
+        found = sample.severe + sample.unknown * high
+        a, b = found + high, sample.drawn - found + (not high)
+        share = random.beta(a, b, _DRAWS) if a and b else np.full(_DRAWS, float(high))
+        return found + random.binomial(sample.records - sample.drawn, share)
+
+    def limit(high: bool) -> float:
+        missed = totals(lower, high)
+        shares = ratio(missed, missed + totals(severe, not high) + totals(deferred, not high))
+        return float(np.quantile(np.nan_to_num(shares, nan=high), 1 - _TAIL if high else _TAIL))
+
+    everything = lower.total + severe.total + deferred.total
+    return Estimate(lower.total / everything if everything else np.nan, limit(False), limit(True))

@@ -1,0 +1,192 @@
+"""The queue as a spreadsheet, and a filled-in spreadsheet as answers.
+
+Excel rewrites the ids in a CSV file (007 to 7, a long one to 1.23E+17), so each row also has a key that survives.
+"""
+
+import io
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from triage.config import ReadOptions
+from triage.data.layout import name_key
+from triage.data.reader import read_header, read_table, source_name
+from triage.data.writer import atomic_output, write_table
+from triage.errors import InputError
+from triage.review.queue import MAX_NOTE, Given, Queue
+
+KEY = "review_key"
+_OURS = {name_key(name) for name in ("record_id", "grade", "note", "narrative", "answers", "suggestion", KEY)}
+_EXCEL_ROWS, _EXCEL_CHARACTERS = 1_048_575, 32_767
+_NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?", re.IGNORECASE)
+_DATE = re.compile(r"(?:\d{1,4}|[a-z]{3,9})(?:[-/.: ]?(?:\d{1,4}|(?<=[-/. ])[a-z]{3,9})){1,5}", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    answers: list[Given]
+    blank: int
+    unknown: list[str]
+    """Graded ids that the queue does not hold."""
+
+
+def shown(queue: Queue, items: Sequence[int], taken: set[str]) -> pl.DataFrame:
+    """The narrative, then the fields, renamed where their names are `taken` (a road's "Grade", say)."""
+    fields = {
+        f"{name} (field)" if name_key(name) in taken else name: pl.col("fields").list.get(index)
+        for index, name in enumerate(queue.definition.fields)
+    }
+    return queue.contents(items).select("narrative", *(values.alias(name) for name, values in fields.items()))
+
+
+def export_sheet(queue: Queue, items: list[int], out: Path, *, with_answers: bool = False) -> None:
+    """Write these records with an empty grade and note. The model's suggestion stays out."""
+    rows = pl.DataFrame({"item": items}, {"item": pl.Int64}).join(queue.settled(), "item", maintain_order="left")
+    blank = pl.lit(None, pl.String)
+    sheet = rows.select("record_id", grade=blank, note=blank)
+    if with_answers:
+        line = pl.concat_str(pl.format("{}: {}", "reviewer", "grade"), "note", separator=", ", ignore_nulls=True)
+        given = queue.answers().group_by("item").agg(answers=line.str.join("\n"))
+        sheet = sheet.with_columns(rows.join(given, "item", "left", maintain_order="left")["answers"])
+    key = rows.select(pl.format(f"q{queue.digest[:6]}_{{}}", "item").alias(KEY))
+    sheet = sheet.hstack(shown(queue, items, _OURS)).hstack(key)
+    if out.suffix.lower() == ".xlsx":
+        _write_workbook(sheet, queue, out)
+    else:
+        write_table(sheet, out)
+
+
+def refuse_filled_sheet(out: Path) -> None:
+    """Refuse to write over a sheet with grades in it, which could be someone's day of work."""
+    try:
+        is_sheet = KEY in (header := read_header(out)) or set(map(name_key, header)) <= _OURS
+        filled = is_sheet and read_table(out, columns=["grade"])["grade"].count()
+    except InputError:
+        return
+    if filled:
+        raise InputError(f"{out.name} holds someone's grades. Choose another name, or import it and then delete it.")
+
+
+def _write_workbook(sheet: pl.DataFrame, queue: Queue, out: Path) -> None:
+    """Laid out for grading: wrapped narratives, a list of answers, and nothing but text in any cell."""
+    import xlsxwriter
+
+    if len(sheet) > _EXCEL_ROWS:
+        raise InputError(f"{out.name}: Excel holds {_EXCEL_ROWS:,} records. Use --limit, or write a .csv file.")
+    half = _EXCEL_CHARACTERS // 2  # Excel counts some characters twice.
+    columns = [
+        column.str.slice(start, half).rename(f"{column.name} (from character {start + 1})" if start else column.name)
+        for column in sheet
+        for start in range(0, max([1, *column.str.len_chars().drop_nulls().top_k(1)]), half)
+    ]
+    content = io.BytesIO()  # The library's scratch files would put narratives in a shared folder.
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
+        page, bold = book.add_worksheet("Review"), book.add_format({"bold": True, "bottom": 1})
+        text = book.add_format({"num_format": "@", "text_wrap": True, "valign": "top"})
+        for position, column in enumerate(columns):
+            width = {"narrative": 100, "note": 24, "answers": 30}.get(column.name.partition(" (")[0], 18)
+            page.set_column(position, position, width, text)
+            page.write_string(0, position, column.name, bold)
+            for row, value in enumerate(column, 1):
+                if value and value.startswith("<r>") and value.endswith("</r>"):  # The library takes this for XML.
+                    value += " "
+                if value:
+                    page.write_string(row, position, value, text)
+        page.freeze_panes(1, 2)
+        choices = {"validate": "list", "source": queue.question.values, "input_message": queue.question.text[:255]}
+        page.data_validation(1, 1, max(len(sheet), 1), 1, choices | {"error_type": "warning"})
+    with atomic_output(out) as temporary:
+        temporary.write_bytes(content.getbuffer())
+
+
+def read_sheet(queue: Queue, file: Path, options: ReadOptions | None = None) -> Sheet:
+    """The answers in a file with `record_id` and `grade`. Anything in doubt is refused before any is recorded."""
+    place = source_name(file)
+    table = read_table(file, options, columns=["record_id", "grade"], optional=["note", KEY])
+    table = table.with_columns(
+        pl.lit(None, pl.String).alias(name) for name in ("note", KEY) if name not in table.columns
+    )
+    graded = table.select("record_id", "grade", "note", KEY).with_row_index("row", 1).drop_nulls("grade")
+    grades = {written: queue.question.read(written) for written in graded["grade"].unique(maintain_order=True)[:200]}
+    ids = _Ids(queue, table["record_id"], graded.filter(pl.col(KEY).is_null())["record_id"])
+    answers: dict[int, tuple[int, Given]] = {}
+    unknown = []
+    for row, record_id, written, note, key in graded.iter_rows():
+        try:
+            if (grade := grades.get(written) or queue.question.read(written)) is None:
+                raise InputError(f'the grade "{written[:20]}" is not one of {", ".join(queue.question.values)}.')
+            if len(note or "") > MAX_NOTE:
+                raise InputError(f"the note is over the limit of {MAX_NOTE:,} characters. Shorten it.")
+            items = [ids.keyed(key, record_id)] if key else ids.named(record_id)
+            for item in items:
+                first, earlier = answers.setdefault(item, (row, Given(item, grade, note)))
+                if earlier.grade != grade:
+                    advice = f"Keep the export's {KEY} column to tell them apart" if len(items) > 1 else "Keep one"
+                    raise InputError(f'"{record_id}" is {grade} here and {earlier.grade} in row {first:,}. {advice}.')
+            unknown += [] if items else [record_id]
+        except InputError as error:
+            raise InputError(f"{place}, data row {row:,}: {error} Nothing was imported.") from None
+    return Sheet([given for _, given in answers.values()], len(table) - len(graded), unknown)
+
+
+class _Ids:
+    """Finds a row's record, by its key or by an id that a spreadsheet may have rewritten."""
+
+    def __init__(self, queue: Queue, written: pl.Series, unkeyed: pl.Series) -> None:
+        self.prefix = f"q{queue.digest[:6]}_"
+        self.ids = dict(queue.frame("SELECT item, record_id FROM work", item=int, record_id=str).iter_rows())
+        self.listed = Counter(unkeyed)
+        self.zeros_kept = written.str.contains(r"^0\d+$").any()
+        self.items: defaultdict[str, list[int]] = defaultdict(list)
+        for item, record_id in self.ids.items() if len(unkeyed) else ():
+            self.items[_without_zeros(record_id)].append(item)
+
+    def keyed(self, key: str, written: str | None) -> int:
+        number = key.lower().removeprefix(self.prefix)
+        if not re.fullmatch(r"\d{1,18}", number) or number == key or int(number) not in self.ids:
+            raise InputError(f'the {KEY} "{key[:30]}" is not from this queue. Import it into the queue it came from.')
+        if written is not None and not _could_become(self.ids[int(number)], written):
+            raise InputError(
+                f'the id "{written[:60]}" stands beside the {KEY} of "{self.ids[int(number)]}". If only some columns '
+                f"were sorted, undo that; if the ids are right, delete the {KEY} column."
+            )
+        return int(number)
+
+    def named(self, written: str | None) -> list[int]:
+        if written is None:
+            raise InputError("there is a grade but no record_id. Add the id, or delete the row.")
+        alike = self.items.get(_without_zeros(written), [])
+        items = [item for item in alike if self.ids[item] == written] if self.zeros_kept else alike
+        if not items and _NUMBER.fullmatch(written) and ("e" in written.lower() or re.search(r"\d{15}0+$", written)):
+            raise InputError(
+                f'a spreadsheet has rounded the id "{written}". Export to .xlsx, or keep the {KEY} column.'
+            )
+        if len(spellings := sorted({self.ids[item] for item in items})) > 1:
+            raise InputError(
+                f'"{written}" could be {" or ".join(spellings[:3])}, as spreadsheets drop leading zeros. '
+                f"Keep the export's {KEY} column."
+            )
+        if len(items) > self.listed[written]:
+            raise InputError(f'{len(items)} queued records share the id "{written}". Keep the export\'s {KEY} column.')
+        return items
+
+
+def _without_zeros(record_id: str) -> str:
+    return re.sub(r"^0*(\d+?)(?:\.0+)?$", r"\1", record_id)
+
+
+def _could_become(record_id: str, written: str) -> bool:
+    """Whether opening and saving a CSV file in a spreadsheet could turn the one into the other."""
+    if record_id.casefold() == written.casefold():
+        return True
+    if _NUMBER.fullmatch(record_id) and _NUMBER.fullmatch(written):
+        rounding = 0.005 if "e" in written.lower() else 1e-14
+        return math.isclose(*(float(text.replace(",", ".")) for text in (record_id, written)), rel_tol=rounding)
+    # A date changes its form; an id of the same form is another id.
+    forms = {re.sub(r"\d+", "0", text) for text in (record_id, written)}
+    return len(forms) > 1 and all(_DATE.fullmatch(text) for text in (record_id, written)) and not record_id.isdigit()
