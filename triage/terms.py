@@ -14,6 +14,7 @@ expressions, and matching takes time linear in the text.
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -36,7 +37,7 @@ _GAP = (
 _WORD = re.compile(rf"[^{_GAP}]+\*?")
 _COMMENT = re.compile(r"^\s*#.*|\s#(\s.*)?$")
 _WIDE_LETTER = r"[\w&&[^\x00-\x7f]]"
-_OPEN, _CLOSE = "\ufdd0", "\ufdd1"  # Unicode reserves these for use inside a program.
+OPEN, CLOSE = "\ufdd0", "\ufdd1"  # Unicode reserves these for use inside a program.
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,25 @@ class TermList:
             return (self.find_all(text).list.len() > 0).fill_null(False)
         return self._search(text, lambda part, pattern: part.str.contains(pattern)).fill_null(False)
 
+    def positions(self, texts: pl.Series) -> pl.Series:
+        """Where `contains` is true. A cheaper pattern, without word boundaries, sifts the texts first."""
+        maybe = texts.str.contains(self._sieve).arg_true()
+        return (
+            maybe.filter(texts.gather(maybe).to_frame("text").select(self._contains).to_series())
+            if len(maybe)
+            else maybe
+        )
+
+    def entry_of(self, match: str) -> str:
+        """The term behind a match: of several that fit, the most specific."""
+        fitting = [term for term in self.terms if term.count(" ") + 1 == len(_WORD.findall(match))]
+        fitting = [
+            term
+            for term in fitting
+            if fnmatchcase(" ".join(_WORD.findall(match.replace("*", " "))).casefold(), term.casefold())
+        ]
+        return max(fitting, key=lambda term: (-term.count("*"), len(term)), default=match.lower())
+
     def find_all(self, text: pl.Expr) -> pl.Expr:
         """Each text's matches, in order and as written there."""
         found = self._search(text, lambda part, pattern: part.str.extract_all(pattern))
@@ -105,11 +125,14 @@ class TermList:
         literal = replacement.replace("$", "$$")
         if not self.exclusions:
             return self._search(text, lambda part, pattern: part.str.replace_all(pattern, literal))
+        return self.bracket(text).str.replace_all(f"{OPEN}[^{CLOSE}]*{CLOSE}", literal)
+
+    def bracket(self, text: pl.Expr) -> pl.Expr:
+        """Each text with its matches between OPEN and CLOSE."""
         # The engine cannot look around, so bracket every match and then release the exclusions.
-        clean = text.str.replace_all(f"[{_OPEN}{_CLOSE}]", "\ufffd")
-        marked = self._search(clean, lambda part, pattern: part.str.replace_all(pattern, f"{_OPEN}${{0}}{_CLOSE}"))
-        released = marked.str.replace_all(f"{_OPEN}({self._excluded}){_CLOSE}", "${1}")
-        return released.str.replace_all(f"{_OPEN}[^{_CLOSE}]*{_CLOSE}", literal)
+        clean = text.str.replace_all(f"[{OPEN}{CLOSE}]", "\ufffd")
+        marked = self._search(clean, lambda part, pattern: part.str.replace_all(pattern, f"{OPEN}${{0}}{CLOSE}"))
+        return marked.str.replace_all(f"{OPEN}({self._excluded}){CLOSE}", "${1}")
 
     def _search(self, text: pl.Expr, search: Callable[[pl.Expr, str], pl.Expr]) -> pl.Expr:
         """Use ASCII word boundaries wherever they mean the same as Unicode's.
@@ -126,6 +149,14 @@ class TermList:
     @cached_property
     def _pattern(self) -> str:
         return _longest_first(self.terms + self.exclusions)
+
+    @cached_property
+    def _sieve(self) -> str:
+        return _longest_first(self.terms)
+
+    @cached_property
+    def _contains(self) -> pl.Expr:
+        return self.contains(pl.col("text"))
 
     @cached_property
     def _excluded(self) -> str:

@@ -1,8 +1,8 @@
 """A table that a command writes for people, such as `graded.csv`, and the sealed folder beside it that vouches for it.
 
-    graded.csv           the table
-    graded.csv.audit/    sealed: its parents, its inputs' hashes, and its own hash
-    graded.csv.review    the reviewers' queue, if there is one
+graded.csv           the table
+graded.csv.audit/    sealed: its parents, its inputs' hashes, and its own hash
+graded.csv.review    the reviewers' queue, if there is one
 """
 
 import os

@@ -1,14 +1,18 @@
 """`triage score`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from triage.cli.console import say, say_json
+from triage.cli.console import say, say_json, say_table
 from triage.cli.options import Encoding, Json, Reading, RunFolder, Trust, read_options
 
+if TYPE_CHECKING:
+    from triage.scoring.batch import Batch
+
 app = typer.Typer()
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on a running Ray cluster, such as head:6379.")]
 
 
 @app.command()
@@ -18,21 +22,48 @@ def score(
     out: Annotated[Path, typer.Option(help="The .csv or .parquet file to write.")],
     coverage: Annotated[float | None, typer.Option(help="Use the threshold stored for this coverage.")] = None,
     point: Annotated[Path | None, typer.Option(help="Use an operating point from `triage choose`.")] = None,
+    ray: Ray = None,
+    batch_size: Annotated[int | None, typer.Option(help="Records for each task. It changes no result.")] = None,
     trust: Trust = None,
     encoding: Encoding = None,
     reading: Reading = None,
     as_json: Json = False,
 ) -> None:
-    """Grade new records with a saved run, and mark those that a person should look at."""
-    from triage.scoring.batch import score_file
+    """Grade new records with a saved run, and mark those that a person should look at.
+
+    If it is stopped, the same command carries on from there.
+    """
+    from triage.scoring.job import score_file
     from triage.scoring.saved import SavedRun
 
-    saved = SavedRun(run, trust or ())
-    scored = score_file(saved.scorer(saved.point(coverage, point)), file, out, read_options(encoding, reading))
-    synthetic = saved.config.data.synthetic
+    saved, read = SavedRun(run, trust or ()), read_options(encoding, reading)
+    batch = score_file(saved, saved.point(coverage, point), file, out, read, ray=ray, batch_size=batch_size)
     if as_json:
-        say_json({"out": str(out), "records": scored.records, "deferred": scored.deferred, "synthetic": synthetic})
+        about = {"out": str(out), "digest": batch.digest, "run": batch.run_digest, "synthetic": batch.synthetic}
+        say_json(about | batch.facts.model_dump())
     else:
-        say(f"Graded {scored.records:,} records into {out}; {scored.deferred:,} are deferred.")
-        if synthetic:
-            say("The model was trained on SYNTHETIC data, so these grades mean nothing for real crashes.")
+        _describe(batch)
+
+
+def _describe(batch: "Batch") -> None:
+    facts, drift = batch.facts, batch.facts.drift
+    say(f"Graded {facts.records:,} records into {batch.path}; {facts.deferred:,} are deferred.")
+    say(f"Coverage: {drift.achieved_coverage:.1%} achieved, {drift.promised_coverage:.1%} promised.")
+    if drift.class_mix:
+        shares = [
+            (share.severity, f"{share.in_run:.1%}", f"{share.estimated:.1%} [{share.low:.1%}, {share.high:.1%}]")
+            for share in drift.class_mix
+        ]
+        say_table("Class mix", ["Severity", "In the run", "Estimated here [95%]"], shares)
+    else:
+        say("Class mix: too few graded records to estimate it.")
+    if drift.unseen:
+        values = [(found.field, f"{found.records:,}", ", ".join(found.examples)) for found in drift.unseen]
+        say_table("Values unseen in training", ["Field", "Records", "Such as"], values)
+    say()
+    for warning in [*facts.warnings, *drift.warnings]:
+        say(f"Warning: {warning}")
+    if batch.synthetic:
+        say("The model was trained on SYNTHETIC data, so these grades mean nothing for real crashes.")
+    if facts.deferred:
+        say(f"To review the deferred records: triage review serve {batch.path}")

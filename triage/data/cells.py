@@ -15,6 +15,9 @@ MAX_CELL_CHARACTERS = 1_000_000
 # A spreadsheet runs text that starts like this. Apostrophes count, so that guarding can be undone exactly.
 FORMULA_START = r"'*\s*[=+\-@]"
 
+FAULT = "\ufdd2"
+"""Names the column that says why a row could not be read. Until then it marks that row's cells, as in `faulty`."""
+
 _CELL = pl.col("cell")
 _TRIMMED = _CELL.str.strip_chars().replace("", None)
 _WITH_NEWLINES = _CELL.str.replace_all("\r\n?", "\n")
@@ -23,24 +26,44 @@ _MAYBE_GUARDED = (_CELL.is_between(pl.lit("'"), pl.lit("(")) | _CELL.is_between(
 _UNGUARDED = _CELL.str.replace(r'^="([^"]*)"$', "${1}").str.replace(f"^'({FORMULA_START})", "${1}")
 
 
-def tidy(columns: dict[str, pl.Series], place: str, first_record: int, *, delimited: bool) -> pl.DataFrame:
-    """Trim text, turn blanks into nulls, and in delimited text undo the guards against spreadsheets."""
+def faulty(reason: str, value: str = "") -> str:
+    """A cell of a row that cannot be read. Unicode reserves the mark for use inside a program."""
+    return f"{FAULT}{reason}{FAULT}{value}"
+
+
+def tidy(
+    columns: dict[str, pl.Series], place: str, first_record: int, *, delimited: bool, lenient: bool = False
+) -> pl.DataFrame:
+    """Trim text, turn blanks into nulls, and in delimited text undo the guards against spreadsheets.
+
+    With `lenient`, a last column, FAULT, gives the reason for each row that cannot be read.
+    """
     if not columns:
         return pl.DataFrame()
     # All columns go end to end: on a few rows, the cost of each Polars call outweighs its work.
     height = len(next(iter(columns.values())))
     cells = pl.concat(columns.values(), rechunk=height < 1000).to_frame("cell")
+    faults = pl.Series(FAULT, [None], pl.String).new_from_index(0, height)
+    if lenient and delimited and (cells["cell"].head(height) >= FAULT).any():
+        faults = cells["cell"].head(height).str.extract(f"^{FAULT}(.*?){FAULT}").alias(FAULT)
+        cells = cells.select(_CELL.str.replace(f"^{FAULT}.*?{FAULT}", ""))
     cells = (cells if delimited else cells.select(_WITH_NEWLINES)).select(_TRIMMED)
     if delimited and cells.select(_MAYBE_GUARDED).item():
         cells = cells.select(_UNGUARDED).select(_TRIMMED)
     text = cells.to_series()
     if text.estimated_size() > MAX_CELL_CHARACTERS and (text.str.len_bytes() > MAX_CELL_CHARACTERS).any():
         for position in (text.str.len_chars() > MAX_CELL_CHARACTERS).arg_true():
-            raise InputError(
-                f'{place}, column "{list(columns)[position // height]}": data row {first_record + position % height:,} '
-                f"is over the limit of {MAX_CELL_CHARACTERS:,} characters. Shorten it, or look for an unclosed quote."
-            )
-    return pl.DataFrame({name: text.slice(index * height, height) for index, name in enumerate(columns)})
+            name, row = list(columns)[position // height], position % height
+            limit = f"is over the limit of {MAX_CELL_CHARACTERS:,} characters"
+            # A long cell of many lines may be other records, swallowed by a stray quote.
+            if not lenient or (delimited and text[position].count("\n") > 100):
+                raise InputError(
+                    f'{place}, column "{name}": data row {first_record + row:,} {limit}. '
+                    "Shorten it, or look for an unclosed quote."
+                )
+            text[position], faults[row] = None, f'"{name}" {limit}'
+    tidied = {name: text.slice(index * height, height) for index, name in enumerate(columns)}
+    return pl.DataFrame(tidied | {FAULT: faults} if lenient else tidied)
 
 
 def with_decimal_points(frames: Iterable[pl.DataFrame], place: str) -> Iterator[pl.DataFrame]:

@@ -19,6 +19,7 @@ import numpy as np
 import polars as pl
 
 from triage.config import ReadOptions
+from triage.data.cells import FAULT, faulty
 from triage.data.layout import SAMPLE_ROWS, Layout, find_layout, find_separator, is_total, sample_rows
 from triage.errors import InputError
 
@@ -26,11 +27,17 @@ BLOCK_BYTES = 4 << 20
 SAMPLE_BYTES = 1 << 18
 MAX_ROW_BYTES = 8 << 20
 _QUOTE, _NEWLINE = b'"\n'
+_SHORT, _LONG = "too few cells", "too many cells"
 _UNCLOSED = 'a quote opens a cell and is not closed at its end. Close it, and write a quote inside a cell as "".'
 
 
-def open_delimited(path: Path, options: ReadOptions, place: str) -> tuple[Layout, str, Iterator[pl.DataFrame]]:
-    """A file's layout, its separator, and every row below its header."""
+def open_delimited(
+    path: Path, options: ReadOptions, place: str, lenient: bool = False
+) -> tuple[Layout, str, Iterator[pl.DataFrame]]:
+    """A file's layout, its separator, and every row below its header.
+
+    With `lenient`, a ragged row that is plainly one record comes back with its cells marked as faulty.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_ROW_BYTES))
     chunks = _utf8_chunks(path, options.encoding, place)
     head = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
@@ -52,7 +59,15 @@ def open_delimited(path: Path, options: ReadOptions, place: str) -> tuple[Layout
     if (above := sample[: lines.tell()]).count('"') % 2 and any(name.count(separator) for name in layout.names):
         raise InputError(f"{place}, row {layout.header_row}: {_UNCLOSED}")
     body = head[len(above.encode()) + (len(hint[0].encode()) - 1 if hint else 0) :]
-    return layout, separator, _one_ahead(_blocks(chain([body], chunks), layout, separator, place))
+    return layout, separator, _one_ahead(_blocks(chain([body], chunks), layout, separator, place, lenient))
+
+
+def is_utf8(path: Path) -> bool:
+    """Text in another encoding is next to never valid UTF-8, whereas UTF-8 read as cp1252 is silently garbled."""
+    try:
+        return all("\0" not in chunk.decode()[:99] for chunk in _utf8_chunks(path.expanduser(), "utf-8", path.name))
+    except (UnicodeDecodeError, OSError, InputError):
+        return False
 
 
 def _one_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -109,18 +124,27 @@ def _undecodable(place: str, encoding: str) -> InputError:
     )
 
 
-def _blocks(chunks: Iterator[bytes], layout: Layout, separator: str, place: str) -> Iterator[pl.DataFrame]:
+def _blocks(
+    chunks: Iterator[bytes], layout: Layout, separator: str, place: str, lenient: bool
+) -> Iterator[pl.DataFrame]:
     schema = {str(position): pl.String for position in range(len(layout.names))}
     row, rest = layout.header_row + 1, b""
+    ends_short = False
     for chunk in filter(None, chunks):
         block = rest + chunk
-        rows, rest = _regular_rows(block, separator, schema) or _any_rows(block, separator, schema, place, row)
+        rows, rest = _regular_rows(block, separator, schema) or _any_rows(
+            block, separator, schema, place, row, layout.names if lenient else None
+        )
         row += rows.height
+        if lenient and rows.height:
+            ends_short = any(cell.startswith(FAULT + _SHORT) for cell in rows.row(-1) if cell)
         yield rows
         if len(rest) > MAX_ROW_BYTES:
             break
     if rest:
         raise InputError(f"{place}, row {row:,}: {_UNCLOSED}")
+    if ends_short:
+        raise InputError(f"{place}, row {row - 1:,}: the last row lacks cells. Is the file cut short? Copy it again.")
 
 
 def _regular_rows(
@@ -161,7 +185,12 @@ def _count_before(marks: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 
 def _any_rows(
-    block: bytes, separator: str, schema: dict[str, type[pl.String]], place: str, first_row: int
+    block: bytes,
+    separator: str,
+    schema: dict[str, type[pl.String]],
+    place: str,
+    first_row: int,
+    names: tuple[str, ...] | None,
 ) -> tuple[pl.DataFrame, bytes]:
     """The complete rows and the bytes left over, or the reason that a row cannot be read."""
     lines = io.StringIO(_text(block, place, first_row)).readlines()
@@ -170,7 +199,13 @@ def _any_rows(
     rows: list[list[str | None]] = []
     try:
         for cells in reader:
-            if len(cells) != width and "".join(cells).strip() and not (len(cells) < width and is_total(cells)):
+            ragged = len(cells) != width and "".join(cells).strip() and not (len(cells) < width and is_total(cells))
+            # Fewer cells may be a piece of a record that a line break split, and more may be two records joined.
+            if ragged and names and max((width + 1) / 2, 3) < len(cells) < 2 * width - 1:
+                reason = f"{_SHORT if len(cells) < width else _LONG} ({len(cells)} for {width} columns)"
+                # Only the first cell cannot have moved.
+                cells = [faulty(reason, "" if at else cells[0]) if name else "" for at, name in enumerate(names)]
+            elif ragged:
                 raise InputError(
                     f"{place}, row {first_row + len(rows):,}: the row has {len(cells)} cell{'s' * (len(cells) > 1)} "
                     f"but the header has {width}. Mend or remove the row, with quotes around any cell that holds a "

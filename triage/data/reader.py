@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,21 +40,21 @@ def read_batches(
     columns: Sequence[str] | None = None,
     optional: Sequence[str] = (),
     batch_rows: int = 50_000,
+    lenient: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """Records in order, `batch_rows` at a time, every cell as trimmed text or null.
 
     `columns` (all by default) and any `optional` ones that are present come back under the spelling asked for.
+    With `lenient`, a fault that is plainly one record's own is not refused but stated in the column `cells.FAULT`.
     """
     if batch_rows < 1:
         raise InputError(f"A batch needs at least one row, not {batch_rows}.")
     options, place = options or _DEFAULTS, source_name(source)
     with _readable(place):
-        table = _open(source, options, place)
+        table = _open(source, options, place, lenient)
         wanted = _positions(table.header, columns, optional, place)
-        blocks = _text_blocks(table, wanted, options, place)
-        if table.separator == ";" and options.decimal is None:
-            blocks = with_decimal_points(blocks, place)
-        batches = _in_batches(blocks, batch_rows)
+        blocks = _text_blocks(table, wanted, table.read(list(wanted.values())), options, place, lenient)
+        batches = in_batches(blocks, batch_rows)
         if (first := next(batches, None)) is None and isinstance(source, str | PathLike):
             raise InputError(f"{place} has a header but no records.")
         yield pl.DataFrame(schema=dict.fromkeys(wanted, pl.String)) if first is None else first
@@ -70,6 +71,45 @@ def read_table(
 ) -> pl.DataFrame:
     """All of `read_batches` as one frame."""
     return next(read_batches(source, options, columns=columns, optional=optional, batch_rows=sys.maxsize)).rechunk()
+
+
+def read_where(
+    source: Source,
+    options: ReadOptions | None,
+    columns: Sequence[str],
+    search: Callable[[Iterator[pl.DataFrame]], Iterator[pl.Series]],
+) -> Iterator[tuple[pl.Series, pl.DataFrame]]:
+    """The whole records that `search` picks, with their data rows from 1. No other record is tidied.
+
+    `search` is given blocks of these columns' untrimmed text, and gives the positions that it picks in each.
+    """
+    options, place = options or _DEFAULTS, source_name(source)
+    waiting: deque[list[pl.Series]] = deque()
+    numbers: deque[pl.Series] = deque()
+
+    def offered() -> Iterator[pl.DataFrame]:
+        searched = _positions(table.header, columns, (), place)
+        for block in table.read(list(range(len(table.header)))):
+            waiting.append(block)
+            yield pl.DataFrame({name: as_text(block[at], options.decimal, place) for name, at in searched.items()})
+
+    def picked() -> Iterator[pl.DataFrame]:
+        row = 1
+        for positions in search(offered()):
+            block = pl.DataFrame({str(at): column for at, column in enumerate(waiting.popleft())})
+            if len(positions):
+                yield block[positions].with_columns(row=positions.cast(pl.Int64) + row)
+            row += len(block)
+
+    def gathered() -> Iterator[list[pl.Series]]:
+        for rows in in_batches(picked(), 10_000):
+            numbers.append(rows["row"])
+            yield rows.drop("row").rechunk().get_columns()
+
+    with _readable(place):
+        table = _open(source, options, place)
+        for records in _text_blocks(table, table.header, gathered(), options, f"{place} (among the matches)"):
+            yield numbers.popleft(), records
 
 
 def read_header(source: Source, options: ReadOptions | None = None) -> list[str]:
@@ -99,7 +139,7 @@ def _readable(place: str) -> Iterator[None]:
         raise InputError(f"{place} cannot be read: {error.strerror or error}.") from error
 
 
-def _open(source: Source, options: ReadOptions, place: str) -> _Table:
+def _open(source: Source, options: ReadOptions, place: str, lenient: bool = False) -> _Table:
     if isinstance(source, pl.DataFrame):
         return _Table(_typed_header(source.columns, place), lambda chosen: _slices(source, chosen))
     if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
@@ -120,7 +160,7 @@ def _open(source: Source, options: ReadOptions, place: str) -> _Table:
         return _laid_out(layout, cells.iter_slices(), place)
     from triage.data.delimited import open_delimited
 
-    layout, separator, blocks = open_delimited(path, options, place)
+    layout, separator, blocks = open_delimited(path, options, place, lenient)
     return _laid_out(layout, blocks, place, separator)
 
 
@@ -194,16 +234,27 @@ def _positions(header: list[str], columns: Sequence[str] | None, optional: Seque
     return {name: positions[key] for name in (*columns, *optional) if (key := name_key(name)) in positions}
 
 
-def _text_blocks(table: _Table, wanted: dict[str, int], options: ReadOptions, place: str) -> Iterator[pl.DataFrame]:
-    record = 1
-    for block in table.read(list(wanted.values())):
-        text = {name: as_text(column, options.decimal, place) for name, column in zip(wanted, block, strict=True)}
-        frame = tidy(text, place, record, delimited=table.separator is not None)
-        record += frame.height
-        yield frame
+def _text_blocks(
+    table: _Table,
+    names: Iterable[str],
+    blocks: Iterable[list[pl.Series]],
+    options: ReadOptions,
+    place: str,
+    lenient: bool = False,
+) -> Iterator[pl.DataFrame]:
+    def tidied() -> Iterator[pl.DataFrame]:
+        record = 1
+        for block in blocks:
+            text = {name: as_text(column, options.decimal, place) for name, column in zip(names, block, strict=True)}
+            frame = tidy(text, place, record, delimited=table.separator is not None, lenient=lenient)
+            record += frame.height
+            yield frame
+
+    return with_decimal_points(tidied(), place) if table.separator == ";" and options.decimal is None else tidied()
 
 
-def _in_batches(blocks: Iterable[pl.DataFrame], batch_rows: int) -> Iterator[pl.DataFrame]:
+def in_batches(blocks: Iterable[pl.DataFrame], batch_rows: int) -> Iterator[pl.DataFrame]:
+    """The same rows, `batch_rows` at a time."""
     waiting: list[pl.DataFrame] = []
     count = 0
     for block in blocks:

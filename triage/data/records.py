@@ -11,31 +11,40 @@ import numpy as np
 import polars as pl
 
 from triage.config import Config, Data
-from triage.data.values import as_category, parse_numbers
+from triage.data.cells import FAULT
+from triage.data.values import as_categories, parse_numbers, read_numbers
 from triage.errors import InputError
 from triage.severity import CLASSES, grade
 
 FIELD = "field."
+UNREADABLE = "cannot read"
 ROLL_UP_ADVICE = "If these are the people or vehicles of one crash, set data.roll_up=true to join them into one record"
 
 
 def to_records(table: pl.DataFrame, data: Data, place: str, fields: Sequence[str], first_row: int = 1) -> pl.DataFrame:
-    """One typed row for each row of the table. A row without an id is named after its position."""
-    position = pl.format("row-{}", pl.int_range(first_row, first_row + len(table)))
+    """One typed row for each row of the table. A row without an id is named after its position.
+
+    A table that was read leniently gives a further column, `fault`: why a record cannot be read, with its row.
+    """
+    row = pl.int_range(first_row, first_row + len(table))
+    position = pl.format("row-{}", row)
     narrative = pl.col(data.narrative).str.replace_all("\r\n", "\n", literal=True) if data.narrative else None
-    numbers = {*data.numeric, *data.bins}
-    return table.select(
+    numeric = [name for name in fields if name in data.numeric or name in data.bins]
+    typed = {column.name: column for column in as_categories(table[[name for name in fields if name not in numeric]])}
+    faults = table.get_column(FAULT, default=None)
+    for name in numeric:
+        where = f'{place}, column "{name}"'
+        if faults is None:
+            typed[name] = parse_numbers(table[name], where, data.read.decimal, first_record=first_row)
+        else:
+            typed[name], unread = read_numbers(table[name], where, data.read.decimal, first_record=first_row)
+            faults = faults.clone().scatter(unread, f'"{name}" is not a number') if unread else faults
+    records = table.select(
         (pl.col(data.id).fill_null(position) if data.id and data.id in table.columns else position).alias("record_id"),
         (pl.lit("") if narrative is None else narrative.fill_null("")).alias("narrative"),
-        *(
-            parse_numbers(table[name], f'{place}, column "{name}"', data.read.decimal, first_record=first_row).alias(
-                FIELD + name
-            )
-            if name in numbers
-            else as_category(pl.col(name)).alias(FIELD + name)
-            for name in fields
-        ),
+        *([] if faults is None else [pl.format(UNREADABLE + " data row {}: {}", row, pl.lit(faults)).alias("fault")]),
     )
+    return records.hstack([typed[name].alias(FIELD + name) for name in fields])
 
 
 def labelled_records(table: pl.DataFrame, config: Config, place: str) -> pl.DataFrame:

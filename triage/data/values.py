@@ -1,5 +1,7 @@
 """What the reader's text means: categories, numbers and times."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from triage.errors import InputError
@@ -38,6 +40,19 @@ def as_category(column: pl.Expr) -> pl.Expr:
     )
 
 
+def as_categories(table: pl.DataFrame) -> list[pl.Series]:
+    """`as_category` of each column. A table has few distinct values, so each is respelt only once."""
+    if not table.width:
+        return []
+    cells = pl.concat(table.get_columns(), rechunk=table.height < 1000).to_frame("cell")
+    respelt = as_category(pl.col("cell"))
+    if table.height >= 1000:
+        seen = cells.unique().drop_nulls()
+        respelt = pl.col("cell").replace_strict(seen["cell"], seen.select(respelt)["cell"], default=None)
+    text = cells.select(respelt.cast(pl.String)).to_series()
+    return [text.slice(index * table.height, table.height).alias(name) for index, name in enumerate(table.columns)]
+
+
 def as_number(column: pl.Expr, decimal: str | None = None) -> pl.Expr:
     """Float64, null where the text is not a finite number or could be two different ones (`1,234`)."""
     text = column.str.replace("−", "-", literal=True)
@@ -58,9 +73,24 @@ def as_number(column: pl.Expr, decimal: str | None = None) -> pl.Expr:
 
 def parse_numbers(column: pl.Series, place: str, decimal: str | None = None, *, first_record: int = 1) -> pl.Series:
     """As `as_number`, but text that is neither a number nor a marker of a missing value is refused."""
-    numbers = pl.select(as_number(pl.lit(column.cast(pl.String)), decimal)).to_series().alias(column.name)
+    numbers, unread = read_numbers(column, place, decimal, first_record=first_record)
+    for index in unread:
+        raise InputError(
+            f"{_held(column.cast(pl.String), index, place, first_record)}, which is not a number. "
+            "Correct or blank it, or treat the column as categorical."
+        )
+    return numbers
+
+
+def read_numbers(
+    column: pl.Series, place: str, decimal: str | None = None, *, first_record: int = 1
+) -> tuple[pl.Series, Sequence[int]]:
+    """The numbers, and the positions of text that is none. Doubt about the decimal mark is the file's, and refused."""
     text = column.cast(pl.String)
-    unread = _first_unread(text, numbers)
+    numbers = text.cast(pl.Float64, strict=False)
+    if decimal != "," and numbers.is_finite().sum() == text.count():  # Plain numbers need none of the patterns.
+        return numbers, ()
+    numbers = pl.select(as_number(pl.lit(text), decimal)).to_series().alias(column.name)
     if decimal is None and text.str.contains(",", literal=True).any():
         # Beside decimal commas, 15.000 is as doubtful as 15,000 is anywhere.
         doubtful = text.str.contains(MAYBE_THOUSANDS[","])
@@ -71,12 +101,7 @@ def parse_numbers(column: pl.Series, place: str, decimal: str | None = None, *, 
                 f"{_held(text, index, place, first_record)}, in which the mark may stand for thousands or decimals. "
                 'Set data.read.decimal to "." or ",".'
             )
-    if unread is not None:
-        raise InputError(
-            f"{_held(text, unread, place, first_record)}, which is not a number. "
-            "Correct or blank it, or treat the column as categorical."
-        )
-    return numbers
+    return numbers, _unread(text, numbers)
 
 
 def looks_numeric(column: pl.Series, decimal: str | None = None) -> bool:
@@ -100,7 +125,7 @@ def parse_times(column: pl.Series, place: str, date_format: str | None = None) -
         except pl.exceptions.PolarsError as error:
             raise InputError(f'data.read.date_format: "{date_format}" is not a form such as %d/%m/%Y.') from error
         problem = f'which does not fit data.read.date_format ("{date_format}"). Correct one or the other.'
-    if (index := _first_unread(text, times)) is not None:
+    for index in _unread(text, times):
         raise InputError(f"{_held(text, index, place)}, {problem}")
     return times.alias(column.name)
 
@@ -138,11 +163,10 @@ def _in_form(text: pl.Series, form: str) -> pl.Series:
     return text.str.to_datetime(form, time_unit="us", strict=False).dt.replace_time_zone(None)
 
 
-def _first_unread(text: pl.Series, parsed: pl.Series) -> int | None:
+def _unread(text: pl.Series, parsed: pl.Series) -> Sequence[int]:
     if parsed.null_count() == text.null_count():
-        return None
-    unread = (parsed.is_null() & ~text.cast(pl.String).str.to_lowercase().is_in(MISSING_MARKERS)).arg_true()
-    return unread[0] if len(unread) else None
+        return ()
+    return (parsed.is_null() & ~text.cast(pl.String).str.to_lowercase().is_in(MISSING_MARKERS)).arg_true().to_list()
 
 
 def _held(column: pl.Series, index: int, place: str, first_record: int = 1) -> str:

@@ -3,8 +3,8 @@
 import io
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import polars as pl
@@ -18,18 +18,44 @@ _EXCEL_ROWS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_575, 32_767, 15
 
 def write_table(frame: pl.DataFrame, path: str | Path) -> None:
     """Write a frame in the format that the path's suffix names."""
-    path = Path(path)
+    with table_writer(path) as write:
+        write(frame)
+
+
+def check_suffix(path: Path) -> str:
     if (suffix := path.suffix.lower()) not in (".csv", ".tsv", ".parquet", ".xlsx"):
         raise InputError(f"{path.name}: the name must end in .csv, .tsv, .parquet or .xlsx.")
-    with atomic_output(path) as temporary:
-        if suffix == ".xlsx":
-            _write_workbook(frame, temporary, path.name)
-        elif suffix == ".parquet":
-            frame.write_parquet(temporary)
-        else:
-            # In a table of one column, an unquoted null would be a blank line and so no record.
-            blank = '""' if frame.width == 1 else ""
-            spreadsheet_safe(frame).write_csv(temporary, separator="," if suffix == ".csv" else "\t", null_value=blank)
+    return suffix
+
+
+@contextmanager
+def table_writer(path: str | Path) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """As `write_table`, for frames that come one after another. Only a workbook's wait in memory."""
+    suffix = check_suffix(path := Path(path))
+    with atomic_output(path) as temporary, temporary.open("wb") as file, ExitStack() as closing:
+        sheets, parquet = [], None
+
+        def write(frame: pl.DataFrame) -> None:
+            nonlocal parquet
+            if suffix == ".xlsx":
+                sheets.append(frame)
+                if sum(map(len, sheets)) > _EXCEL_ROWS:
+                    raise InputError(f"{path.name}: Excel holds only {_EXCEL_ROWS:,} records. Write .csv or .parquet.")
+            elif suffix == ".parquet":
+                from pyarrow.parquet import ParquetWriter
+
+                table = frame.rechunk().to_arrow()
+                parquet = parquet or closing.enter_context(ParquetWriter(file, table.schema, compression="zstd"))
+                parquet.write_table(table)
+            else:
+                # In a table of one column, an unquoted null would be a blank line and so no record.
+                blank, separator = '""' if frame.width == 1 else "", "," if suffix == ".csv" else "\t"
+                safe = spreadsheet_safe(frame)
+                safe.write_csv(file, separator=separator, null_value=blank, include_header=not file.tell())
+
+        yield write
+        if sheets:
+            file.write(_workbook(pl.concat(sheets), path.name))
 
 
 def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
@@ -54,26 +80,32 @@ def atomic_output(path: str | Path) -> Iterator[Path]:
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is a folder or a device. Give the name of a file to write.")
-    temporary = None
-    try:
+    with writing(path):
         target.parent.mkdir(parents=True, exist_ok=True)
         descriptor, name = tempfile.mkstemp(prefix=f".{target.name[:50]}.", suffix=".partial", dir=target.parent)
         os.close(descriptor)
-        yield (temporary := Path(name))
-        temporary.chmod(0o600)
-        _sync(temporary, os.O_RDWR)
-        temporary.replace(target)
+        try:
+            yield (temporary := Path(name))
+            temporary.chmod(0o600)
+            _sync(temporary, os.O_RDWR)
+            temporary.replace(target)
+        finally:
+            Path(name).unlink(missing_ok=True)
         if os.name == "posix":
             _sync(target.parent, os.O_RDONLY)
+
+
+@contextmanager
+def writing(path: str | Path) -> Iterator[None]:
+    """Turn a fault of the disk into a message that names this output."""
+    try:
+        yield
     except (OSError, pl.exceptions.ComputeError) as error:
         # Polars reports a full disk under Parquet as a fault of its own.
         if not isinstance(error, OSError) and "os error" not in str(error):
             raise
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{path} cannot be written: {cause}. Choose a writable folder with free space.") from error
-    finally:
-        if temporary:
-            temporary.unlink(missing_ok=True)
 
 
 def refuse_overwriting_input(out: str | Path, *inputs: object) -> None:
@@ -92,11 +124,9 @@ def _sync(path: Path, flags: int) -> None:
         os.close(descriptor)
 
 
-def _write_workbook(frame: pl.DataFrame, path: Path, place: str) -> None:
+def _workbook(frame: pl.DataFrame, place: str) -> bytes:
     import xlsxwriter
 
-    if frame.height > _EXCEL_ROWS:
-        raise InputError(f"{place}: Excel holds {_EXCEL_ROWS:,} records, not {frame.height:,}. Write .csv or .parquet.")
     # Built in memory, because the library's scratch files would put narratives in a shared folder.
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
@@ -116,4 +146,4 @@ def _write_workbook(frame: pl.DataFrame, path: Path, place: str) -> None:
                         f'{place}, column "{column.name}": data row {row:,} is longer than the '
                         f"{_EXCEL_CHARACTERS:,} characters that Excel holds in a cell. Write .csv or .parquet."
                     )
-    path.write_bytes(content.getbuffer())
+    return content.getvalue()

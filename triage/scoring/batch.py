@@ -1,38 +1,129 @@
-"""Scores a file into a file, a batch at a time."""
+"""A scored file, opened again with the run and the records that it came from."""
 
+import os
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+import polars as pl
+from pydantic import BaseModel, ValidationError
+
+from triage.audit import layout
+from triage.audit.folder import SealedFolder, replace_file
+from triage.audit.manifest import file_digest
+from triage.audit.outputs import FACTS, open_record
 from triage.config import ReadOptions
-from triage.data.reader import Source
-from triage.data.writer import atomic_output, refuse_overwriting_input, spreadsheet_safe
-from triage.errors import InputError
-from triage.scoring.scorer import Scorer
+from triage.data.reader import read_batches
+from triage.decision.forecasts import PROBABILITIES
+from triage.errors import CheckFailed, InputError
+from triage.scoring.drift import Drift
+from triage.scoring.point import OperatingPoint
+from triage.scoring.saved import SavedRun
+from triage.scoring.scorer import read_records
+from triage.scoring.workspace import scratch_beside
+
+COLUMNS = ["record_id", *PROBABILITIES, "decision", "deferred", "expected_cost", "reason"]
+_PLACES = "places.json"
+
+
+class BatchFacts(BaseModel, frozen=True):
+    records: int
+    deferred: int
+    unreadable: int
+    drift: Drift
+    warnings: list[str]
+
+
+class Places(BaseModel):
+    """Where the run and the input were. Paths differ between machines, so they are not sealed; hashes are."""
+
+    run: list[str] = []
+    data: list[str] = []
 
 
 @dataclass(frozen=True)
-class Scored:
-    records: int
-    deferred: int
+class Batch:
+    path: Path
+    folder: SealedFolder
+
+    @property
+    def digest(self) -> str:
+        return self.folder.digest
+
+    @property
+    def synthetic(self) -> bool:
+        return self.folder.manifest.synthetic
+
+    @property
+    def run_digest(self) -> str:
+        return self.folder.manifest.parents[0]
+
+    @cached_property
+    def point(self) -> OperatingPoint:
+        return OperatingPoint.model_validate(self.folder.read_json(layout.POINT))
+
+    @cached_property
+    def facts(self) -> BatchFacts:
+        return BatchFacts.model_validate(self.folder.read_json(FACTS))
+
+    def grades(self) -> Iterator[pl.DataFrame]:
+        """The file's rows, typed and in order."""
+        typed = pl.col(*PROBABILITIES, "expected_cost").cast(pl.Float64), pl.col("deferred") == "true"
+        for text in read_batches(self.path, ReadOptions(separator=",", header_row=1), columns=COLUMNS):
+            yield text.with_columns(typed)
+
+    def run(self, path: str | Path | None = None, trust: Collection[str] = ()) -> SavedRun:
+        """The run that scored it. `path` is needed only if that has moved."""
+        for place in [Path(path)] if path else self._places("run"):
+            with suppress(InputError, CheckFailed):
+                if (run := SavedRun(place, trust)).digest == self.run_digest:
+                    return run
+        problem = f"is not {path}" if path else "has moved or changed"
+        raise InputError(f"The run behind {self.path.name} ({self.run_digest[:12]}) {problem}. Name it with --run.")
+
+    def source(self, path: str | Path | None = None) -> Path:
+        """The file that was scored. `path` is needed only if that has moved."""
+        scored = self.folder.manifest.inputs[0]
+        for place in [Path(path).expanduser()] if path else self._places("data"):
+            if place.is_file() and file_digest(place) == scored.sha256:
+                return place
+        problem = f"differs from {path}" if path else "has moved or changed"
+        raise InputError(f"{scored.name}, which {self.path.name} grades, {problem}. Name it, as it was, with --data.")
+
+    def records(self, run: str | Path | None = None, data: str | Path | None = None) -> Iterator[pl.DataFrame]:
+        """Each record's `row` from 1, its grades, and as written its narrative, fields and any `target`."""
+        saved, source, grades = self.run(run), self.source(data), self.grades()
+        fields = saved.folder.read_json(layout.fields_file(0))
+        options = ReadOptions.model_validate(self.folder.manifest.config["read"])
+        waiting, row = next(grades), 1
+        with scratch_beside(self.path, needed=saved.config.data.roll_up) as scratch:
+            for records in read_records(source, saved.config, fields, options, scratch, as_written=True):
+                while len(waiting) < len(records):
+                    waiting = pl.concat([waiting, next(grades)])
+                graded, waiting = waiting.head(len(records)), waiting.slice(len(records))
+                yield graded.hstack(records.drop("record_id", "fault")).with_row_index("row", row)
+                row += len(records)
+
+    def remember(self, run: Path, data: Path) -> None:
+        """Note both paths: the relative one serves when everything moves together, the absolute one when not."""
+
+        def paths(path: Path) -> list[str]:
+            with suppress(ValueError):  # On another drive.
+                return [os.path.relpath(path.resolve(), self.path.parent.resolve()), str(path.resolve())]
+            return [str(path.resolve())]
+
+        replace_file(self.folder.beside(_PLACES), Places(run=paths(run), data=paths(data)).model_dump_json().encode())
+
+    def _places(self, what: str) -> list[Path]:
+        try:
+            places = Places.model_validate_json(self.folder.beside(_PLACES).read_bytes())
+        except (OSError, ValidationError):
+            return []
+        return [self.path.parent / place for place in getattr(places, what)]
 
 
-def score_file(scorer: Scorer, source: Source, out: Path, options: ReadOptions | None = None) -> Scored:
-    import pyarrow.parquet
-
-    if out.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"{out.name}: the name must end in .csv or .parquet.")
-    refuse_overwriting_input(out, source)
-    records = deferred = 0
-    with atomic_output(out) as temporary, temporary.open("wb") as file:
-        parquet = None
-        for batch in map(scorer.score, scorer.records(source, options)):
-            if out.suffix.lower() == ".csv":
-                spreadsheet_safe(batch).write_csv(file, include_header=not records)
-            else:
-                table = batch.to_arrow()
-                parquet = parquet or pyarrow.parquet.ParquetWriter(file, table.schema)
-                parquet.write_table(table)
-            records, deferred = records + len(batch), deferred + int(batch["deferred"].sum())
-        if parquet:
-            parquet.close()
-    return Scored(records, deferred)
+def open_batch(path: str | Path) -> Batch:
+    """Open what `triage score` wrote, checking that it has not changed since."""
+    return Batch(Path(path).expanduser(), open_record(path, "batch"))

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 
-from triage.config import ReadOptions
+from triage.config import Config, ReadOptions
+from triage.data.cells import FAULT
+from triage.data.delimited import is_utf8
 from triage.data.reader import Source, read_batches, source_name
-from triage.data.records import roll_up, to_records
+from triage.data.records import FIELD, to_records
+from triage.data.rolling import roll_up_batches
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import decided
 from triage.scoring.pipeline import Pipeline
@@ -21,23 +26,58 @@ class Scorer:
     point: OperatingPoint
 
     def records(self, source: Source, options: ReadOptions | None = None) -> Iterator[pl.DataFrame]:
-        """Batches of records, prepared as the run's own were. Only the columns that the model reads are needed."""
-        data, fields, place = self.pipeline.config.data, self.pipeline.fields, source_name(source)
-        data = data.model_copy(update={"read": options or ReadOptions()})
-        columns = [*fields, *filter(None, [data.narrative, data.id if data.roll_up else None])]
-
-        def batches() -> Iterator[pl.DataFrame]:
-            row = 1
-            for table in read_batches(source, options, columns=columns, optional=[data.id] if data.id else []):
-                yield to_records(table, data, place, fields, row)
-                row += len(table)
-
-        return roll_up(pl.concat(batches())).iter_slices(50_000) if data.roll_up else batches()
+        config = self.pipeline.config
+        return read_records(source, config, self.pipeline.fields, read_options_for(config, source, options))
 
     def score(self, records: pl.DataFrame) -> pl.DataFrame:
-        """One row for each record, which no other record can change."""
+        """One row for each record, which no other record can change. One that cannot be read gets no grade."""
         prediction = self.pipeline.predict(records)[self.point.predictor]
-        probabilities = self.calibrator.probabilities(prediction.logits)
-        return records.select("record_id").hstack(
-            decided(probabilities, pl.Series(prediction.failures), self.point.policy)
-        )
+        probabilities, failures = self.calibrator.probabilities(prediction.logits), pl.Series(prediction.failures)
+        if "fault" in records.columns and records["fault"].count():
+            probabilities[records["fault"].is_not_null().to_numpy()] = np.nan
+            failures = records["fault"].fill_null(failures)
+        return decided(probabilities, failures, self.point.policy).insert_column(0, records["record_id"])
+
+
+def read_options_for(config: Config, source: Source, stated: ReadOptions | None) -> ReadOptions:
+    """The caller's options, and else the encoding and decimal mark that the run's config gave for the agency's files.
+
+    Separators, header rows and sheets belong to one file, and are found afresh.
+    """
+    stated, agency = stated or ReadOptions(), config.data.read
+    inherited = {"decimal": agency.decimal} if agency.decimal else {}
+    if agency.encoding != stated.encoding and isinstance(source, str | Path) and not is_utf8(Path(source)):
+        inherited["encoding"] = agency.encoding
+    return stated.model_copy(update={key: inherited[key] for key in inherited.keys() - stated.model_fields_set})
+
+
+def read_records(
+    source: Source,
+    config: Config,
+    fields: list[str],
+    options: ReadOptions,
+    scratch: Path | None = None,
+    *,
+    as_written: bool = False,
+) -> Iterator[pl.DataFrame]:
+    """Batches of records, prepared as the run's own were. Only the columns that the model reads are needed.
+
+    Rows to roll up wait in `scratch`, or else in memory. `as_written` keeps the fields' own text, and any `target`.
+    """
+    data = config.data.model_copy(update={"read": options})
+    columns = [*fields, *filter(None, [data.narrative, data.id if data.roll_up else None])]
+    target = data.target if as_written and not data.roll_up else None
+
+    def batches() -> Iterator[pl.DataFrame]:
+        row, optional = 1, list(filter(None, [data.id, target]))
+        # Among rows that are rolled up, nobody can tell which record a ragged one belongs to.
+        for table in read_batches(source, options, columns=columns, optional=optional, lenient=not data.roll_up):
+            if data.roll_up:
+                table = table.with_columns(pl.lit(None, pl.String).alias(FAULT))
+            records = to_records(table, data, source_name(source), [] if as_written else fields, row)
+            if as_written:
+                records = records.hstack([table[name].alias(FIELD + name) for name in fields])
+            yield records.with_columns(target=table[target]) if target and target in table else records
+            row += len(table)
+
+    return roll_up_batches(batches(), scratch) if data.roll_up else batches()

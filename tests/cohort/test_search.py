@@ -1,0 +1,107 @@
+import json
+
+import polars as pl
+import pytest
+
+from triage.audit.manifest import file_digest
+from triage.cohort import confirmation_queue, confirmed, find_cohort, write_confirmed
+from triage.data.reader import read_table
+from triage.errors import InputError
+
+FIRST = """Crash ID,Severity,Officer Narrative
+007,K,"The driver, who has dementia, left the road."
+008,O,Unit 1 struck a deer on the county road.
+009,O,
+010,B,=Driver reports no history of Alzheimer's or dementia.
+"""
+SECOND = (
+    "officer_narrative;Speed;crash_id\nHis wife has dimentia and grabbed the wheel;1,5;011\nUnit 1 hit a pole;2;012\n"
+)
+
+
+@pytest.fixture
+def files(tmp_path):
+    (tmp_path / "a.csv").write_text(FIRST)
+    (tmp_path / "b.csv").write_text(SECOND)
+    return [tmp_path / "a.csv", tmp_path / "b.csv"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_hits_keep_their_whole_rows_and_marks_drop_none(files, tmp_path, suffix):
+    cohort = find_cohort(files, "dementia", tmp_path / f"hits.{suffix}")
+    hits = read_table(cohort.path)
+    assert hits.drop("Officer Narrative", "cohort_context").rows() == [
+        ("007", "K", None, "a.csv", "1", "dementia*", "false", "false"),
+        ("010", "B", None, "a.csv", "4", "alz*; dementia*", "true", "false"),
+        ("011", None, "1.5", "b.csv", "1", "dimenti*", "false", "true"),
+    ]
+    assert hits["Officer Narrative"][1].startswith("=Driver")
+    funnel = cohort.funnel
+    assert (funnel.records, funnel.with_narrative, funnel.hits, funnel.negated, funnel.other_person) == (6, 5, 3, 1, 1)
+    yields = {term.term: (term.records, term.only) for term in funnel.terms}
+    assert (yields["dementia*"], yields["alz*"], yields["senile"]) == ((2, 1), (1, 0), (0, 0))
+    inputs = [(source.sha256, source.rows) for source in cohort.folder.manifest.inputs]
+    assert inputs == [(file_digest(files[0]), 4), (file_digest(files[1]), 2)]
+    assert not any("left the road" in file.read_text() for file in cohort.folder.path.iterdir())
+
+
+def test_it_finds_what_pandas_finds_across_many_blocks(crashes, tmp_path, monkeypatch):
+    monkeypatch.setattr("triage.data.delimited.BLOCK_BYTES", 30_000)
+    crashes.write_csv(tmp_path / "all.csv")
+    (tmp_path / "terms.txt").write_text("tree\nutility pole\nguard*\n")
+    hits = read_table(find_cohort(tmp_path / "all.csv", tmp_path / "terms.txt", tmp_path / "hits.csv").path)
+    wanted = crashes.to_pandas()["narrative"].str.contains(r"\b(?:tree|utility pole|guard\w*)\b", case=False)
+    assert hits["cohort_row"].cast(int).to_list() == [row + 1 for row in wanted[wanted].index]
+    assert hits.select(crashes.columns).equals(read_table(crashes).filter(wanted.to_numpy()))
+
+
+def test_no_hits_give_a_header_and_a_funnel(files, tmp_path):
+    cohort = find_cohort(files[0], "dementia", tmp_path / "hits.csv", text="severity")
+    assert cohort.funnel.hits == 0
+    assert cohort.path.read_text().startswith("Crash ID,Severity,Officer Narrative,cohort_file")
+
+
+def test_bad_input_is_named_and_nothing_is_written(files, tmp_path):
+    out = tmp_path / "hits.csv"
+    (tmp_path / "codes.csv").write_text("id,light\n1,dark\n2,day\n")
+    (tmp_path / "ragged.csv").write_text(FIRST + "011,O,He has dementia, they said\n")
+    for sources, options, message in [
+        (files, {"text": "story"}, 'no column "story"'),
+        ([files[0], files[0]], {}, "count twice"),
+        (tmp_path / "codes.csv", {}, "--text"),
+        (tmp_path / "ragged.csv", {}, "row 6"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            find_cohort(sources, "dementia", out, **options)
+    with pytest.raises(InputError, match="also an input"):
+        find_cohort(files, "dementia", files[1])
+    assert not list(tmp_path.glob("*hits*"))
+
+
+def test_only_confirmed_hits_go_on_and_only_once_all_are_settled(files, tmp_path):
+    hits = find_cohort(files, "dementia", tmp_path / "hits.csv")
+    with pytest.raises(InputError, match="Nobody has reviewed"):
+        confirmed(hits.path)
+    queue = confirmation_queue(hits.path)
+    queue.record("simulated", {"007": "yes", "010": "no"})
+    with pytest.raises(InputError, match="1 of 3 hits are not settled"):
+        confirmed(hits.path)
+    queue.record("simulated", {"011": "cannot tell"})
+    cohort = write_confirmed(hits.path, tmp_path / "cohort.csv")
+    assert read_table(cohort.path)["Crash ID"].to_list() == ["007"]
+    assert cohort.folder.manifest.parents == [hits.folder.digest]
+    assert cohort.funnel.confirmation.model_dump(exclude={"reviews"}) == {"yes": 1, "no": 1, "cannot_tell": 1}
+    assert find_cohort(files, "dementia", hits.path).folder.digest == hits.folder.digest
+    with pytest.raises(InputError, match="under review"):
+        find_cohort(files[0], "dementia", hits.path)
+
+
+@pytest.mark.slow
+def test_a_run_cites_its_cohort_and_learns_nothing_from_the_marks(cli, crashes, quick_run, tmp_path):
+    crashes.write_csv(tmp_path / "all.csv")
+    found = json.loads(cli("cohort", "all.csv", "--terms", "dementia", "--out", "hits.csv", "--json").stdout)
+    assert found["hits"] == len(pl.read_csv(tmp_path / "hits.csv")) > 300
+    run = quick_run(tmp_path / "hits.csv", config=None, data__target="severity", settings=["full"])
+    assert run.folder.manifest.parents == [found["digest"]]
+    assert run.config.data.narrative == "narrative"
+    assert not [field for field in run.config.data.fields if field.startswith("cohort")]
