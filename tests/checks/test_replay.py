@@ -9,7 +9,7 @@ import pytest
 
 import triage
 from triage import experiment
-from triage.audit import layout
+from triage.audit import layout, provenance
 from triage.checks.export import export
 from triage.checks.replay import replay
 from triage.checks.verify import verify
@@ -105,7 +105,6 @@ def test_a_forged_validation_logit_is_named_although_it_moves_every_probability(
         (layout.POINT, lambda stored: stored | {"coverage": 0.9}, "coverage"),
         (layout.POINT, lambda stored: stored | {"policy": stored["policy"] | {"threshold": 9}}, "policy.threshold"),
         (layout.FUNNEL, lambda stored: stored | {"set_aside": {"unknown severity": 5}}, "records"),
-        (layout.REPORT, lambda page: page.replace(b"1,000", b"9,000", 1), "not the page"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -113,6 +112,15 @@ def test_a_forged_file_is_named(forge, name, edit, named):
     found = first_difference(forge({name: edit}))
     assert found.file == name
     assert named in found.what
+
+
+def test_a_forged_report_fails_or_under_another_version_is_listed_as_unchecked(forge, light_run, monkeypatch):
+    edits = {layout.REPORT: lambda page: page.replace(b"1,000", b"9,000", 1)}
+    monkeypatch.setattr(provenance, "code_revision", lambda: (light_run.folder.manifest.commit, False))
+    assert first_difference(forge(edits)).file == layout.REPORT
+    other = replay(triage.load(forge(edits, commit="another")))
+    assert "report" not in other.passed
+    assert "differs here" in other.unchecked[layout.REPORT]
 
 
 @pytest.mark.parametrize("depth", [1, 2, 3])

@@ -23,7 +23,15 @@ from triage.audit.sealed import SealedFolder, open_folder, seal_content, walk
 from triage.data.writer import atomic_output, spreadsheet_safe
 from triage.errors import InputError
 
-__all__ = ["DEFAULT_HOME", "FolderWriter", "SealedFolder", "new_folder", "open_folder", "replace_file"]
+__all__ = [
+    "DEFAULT_HOME",
+    "FolderWriter",
+    "SealedFolder",
+    "new_folder",
+    "open_folder",
+    "refuse_inside_sealed",
+    "replace_file",
+]
 
 DEFAULT_HOME = Path("audit_logs")
 _log = logging.getLogger(__name__)
@@ -157,6 +165,13 @@ def replace_file(path: Path, content: bytes) -> None:
         temporary.write_bytes(content)
 
 
+def refuse_inside_sealed(path: Path | str) -> None:
+    """Refuse to write at a path within a run or any other sealed folder."""
+    parents = Path(path).expanduser().resolve().parents
+    if any((parent / layout.SEAL).is_file() and (parent / layout.MANIFEST).is_file() for parent in parents):
+        raise InputError(f"{path} lies inside a sealed folder, which must not change. Give --out another place.")
+
+
 def _unique_name(manifest: Manifest) -> str:
     name = re.sub(r"\W+", "-", manifest.name)[:40].strip("-") or manifest.kind
     return f"{manifest.created:%Y%m%d-%H%M%S}-{name}-{secrets.token_hex(4)}"
@@ -165,8 +180,7 @@ def _unique_name(manifest: Manifest) -> str:
 def _claim(path: Path, manifest: Manifest) -> None:
     """Of several writers, the one that creates the manifest has the folder."""
     taken = InputError(f"{path} already exists, and is never overwritten. Give --out a new folder.")
-    if any((parent / layout.SEAL).is_file() and (parent / layout.MANIFEST).is_file() for parent in path.parents):
-        raise InputError(f"{path} lies inside a sealed folder, which must not change. Give --out another place.")
+    refuse_inside_sealed(path)
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         if any(path.iterdir()):

@@ -13,7 +13,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 _DISTRIBUTION = "crash-triage"
 _LIBRARIES = (
     *(_DISTRIBUTION, "altair", "catboost", "fastexcel", "mlflow", "netcal", "numpy", "polars", "pyarrow"),
-    *("pydantic", "scikit-learn", "scipy", "torch", "transformers"),
+    *("pydantic", "scikit-learn", "scipy", "torch", "transformers", "vl-convert-python"),
 )
 
 

@@ -34,7 +34,8 @@ def table_differences(
     rows = min(len(stored), len(expected))
     gaps = np.column_stack([_gaps(stored[name][:rows], expected[name][:rows]) for name in expected.columns])
     wrong = np.flatnonzero((gaps > tolerance).any(axis=1)).tolist()
-    for row in dict.fromkeys([wrong[0], int(gaps.max(axis=1).argmax())] if wrong else []):
+    widest = np.nan_to_num(gaps[wrong], posinf=0).max(axis=1)
+    for row in dict.fromkeys([wrong[0], wrong[widest.argmax()]] if wrong else []):
         name = expected.columns[(gaps[row] > tolerance).argmax()]
         cells = f"is {stored[row, name]!r}, and should be {expected[row, name]!r}" if quote else "differs"
         rank = f"{len(wrong):,} of {rows:,} rows differ" if row == wrong[0] else "this row differs most"

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from triage.audit import layout
 from triage.audit.archive import pack
+from triage.audit.folder import refuse_inside_sealed
 from triage.audit.sealed import SealedFolder, withheld_notice
 from triage.checks.signing import signature_of
 from triage.checks.target import open_whole
@@ -27,6 +28,7 @@ def export(path: Path | str, out: Path | str, *, full: bool = False) -> Export:
     out = Path(out).expanduser()
     if out.suffix.lower() != ".zip":
         raise InputError(f"{out}: the name must end in .zip.")
+    refuse_inside_sealed(out)
     folder = open_whole(path)
     refuse_overwriting_input(out, folder.origin)
     if full and folder.withheld:

@@ -1,6 +1,7 @@
 """Works a run out again, with the code that made it, and compares. A forged figure fails even with a forged hash."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
@@ -29,7 +30,8 @@ from triage.scoring.saved import SavedRun
 
 MODEL_TOLERANCE = 1e-3
 """On a model's own probabilities. Neural ones move by up to this much with the batch and the processor."""
-_RENDERERS = ("crash-triage", "altair")
+_RENDERERS = ("crash-triage", "altair", "vl-convert-python")
+_DRAWING = re.compile(rb"<svg.*?(?:</svg>|\Z)", re.DOTALL)  # Laid out with the machine's own fonts.
 log = logging.getLogger(__name__)
 
 
@@ -75,11 +77,13 @@ def replay(
         "source": source is not None and records is not None,
         "records": True,
         "figures": True,
-        "report": folder.has(layout.REPORT) and _renders_alike(run),
+        "report": folder.has(layout.REPORT),
         "models": models or (refit and not folder.withheld),
         "refit": refit,
     }
     found = {name: _attempt(name, getattr(stages, f"check_{name}")) for name in wanted if wanted[name]}
+    if found.get("report") == [] and layout.REPORT not in stages.compared:
+        del found["report"]
     return Replay(
         ok=not any(found.values()),
         digest=run.digest,
@@ -130,8 +134,10 @@ class _Stages:
     def check_report(self) -> Iterator[Difference]:
         from triage.report.run_page import render
 
-        self.compared.add(layout.REPORT)
-        if self.run.folder.file(layout.REPORT).read_bytes() != render(self.run.folder).encode():
+        sealed, fresh = self.run.folder.file(layout.REPORT).read_bytes(), render(self.run.folder).encode()
+        if sealed == fresh:
+            self.compared.add(layout.REPORT)
+        elif _renders_alike(self.run) and _DRAWING.sub(b"", sealed) != _DRAWING.sub(b"", fresh):
             yield Difference(layout.REPORT, "this is not the page that the run's files give; `triage report` makes it")
 
     def check_models(self) -> Iterator[Difference]:
@@ -202,7 +208,7 @@ def _why(name: str, run: SavedRun) -> str:
     reasons = {
         layout.DATA: "needs --source",
         layout.SPLITS: "redrawing it needs the records",
-        layout.REPORT: "made by another version; trust the one that `triage report` rebuilds",
+        layout.REPORT: "it differs here, as other versions or fonts may cause; use the one that `triage report` makes",
         layout.FINDINGS: "only its counts of records are checked",
     }
     return reasons.get(name, "does not follow from the logits")

@@ -10,7 +10,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from triage.audit.folder import replace_file
+from triage.audit.folder import refuse_inside_sealed, replace_file
 from triage.audit.sealed import Problem, SealedFolder, seal_content
 from triage.checks.target import open_whole
 from triage.errors import InputError
@@ -24,6 +24,7 @@ def generate_key(path: Path | str) -> Path:
     """Write a new private key, and return the public one beside it."""
     private = Path(path).expanduser()
     public = private.with_name(f"{private.name}.pub")
+    refuse_inside_sealed(private)
     if private.exists() or public.exists():
         raise InputError(f"{private} or {public.name} exists, and a key is never overwritten. Choose another --out.")
     key, pem, passphrase = Ed25519PrivateKey.generate(), serialization.Encoding.PEM, _passphrase()
