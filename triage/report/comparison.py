@@ -65,8 +65,9 @@ def compare(runs: Sequence[SavedRun]) -> Comparison:
     if len(runs) < 2:
         raise InputError("A comparison needs two runs or more. Name another; the first is the one to beat.")
     names = [run.folder.origin.name for run in runs]
-    if len({*names, "key"}) <= len(names):
-        names = [f"{position}: {name}" for position, name in enumerate(names, 1)]
+    # A name heads a column, so it may be no other column's name, nor that of an interval's end.
+    if len({*names, "key", "synthetic"}) < len(names) + 2 or any(name.endswith(("_low", "_high")) for name in names):
+        names = [f"{name} ({position})" for position, name in enumerate(names, 1)]
     records = {name: RunRecord(run.folder) for name, run in zip(names, runs, strict=True)}
     paired, notes = [], []
     for name, run in zip(names[1:], runs[1:], strict=True):

@@ -21,7 +21,7 @@ _LATEX = str.maketrans(
             "\\~^<>|", ["backslash", "asciitilde", "asciicircum", "less", "greater", "bar"], strict=True
         )
     }
-    | {"≤": r"$\leq$", "≥": r"$\geq$", "→": r"$\rightarrow$"}
+    | {"≤": r"$\leq$", "≥": r"$\geq$", "→": r"$\rightarrow$", "Δ": r"$\Delta$"}
 )
 # Marks that start emphasis, code, HTML, an entity, mathematics or a link. An interval's brackets start nothing.
 _MARKDOWN = re.compile(r"[\\`*_<>|&~$#!@^{}]|(?<=\])[(\[:]|\[(?=\[)|:(?=//)|(?<=www)\.")

@@ -52,6 +52,7 @@ def against_published(run: RunRecord) -> Section:
 
 def predictors(run: RunRecord) -> Section:
     setting, reference = run.point.setting, run.headline["reference"]
+    inputs = f"{setting} setting, " * bool(run.config.data.narrative)
     figures = ["accuracy", "macro_f1", "ka_precision", "ka_recall", "cost", "log_loss", "brier", "ece"]
     figures += ["failures"] * bool(run.predictors["failures"].sum())
     compared = ("accuracy", "macro_f1", "ka_recall", "cost", "log_loss", "brier", "ece")
@@ -63,13 +64,16 @@ def predictors(run: RunRecord) -> Section:
             "Predictors with nothing deferred",
             run.predictors,
             columns("predictor", *figures),
-            f"{run.headline['records']:,} test records, {setting} setting, calibrated. Brackets hold 95% intervals.",
+            f"{run.headline['records']:,} test records, {inputs}calibrated. Brackets hold 95% intervals.",
         ),
     ]
     if len(others := run.predictors.filter(pl.col("predictor") != reference)):
         shown = [column("predictor"), *(difference(name, "_vs_reference") for name in compared)]
         note = f"Each predictor less {reference}, on the test records that both answered. {_PAIRED}"
         blocks.append(Table("differences", f"Paired differences from {reference}", others, shown, note))
+    if len(given := run.table("as_given")):
+        note = "The probabilities as they came, uncalibrated. Nothing is fitted, so every held-out record counts."
+        blocks.append(Table("as_given", "Predictors as given", given, columns("predictor", "records", *figures), note))
     repeated = run.table("summary", setting=setting, calibration="scaled", policy="confidence", coverage=1)
     if len(repeated):
         caption = f"Means over {run.config.split.repeats} splits"
