@@ -1,5 +1,46 @@
 """`triage evaluate`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from triage.cli.console import number, say, say_table, with_interval
+from triage.cli.options import Assignments, Encoding, Json, NewFolder
+
 app = typer.Typer()
+
+_FIGURES = {"accuracy": "Acc.", "ka_recall": "KA recall", "cost": "Cost", "log_loss": "Log loss", "ece": "ECE"}
+
+
+@app.command()
+def evaluate(
+    file: Annotated[Path, typer.Argument(help="A table with record_id, truth, p_O, p_BC and p_KA.")],
+    out: NewFolder = None,
+    assignments: Assignments = None,
+    encoding: Encoding = None,
+    as_json: Json = False,
+) -> None:
+    """Calibrate, decide and evaluate another model's probabilities, and seal the record.
+
+    Optional columns: part, weight, group, predictor, and any whose name starts with subgroup.
+    """
+    from triage import api
+    from triage.cli.summary import summarise
+    from triage.config_loading import parse_assignments
+    from triage.external import as_given
+
+    overrides = parse_assignments(assignments or []) | ({"data.read.encoding": encoding} if encoding else {})
+    run = api.evaluate(file, out=out, overrides=overrides)
+    given = as_given(run).to_dicts()
+    if not as_json:
+        say_table(
+            f"The probabilities as given: all {given[0]['records']:,} held-out records, most probable class",
+            ["Predictor", "Macro-F1", *_FIGURES.values(), "Blank"],
+            (
+                [row["predictor"], with_interval(row, "macro_f1"), *(number(row[f]) for f in _FIGURES), row["failures"]]
+                for row in given
+            ),
+        )
+        say()
+    summarise(run, as_json, as_given=given)

@@ -10,7 +10,7 @@ from triage.terms import refusal
 
 LONGEST_PHRASE = 3
 LEAST_COMPANY = 0.8
-_CODES = 2**21  # Three word codes fit in one 64-bit integer.
+MAX_CODES = 2**21  # Three word codes fit in one 64-bit integer.
 
 
 class MinedPhrase(BaseModel):
@@ -25,6 +25,27 @@ class MinedPhrase(BaseModel):
     narratives: int = 0
 
 
+def coded_words(tokens: Tokens, vocabulary: pl.Series) -> pl.DataFrame:
+    """Each word's `code`, its place in a vocabulary of at most MAX_CODES words or null, and its `record`."""
+    codes = tokens.words.cast(pl.Enum(vocabulary), strict=False).to_physical().cast(pl.Int64)
+    return pl.DataFrame({"code": codes, "record": tokens.record})
+
+
+def packed_phrases(words: pl.DataFrame, length: int) -> pl.LazyFrame:
+    """A row for each occurrence of a phrase of known words: `gram` packs its codes, beside the columns of `words`."""
+    code, record = pl.col("code"), pl.col("record")
+    packed = pl.sum_horizontal((code.shift(-at) * MAX_CODES**at for at in range(length)), ignore_nulls=False)
+    return (
+        words.lazy().with_columns(gram=packed).filter(pl.col("gram").is_not_null(), record == record.shift(1 - length))
+    )
+
+
+def spelt_phrase(vocabulary: pl.Series, length: int) -> pl.Expr:
+    """The text of the column `gram`."""
+    words = (pl.lit(vocabulary).gather(pl.col("gram") // MAX_CODES**at % MAX_CODES) for at in range(length))
+    return pl.concat_str(words, separator=" ")
+
+
 def count_phrases(tokens: Tokens, truth: np.ndarray, min_support: int, among: pl.Series | None = None) -> pl.DataFrame:
     """Each 1-3-gram held by `min_support` records or more: `phrase`, `support`, and its records in each class.
 
@@ -33,23 +54,17 @@ def count_phrases(tokens: Tokens, truth: np.ndarray, min_support: int, among: pl
     frequent = tokens.words.rename("word").value_counts().filter(pl.col("count") >= min_support)
     if among is not None:
         frequent = frequent.filter(pl.col("word").is_in(among.implode()))
-    vocabulary = frequent.top_k(_CODES, by=["count", "word"])["word"]
-    codes = tokens.words.cast(pl.Enum(vocabulary), strict=False).to_physical().cast(pl.Int64)
-    words = pl.DataFrame({"code": codes, "record": tokens.record, "truth": truth[tokens.record]})
-    code, record, gram = pl.col("code"), pl.col("record"), pl.col("gram")
+    vocabulary = frequent.top_k(MAX_CODES, by=["count", "word"])["word"]
+    words = coded_words(tokens, vocabulary).with_columns(truth=truth[tokens.record])
 
     def counted(length: int) -> pl.LazyFrame:
-        packed = pl.sum_horizontal((code.shift(-at) * _CODES**at for at in range(length)), ignore_nulls=False)
-        spelt = (pl.lit(vocabulary).gather(gram // _CODES**at % _CODES) for at in range(length))
         return (
-            words.lazy()
-            .with_columns(gram=packed)
-            .filter(gram.is_not_null(), record == record.shift(1 - length))
+            packed_phrases(words, length)
             .unique(["gram", "record"])
             .group_by("gram")
             .agg(support=pl.len(), **{name: (pl.col("truth") == level).sum() for level, name in enumerate(CLASSES)})
             .filter(pl.col("support") >= min_support)
-            .select(pl.concat_str(spelt, separator=" ").alias("phrase"), "support", *CLASSES)
+            .select(spelt_phrase(vocabulary, length).alias("phrase"), "support", *CLASSES)
         )
 
     return pl.concat([counted(length).collect() for length in range(1, LONGEST_PHRASE + 1)])

@@ -13,7 +13,7 @@ TERM, EDGE, SENTENCE, RUN_ON = "\ufdd2", "\ufdd3", "\ufdd4", "\ufdd5"
 _STARTS, _RESERVED = SENTENCE + RUN_ON, "\ufdd0-\ufdef"
 
 _ABBREVIATIONS = (
-    "[a-z]|mr|mrs|ms|dr|jr|sr|ofc|ofcr|sgt|lt|cpl|capt|det|dep|tpr|trp|insp|st|ste|rd|ave|blvd|hwy|fwy|pkwy|ln|ct|rte"
+    "mr|mrs|ms|dr|jr|sr|ofc|ofcr|sgt|lt|cpl|capt|det|dep|tpr|trp|insp|st|ste|rd|ave|blvd|hwy|fwy|pkwy|ln|ct|rte"
     "|rt|mt|ft|co|inc|corp|dept|univ|gen|mem|reg|med|ctr|hosp|amb|inj|injs|transp|trans|pt|poss|susp|incap|eval|veh"
     "|drv|drvr|pass|psgr|ped|occ|approx|appx|est|min|hr|hrs|etc|vs|jan|feb|apr|aug|sep|sept|oct|nov|dec"
 )
@@ -23,8 +23,8 @@ _GAP, _LETTER = f"[{_SPACES}]+", f"[^{_SPACES}{_STARTS}]"
 
 _STOP = rf"""[.!?]["'”’)\]]*{_GAP}|\n[ \t\r]*\n[{_SPACES}]*"""
 _FALSE_STOP = (
-    rf"((?i-u:\b(?:{_ABBREVIATIONS}))\.{_GAP}){SENTENCE}|((?i-u:\bno)\.{_GAP}){SENTENCE}([0-9#])"
-    rf"|{SENTENCE}$"
+    rf"(['’][A-Za-z]\.{_GAP}{SENTENCE})"  # "Luke's." ends in no initial, so it is matched first and kept.
+    rf"|((?i-u:\b(?:[a-z]|{_ABBREVIATIONS}))\.{_GAP}){SENTENCE}|((?i-u:\bno)\.{_GAP}){SENTENCE}([0-9#])"
 )
 # An abbreviation may end a sentence too. A lone line break may only be wrapping, unless a bullet or a label follows.
 _FRESH_START = rf"(\.{_GAP})((?:{_OPENERS}) )|(\n[ \t]*)([-*•] |[A-Za-z][A-Za-z0-9 ]{{0,24}}: )"
@@ -48,7 +48,8 @@ def mark_sentences(text: pl.Expr) -> pl.Expr:
     return (
         unmarked(text)
         .str.replace_all(_STOP, f"${{0}}{SENTENCE}")
-        .str.replace_all(_FALSE_STOP, "${1}${2}${3}")
+        .str.strip_suffix(SENTENCE)
+        .str.replace_all(_FALSE_STOP, "${1}${2}${3}${4}")
         .str.replace_all(_FRESH_START, f"${{1}}${{3}}{SENTENCE}${{2}}${{4}}")
         .str.replace(f"^[^{SENTENCE}]*{SENTENCE}", f"{SENTENCE}${{0}}")
         .str.replace_all(f"{SENTENCE}(?:{_LETTER}+{_GAP}){{{LONGEST_SENTENCE}}}{_LETTER}", f"{EDGE}${{0}}")

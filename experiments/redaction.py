@@ -1,0 +1,98 @@
+"""What each leakage setting leaves on SGO, what redaction costs on CISS, and how fast it runs.
+
+redaction.py sgo | ciss | speed
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+
+import numpy as np
+import polars as pl
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import make_pipeline
+from timing import baseline_script, data_file
+
+import triage
+from triage.config import Leakage
+from triage.leakage.control import MASK, Control, fit_control
+from triage.severity import grade
+
+
+def labelled(name: str) -> tuple[pl.Series, np.ndarray]:
+    table = pl.read_csv(data_file(name), infer_schema=False)
+    truth = grade(table["severity"], name)
+    return table["narrative"].fill_null("").filter(truth.is_not_null()), truth.drop_nulls().to_numpy().astype(np.int64)
+
+
+def controlled(setting: str, text: pl.Series, truth: np.ndarray, train: np.ndarray) -> pl.Series:
+    if setting != "baseline's masking":
+        return fit_control(setting, text[train], truth[train], Leakage()).apply(text)
+    sys.path.append(str(baseline_script().parent))
+    import plain_recipe
+
+    terms = plain_recipe.SEEDS + plain_recipe.mine_phrases(text[train], truth[train])
+    return pl.Series(plain_recipe.mask(text.to_pandas(), terms))
+
+
+def letters(text: pl.Series) -> int:
+    return int(text.str.replace_all(MASK, "", literal=True).str.count_matches(r"\w").sum())
+
+
+def sgo() -> None:
+    """Five folds. The terms are mined, and the text model refitted, within each."""
+    written, truth = labelled("sgo_incidents.csv")
+    shouted = written.str.to_uppercase().str.replace_all(r"[^\w]+", " ")
+    for form, text in {"as written": written, "upper case, no punctuation": shouted}.items():
+        for setting in ("full", "baseline's masking", "masked", "redacted"):
+            aucs, kept = [], 0
+            for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(truth, truth):
+                read = controlled(setting, text, truth, train)
+                model = make_pipeline(
+                    TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
+                    LogisticRegression(class_weight="balanced", max_iter=1000),
+                ).fit(read[train], truth[train] > 0)
+                aucs.append(roc_auc_score(truth[test] > 0, model.decision_function(read[test])))
+                kept += letters(read[test])
+            print(f"{form}, {setting}: AUC {np.mean(aucs):.3f}, {kept / letters(text):.1%} of letters kept", flush=True)
+
+
+def ciss() -> None:
+    """The default recipe's log loss under `redacted`, less that under `full`, on the same test rows."""
+    overrides = {"settings": ["full", "redacted"], "split.repeats": 3, "tracking.enabled": False}
+    with tempfile.TemporaryDirectory() as folder:
+        run = triage.run("ciss", data=data_file("ciss_2017_2021.csv"), out=f"{folder}/run", overrides=overrides)
+        scoring = {"predictor": run.key.predictor, "calibration": "scaled", "policy": "confidence", "coverage": 1}
+        for row in run.table("summary").filter(setting="redacted", **scoring).to_dicts():
+            low, high = row["log_loss_vs_full_low"], row["log_loss_vs_full_high"]
+            print(f"Log loss {row['log_loss']:.4f}, {row['log_loss_vs_full']:+.4f} [{low:+.4f}, {high:+.4f}] on full")
+
+
+def seconds(control: Control, narratives: pl.Series) -> float:
+    start = time.process_time()
+    control.apply(narratives)
+    return time.process_time() - start
+
+
+def speed() -> None:
+    """Processor time once warm, so the figure is for one core."""
+    for name in ("ciss_2017_2021.csv", "sgo_incidents.csv"):
+        text, truth = labelled(name)
+        control = fit_control("redacted", text, truth, Leakage())
+        batch = min(seconds(control, text) for _ in range(8)) / len(text)
+        cut = text.filter(control.apply(text).str.len_chars() < text.str.len_chars() - 20)
+        alone = [
+            statistics.median(seconds(control, rows[at : at + 1]) for at in range(len(rows[:200])))
+            for rows in (text, cut)
+        ]
+        print(
+            f"{name}: {batch * 1e6:.1f} µs a record; alone {alone[0] * 1e3:.2f} ms, or {alone[1] * 1e3:.2f} ms if cut"
+        )
+
+
+if __name__ == "__main__":
+    {"sgo": sgo, "ciss": ciss, "speed": speed}[sys.argv[1]]()

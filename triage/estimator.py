@@ -1,0 +1,214 @@
+"""Calibration, costs and deferral around any scikit-learn classifier."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import StratifiedGroupKFold, check_cv
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, _safe_indexing, assert_all_finite, get_tags, indexable
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d, has_fit_parameter
+
+from triage.config import Config, Decision, PolicyName
+from triage.config_loading import validate
+from triage.decision.calibration import Calibrator
+from triage.decision.forecasts import decided
+from triage.decision.penalty import balanced, choose_penalty
+from triage.decision.policies import Graded, Policy
+from triage.errors import InputError
+from triage.probability import softmax
+from triage.severity import BC, CLASSES, KA, O, grade
+
+# Trees and neighbours give exact zeros. Far less than this would let a few such records steer calibration.
+LEAST_PROBABILITY = 1e-6
+
+
+class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """Calibrates a classifier on out-of-fold predictions, decides by cost, and says which records a person should see.
+
+    Parameters
+    ----------
+    estimator : a classifier or pipeline with `predict_proba` or `decision_function`; by default a logistic regression.
+        Wrap one that is already fitted in `FrozenEstimator`, and call `fit` with records that it has not seen.
+    cost : rows are the true class and columns the decision, both in the order O, BC, KA, however the labels sort.
+    policy : "cautious", "expected_cost" or "confidence".
+    coverage : the share of records to decide automatically.
+    penalty : the cautious policy's extra cost for a missed KA crash; by default it is chosen as in a run.
+    calibration : "biased" or "temperature".
+    cv : a number of folds, or a scikit-learn splitter.
+    severity_map : what labels mean, such as {1: "K", 5: "O"}. KABCO spellings need none, nor 0, 1, 2 for O, BC, KA.
+
+    Attributes
+    ----------
+    classes_ : the labels, sorted. They name the columns of `predict_proba`.
+    severities_ : each label's class, as 0, 1 or 2 for O, BC or KA.
+    estimator_, calibrator_, policy_ : what was fitted.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        cost: Any = None,
+        policy: PolicyName = "cautious",
+        coverage: float = 0.7,
+        penalty: float | None = None,
+        calibration: str = "biased",
+        cv: Any = 5,
+        severity_map: Mapping[Any, str] | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.cost = cost
+        self.policy = policy
+        self.coverage = coverage
+        self.penalty = penalty
+        self.calibration = calibration
+        self.cv = cv
+        self.severity_map = severity_map
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Weights go to calibration, the threshold and, if it takes them, the classifier. A group stays in one fold."""
+        options = self._options()
+        y = column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
+        X, y = indexable(X, y)
+        weight = _check_sample_weight(sample_weight, y, dtype=np.float64, ensure_non_negative=True)
+        training_weight = None if sample_weight is None else weight
+        self.estimator_ = self._fitted(X, y, training_weight)
+        self.classes_ = np.unique(self.estimator_.classes_)
+        if not np.isin(y, self.classes_).all():
+            raise InputError(f"y holds labels that the classifier does not know; it knows {self.classes_.tolist()}.")
+        self.severities_ = _severities(self.classes_, self.severity_map)
+
+        rows, by_label = self._held_out(X, y, training_weight, groups)
+        logits, truth = self._logits(by_label), self.severities_[np.searchsorted(self.classes_, y[rows])]
+        self.calibrator_ = Calibrator.fit(self.calibration, logits, truth, weight[rows])
+        self.policy_ = self._fit_policy(Graded(self._calibrated(by_label), truth, weight[rows]), options)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated probabilities for `classes_`. Labels of one class, such as K and A, share its probability."""
+        by_label = self._label_probabilities(X)
+        within = by_label / np.exp(self._logits(by_label))[:, self.severities_]
+        return within * self._calibrated(by_label)[:, self.severities_]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The policy's decision for every record, provisional where `defer` is true."""
+        by_label = self._label_probabilities(X)
+        decision = self._stand_ins()[self.policy_.decide(self._calibrated(by_label))[0]]
+        return self.classes_[np.where(self.severities_ == decision[:, None], by_label, -1).argmax(axis=1)]
+
+    def defer(self, X: Any) -> np.ndarray:
+        """Whether each record should go to a person."""
+        probabilities = self._calibrated(self._label_probabilities(X))
+        return self.policy_.defers(self.policy_.decide(probabilities)[1])
+
+    def decide(self, X: Any) -> Any:
+        """The columns that `triage score` writes: a pandas frame for pandas input, and otherwise a Polars frame."""
+        probabilities = self._calibrated(self._label_probabilities(X))
+        table = decided(probabilities, pl.repeat(None, len(probabilities), dtype=pl.String, eager=True), self.policy_)
+        table = table.with_columns(pl.col("decision").replace(list(CLASSES), [CLASSES[i] for i in self._stand_ins()]))
+        return table.to_pandas().set_index(X.index) if hasattr(X, "iloc") else table
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return self.estimator_.feature_names_in_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self._classifier()).input_tags
+        return tags
+
+    def _options(self) -> Decision:
+        stated = {"policy": self.policy, "coverage": self.coverage, "penalty": self.penalty}
+        cost = {} if self.cost is None else {"cost": np.asarray(self.cost, dtype=object).tolist()}
+        config = {"settings": "full", "predictors": "given", "calibration": self.calibration, "decision": stated | cost}
+        return validate(Config, config, "TriageClassifier").decision
+
+    def _classifier(self) -> Any:
+        return LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
+
+    def _fitted(self, X: Any, y: np.ndarray, weight: np.ndarray | None) -> Any:
+        model = last = clone(self._classifier())
+        route = ""
+        while isinstance(last, Pipeline):
+            route, last = f"{route}{last.steps[-1][0]}__", last.steps[-1][1]
+        weighted = weight is not None and has_fit_parameter(last, "sample_weight")
+        return model.fit(X, y, **({f"{route}sample_weight": weight} if weighted else {}))
+
+    def _held_out(self, X: Any, y: np.ndarray, weight: np.ndarray | None, groups: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Rows, and their probabilities from a model that was not trained on them."""
+        if isinstance(self.estimator_, FrozenEstimator):
+            return np.arange(len(y)), self._label_probabilities(X)
+        grouped = groups is not None and isinstance(self.cv, Integral)
+        splitter = StratifiedGroupKFold(self.cv) if grouped else check_cv(self.cv, y, classifier=True)
+        rows, by_label = [], []
+        for train, held_out in splitter.split(X, y, groups):
+            model = self._fitted(_safe_indexing(X, train), y[train], None if weight is None else weight[train])
+            rows.append(held_out)
+            by_label.append(self._label_probabilities(_safe_indexing(X, held_out), model))
+        return np.concatenate(rows), np.vstack(by_label)
+
+    def _label_probabilities(self, X: Any, model: Any = None) -> np.ndarray:
+        if model is None:
+            check_is_fitted(self)
+            model = self.estimator_
+        if hasattr(model, "predict_proba"):
+            given = model.predict_proba(X)
+        elif hasattr(model, "decision_function"):
+            scores = model.decision_function(X)
+            given = softmax(np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores)
+        else:
+            raise InputError(f"{type(model).__name__} has no predict_proba or decision_function to calibrate.")
+        by_label = np.zeros((len(given), len(self.classes_)))
+        by_label[:, np.searchsorted(self.classes_, model.classes_)] = given
+        return np.maximum(by_label, LEAST_PROBABILITY)
+
+    def _logits(self, by_label: np.ndarray) -> np.ndarray:
+        sums = [by_label[:, self.severities_ == level].sum(axis=1) for level in (O, BC, KA)]
+        return np.log(np.maximum(np.column_stack(sums), LEAST_PROBABILITY))
+
+    def _calibrated(self, by_label: np.ndarray) -> np.ndarray:
+        probabilities = self.calibrator_.probabilities(self._logits(by_label)) * np.isin([O, BC, KA], self.severities_)
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+    def _stand_ins(self) -> np.ndarray:
+        """Each class, or its neighbour if no label has it: a decision must be one of the labels."""
+        return np.where(np.isin([O, BC, KA], self.severities_), [O, BC, KA], [BC, O, BC])
+
+    def _fit_policy(self, sample: Graded, options: Decision) -> Policy:
+        present = np.isin([O, BC, KA], self.severities_)
+        cost = (np.array(options.cost)[:, self._stand_ins()] * present[:, None]).tolist()
+        if (penalty := options.penalty if options.policy == "cautious" else 0.0) is None:
+            penalty = choose_penalty(sample, balanced(sample, sample), cost, options.coverage)
+        return Policy(name=options.policy, cost=cost, penalty=penalty).covering(sample, options.coverage)
+
+
+def _severities(labels: np.ndarray, stated: Mapping[Any, str] | None) -> np.ndarray:
+    if stated is None and labels.dtype.kind in "iuf" and np.isin(labels, [O, BC, KA]).all():
+        stated = dict(enumerate(CLASSES))
+    try:
+        found = grade(
+            pl.Series(map(str, labels), dtype=pl.String), "y", stated and {str(k): v for k, v in stated.items()}
+        )
+    except InputError:
+        found = None
+    if found is None or found.has_nulls():
+        raise InputError(
+            f"y holds the labels {labels[:10].tolist()}, and not all have a known severity. Drop records of unknown "
+            'severity, and give each other label K, A, B, C, O, BC or KA in severity_map, such as {1: "K", 5: "O"}.'
+        )
+    if found.n_unique() < 2:
+        raise InputError(f"y holds one class, {CLASSES[found[0]]}. A classifier needs at least two severities.")
+    return found.to_numpy().astype(np.int64)
