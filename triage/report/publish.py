@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from triage.audit import layout
-from triage.audit.folder import replace_file
+from triage.audit.folder import refuse_inside_sealed, replace_file
 from triage.errors import InputError
 from triage.report.frame import Page
 from triage.report.paper import paper_files
@@ -16,8 +16,7 @@ _HEADING = "Written by crash-triage:"
 def publish(page: Page, out: Path) -> list[Path]:
     """Write a folder of page, tables and figures, or the page alone if `out` ends in .html. The page comes first."""
     out = out.expanduser()
-    if any((folder / layout.SEAL).is_file() for folder in (out.resolve(), *out.resolve().parents)):
-        raise InputError(f"{out} lies inside a sealed folder, which must not change. Give --out another place.")
+    refuse_inside_sealed(out / layout.REPORT)
     if out.suffix.lower() in {".html", ".htm"}:
         replace_file(out, page.html().encode())
         return [out]

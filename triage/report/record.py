@@ -25,7 +25,7 @@ class RunRecord:
         """The files written so far, read exactly as they will be once sealed."""
         names = (name for name, _ in walk(writer.path) if name.endswith((".csv", ".json")) and name != layout.MANIFEST)
         files = {name: file_digest(writer.path / name) for name in names}
-        return cls(SealedFolder(writer.path, "", writer.manifest().model_copy(update={"files": files}), writer.path))
+        return cls(SealedFolder(writer.path, "", writer.manifest().model_copy(update={"files": files})))
 
     @cached_property
     def config(self) -> Config:
