@@ -133,6 +133,7 @@ def test_only_phrases_that_keep_company_with_outcome_terms_are_mined():
     control = fit_control("redacted", narratives, np.repeat([2, 0], 30), Leakage())
     assert read(control, "The bus rolled. Her son is in Parkland. She drove off.") == "The bus rolled. She drove off."
     assert control.explain("In Parkland.")[0].matches == (Match("Parkland", "parkland", "mined"),)
+    assert not {"the bus", "drove", "him to"} & {mined.phrase for mined in control.mined}
     parkland = next(mined for mined in control.mined if mined.phrase == "parkland")
     assert (parkland.support, parkland.narratives) == (30, 2)
     assert Control.model_validate_json(control.model_dump_json()) == control

@@ -73,14 +73,18 @@ def count_phrases(tokens: Tokens, truth: np.ndarray, min_support: int, among: pl
 def companion_phrases(narratives: pl.Series, cuttings: pl.Series, truth: np.ndarray, min_support: int) -> pl.DataFrame:
     """The counts of phrases that stand beside an outcome term in most of the narratives that hold them.
 
-    `cuttings` is each narrative's outcome sentences, less the terms themselves.
+    `cuttings` is each narrative's outcome sentences, less the terms themselves. A phrase of grammatical words alone,
+    such as "there were", is left out: where it stands without a term, the sentence is about something else.
     """
     beside = count_phrases(tokenise(cuttings), truth, min_support)
     if beside.is_empty():
         return beside
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    grammar = pl.col("phrase").str.split(" ").list.eval(pl.element().is_in(ENGLISH_STOP_WORDS)).list.all()
     counts = count_phrases(tokenise(narratives), truth, min_support, among=beside["phrase"])
     company = counts.join(beside.select("phrase", beside="support"), on="phrase")
-    return company.filter(pl.col("beside") >= LEAST_COMPANY * pl.col("support")).drop("beside")
+    return company.filter(~grammar, pl.col("beside") >= LEAST_COMPANY * pl.col("support")).drop("beside")
 
 
 def log_odds(inside: np.ndarray, outside: np.ndarray, class_size: int, rest_size: int) -> np.ndarray:
