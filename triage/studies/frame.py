@@ -9,8 +9,8 @@ from typing import Any
 import polars as pl
 
 from triage.audit import layout
-from triage.audit.folder import FolderWriter, new_folder, open_folder
-from triage.audit.mirror import mirroring
+from triage.audit.folder import FolderWriter, open_folder
+from triage.audit.recording import recording
 from triage.config_loading import ConfigSource, find_config, override, read_config, validate
 from triage.data.reader import Source, source_name
 from triage.errors import InputError, suggestion
@@ -64,22 +64,21 @@ def run_study(
     study: Study = import_module(f"triage.studies.{name}.study").STUDY
     if config is None and data is None and "data.path" not in (overrides or {}):
         config = name
-    stated = override({"name": name} | _read(config), overrides or {})
+    stated = override({"name": name, "study": name} | _read(config), overrides or {})
+    if stated["study"] != name:
+        raise InputError(f'This config is for the study "{stated["study"]}", not "{name}".')
     settings, source = _locate(validate(study.config, stated), data)
     place = None if out is None else Path(out)
-    with (
-        new_folder(
-            place,
-            "study",
-            name=settings.name,
-            config={"study": name} | settings.model_dump(mode="json"),
-            seeds=[settings.seed],
-            synthetic=settings.data.synthetic,
-        ) as folder,
-        mirroring(settings.tracking, folder.path.parent) as mirror,
-    ):
+    with recording(
+        place,
+        "study",
+        settings,
+        tracking=settings.tracking,
+        name=settings.name,
+        seeds=[settings.seed],
+        synthetic=settings.data.synthetic,
+    ) as folder:
         _record(folder, study, study.conduct(settings, Workspace(source, settings, folder, place)), settings)
-        mirror(folder.seal())
     return StudyRun(folder.path)
 
 

@@ -16,8 +16,8 @@ NAME_SOMETHING.yaml.
 """
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,7 +27,7 @@ from pydantic import Field
 from triage.audit.folder import DEFAULT_HOME, FolderWriter
 from triage.audit.manifest import describe_input
 from triage.config import ReadOptions, Section, Tracking
-from triage.data.reader import Source, read_table, source_name
+from triage.data.reader import Source, read_batches, read_table, source_name
 from triage.errors import InputError
 
 if TYPE_CHECKING:
@@ -47,6 +47,8 @@ class StudyData(Section):
 class StudyConfig(Section):
     """In any section, a key called `path` is taken relative to the config file."""
 
+    study: str = ""
+    """The study that this config is for. It may be left out."""
     name: str = Field("study", pattern=r"^[\w][\w .-]{0,63}$")
     """Names the folder and its MLflow entry; by default the study's name."""
     seed: int = Field(0, ge=0, lt=2**31 - 100)
@@ -108,6 +110,21 @@ class Workspace:
         table = read_table(source, options or self.config.data.read, columns=columns, optional=optional)
         self.folder.inputs.append(describe_input(source, len(table)))
         return table
+
+    def batches(
+        self,
+        source: Source,
+        options: ReadOptions | None = None,
+        *,
+        columns: Sequence[str] | None = None,
+        optional: Sequence[str] = (),
+    ) -> Iterator[pl.DataFrame]:
+        """As `read`, a batch at a time. The hash goes in the manifest after the last."""
+        rows = 0
+        for batch in read_batches(source, options or self.config.data.read, columns=columns, optional=optional):
+            rows += len(batch)
+            yield batch
+        self.folder.inputs.append(describe_input(source, rows))
 
     def queue_path(self, name: str) -> Path:
         """A place beside the folder that is the same on the next call. Without `out`, the first input names it."""

@@ -1,0 +1,8 @@
+# The demo: 865 synthetic carriers and 35 violations, one row for each pair.
+data:
+  demo: true
+  miles: miles
+  power_units: power_units
+  crashes: crashes
+# The published study kept large carriers only:
+# select: {min_power_units: 100, miles_per_unit: [80000, 200000]}

@@ -1,0 +1,15 @@
+# CISS 2017-2021, with and without reported alcohol. CISS samples severe crashes far more often than they occur, so
+# the results describe the sample and not the nation.
+name: factors-ciss
+data:
+  group: alcohol_reported
+  narrative: narrative
+  categorical: [any_unbelted, drugs_reported, rollover, light, surface, alignment]
+  numeric: [speed_limit_mph, oldest_age, model_year]
+  bins: {vehicles: [1, 2]}
+  reference: {light: 1, surface: 1, alignment: 1}  # Daylight, dry and straight.
+  units: {speed_limit_mph: [45, 10], oldest_age: [40, 10], model_year: [2010, 10]}
+  # To give each sampling site an intercept of its own, add:
+  # cluster: site
+random: {coefficients: [rollover], thresholds: [any_unbelted]}
+holdout: {column: year, after: 2020}

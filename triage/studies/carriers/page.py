@@ -1,0 +1,144 @@
+"""The carriers study in words, tables and charts."""
+
+from collections.abc import Mapping
+
+import altair as alt
+import polars as pl
+
+from triage.report.frame import Block, Chart, Column, Facts, Note, Section, Table, show
+from triage.studies.carriers.config import Config
+from triage.studies.intervals import interval_chart
+from triage.studies.protocol import Figure
+
+LIKELY = 0.9
+_LISTED, _CURVES, _POINTS = 20, 6, 1000
+_NAMES = {
+    "all": "all carriers",
+    "well_inspected": "well inspected",
+    "score": "score",
+    "raw_rate": "raw violation rate",
+    "crash_rate": "crash rate",
+}
+
+Figures = Mapping[str, Figure]
+Tables = Mapping[str, pl.DataFrame]
+
+
+def answer(figures: Figures, tables: Tables, config: Config) -> list[str]:
+    total, likely, worse, better = (
+        int(figures[name].value or 0) for name in ("carriers", "above_threshold", "above_average", "below_average")
+    )
+    first = ", ".join(tables["carriers"]["carrier_id"].head(min(5, total)))
+    paragraphs = [
+        f"Of {total:,} carriers, {likely:,} very likely ({LIKELY:.0%} or more) have a risk score above "
+        f"{config.threshold:g}, where 0 is average and higher is less safe. The highest scores are those of {first}.",
+        f"{worse:,} are clearly worse than average and {better:,} clearly better; the inspections of the other "
+        f"{total - worse - better:,} cannot tell. A score is a priority for review, not a finding of fault.",
+    ]
+    score, raw = (figures.get(f"spearman_{name}_crash_rate_well_inspected") for name in ("score", "raw_rate"))
+    if score and raw and score.value is not None:
+        paragraphs.append(
+            f"Among carriers with {config.well_inspected} inspections or more, the rank correlation with "
+            f"{_crash_rate(config)} is {score.value:.2f} [{score.low:.2f}, {score.high:.2f}] for the score and "
+            f"{show(raw.value, '.2f')} for the raw violation rate."
+        )
+    return paragraphs
+
+
+def sections(figures: Figures, tables: Tables, config: Config) -> list[Section]:
+    scored = tables["carriers"].drop_nulls("score")
+    fit = {
+        "Model": config.model,
+        "Items": "frozen from an earlier study" if config.frozen.path else f"converged; prior: {config.prior}",
+        "Log-likelihood, without constants": figures["log_likelihood"].value,
+        "Grid points": show(figures["grid_points"].value, ",.0f"),
+        "Grid spacing": show(figures["grid_spacing"].value, ".4f"),
+        "Smallest score SD": show(figures["smallest_sd"].value, ".4f"),
+        "Median score SD": figures["median_sd"].value,
+    }
+    return [
+        Section("Carriers to look at first", _carriers(scored, config)),
+        Section("Which violations mark an unsafe carrier", _items(tables, config)),
+        Section("Scores, raw rates and crashes", _comparisons(scored, tables["associations"], config)),
+        Section("Inspection rate", _inspection_rate(figures)),
+        Section("The fit", [Facts(fit)]),
+    ]
+
+
+def _crash_rate(config: Config) -> str:
+    return "crashes per 100,000 miles" if config.data.miles else "crashes per inspection"
+
+
+def _rate(config: Config) -> str:
+    return "Share of inspections with a violation" if config.model == "binomial" else "Violations per 100,000 miles"
+
+
+def _carriers(scored: pl.DataFrame, config: Config) -> list[Block]:
+    top = scored.head(_LISTED)
+    columns = [
+        Column("carrier_id", "Carrier"),
+        Column("rank", "Rank"),
+        Column("score", "Score", ".2f"),
+        Column("p_above", f"Chance above {config.threshold:g}", ".0%"),
+        Column("inspections", "Inspections"),
+        Column("violations", "Violations"),
+    ]
+    bins = scored.group_by((pl.col("score") * 4).floor() / 4).len().with_columns(end=pl.col("score") + 0.25)
+    spread = alt.Chart(bins.sort("score")).mark_bar()
+    spread = spread.encode(alt.X("score:Q", title="Score", bin="binned"), alt.Y("len:Q", title="Carriers"), x2="end")
+    return [
+        Chart(
+            "top_scores", "The highest scores, with 95% intervals", interval_chart(top, "carrier_id", "score", "Score")
+        ),
+        Chart("spread", "All scores. A carrier with few inspections stays near 0", spread),
+        Table("top", "The highest scores", top, columns, note="Every carrier is in tables/carriers.csv."),
+    ]
+
+
+def _items(tables: Tables, config: Config) -> list[Block]:
+    top = tables["items"].head(_LISTED)
+    curves = tables["curves"].filter(pl.col("item").is_in(top["item"].head(_CURVES).to_list()))
+    lines = alt.Chart(curves).mark_line()
+    lines = lines.encode(
+        alt.X("score:Q", title="Score"),
+        alt.Y("rate:Q", title=_rate(config), scale=alt.Scale(type="log")),
+        alt.Color("item:N", title=None),
+        alt.StrokeDash("item:N", title=None),
+    )
+    columns = [
+        Column("item", "Violation"),
+        Column("alpha", "Discrimination", ".2f"),
+        Column("beta", "Prevalence", ".2f"),
+        Column("observed_rate", "Observed rate", ".3g"),
+        Column("carriers", "Carriers found with it"),
+    ]
+    return [
+        "Discrimination is how steeply a violation grows with the score; prevalence is how common it is at 0.",
+        Chart("curves", "The most discriminating violations against the score", lines),
+        Chart("discrimination", "Discrimination, with 95% intervals", interval_chart(top, "item", "alpha", "α")),
+        Table("items", "The most discriminating violations", top, columns),
+    ]
+
+
+def _comparisons(scored: pl.DataFrame, associations: pl.DataFrame, config: Config) -> list[Block]:
+    points = scored.select("score", "raw_rate").gather_every(-(-len(scored) // _POINTS))
+    scatter = alt.Chart(points).mark_circle(size=14, opacity=0.4)
+    scatter = scatter.encode(alt.X("raw_rate:Q", title=_rate(config)), alt.Y("score:Q", title="Score"))
+    columns = [Column(name, name.capitalize()) for name in ("among", "measure", "against", "carriers", "spearman")]
+    note = f"The crash rate is {_crash_rate(config)}. Crashes of the same period do not test prediction."
+    return [
+        Chart("raw_rate", f"Score against raw rate, for {len(points):,} carriers taken evenly by rank", scatter),
+        Table(
+            "associations", "Rank correlations", associations.with_columns(pl.col(pl.String).replace(_NAMES)), columns
+        ),
+        *[Note(note)] * bool(config.data.crashes),
+    ]
+
+
+def _inspection_rate(figures: Figures) -> list[Block]:
+    if not (rate := figures.get("inspection_rate")):
+        return []
+    return [
+        f"Carriers with known mileage have {rate.value:.3f} [{rate.low:.3f}, {rate.high:.3f}] inspections per 100,000 "
+        f"miles in all. The mean of their own rates is {figures['inspection_rate_mean_of_ratios'].value:.3f}."
+    ]

@@ -1,0 +1,139 @@
+"""From a table's text to each group's crashes, with outcome columns and outcome language kept out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from triage.data.records import FIELD, model_fields, to_records
+from triage.data.values import as_category, parse_times
+from triage.errors import InputError, suggestion
+from triage.leakage.control import fit_control
+from triage.leakage.screen import screen_columns
+from triage.severity import BC, CLASSES, KA, O, grade
+from triage.studies.factors.config import Config, FactorData
+from triage.studies.inputs import categories, named
+from triage.studies.whole_numbers import parse_counts
+
+ALL = "all crashes"
+MAX_GROUPS, MAX_CLUSTERS = 30, 1000
+_SCREENED = 200_000
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    crashes: pl.DataFrame
+    """level, count, held (how many of that count are held out), cluster and the controlled narrative."""
+    fields: pl.DataFrame
+
+
+@dataclass(frozen=True)
+class Prepared:
+    levels: tuple[str, ...]
+    groups: list[Group]
+    dropped: pl.DataFrame
+    """reason and rows"""
+    notes: list[str]
+
+
+def columns_of(config: Config) -> list[str]:
+    data = config.data
+    roles = data.target, data.group, data.narrative, data.cluster, data.frequency, config.holdout.column
+    return named(*roles, *data.covariates)
+
+
+def prepare(table: pl.DataFrame, config: Config, place: str) -> Prepared:
+    data, levels = config.data, tuple(config.data.levels) or CLASSES
+    records = to_records(table, data.roles, place, named(*data.covariates, data.group, data.cluster))
+    fields = model_fields(records, data.roles, data.covariates)
+    crashes = records.select(
+        "narrative",
+        level=_severity(table[data.target], data, place),
+        count=parse_counts(table[data.frequency], place, data.read) if data.frequency else pl.lit(1, pl.Int64),
+        group=pl.col(FIELD + data.group) if data.group else pl.lit(ALL),
+        cluster=pl.col(FIELD + data.cluster) if data.cluster else pl.lit(""),
+    )
+    crashes = crashes.with_columns(held=_held_out(table, crashes["count"].fill_null(0).to_numpy(), config, place))
+    faults = {
+        "unknown severity": crashes["level"].is_null(),
+        "no frequency": crashes["count"].fill_null(0) == 0,
+        "no group": crashes["group"].is_null(),
+        "another group": ~crashes["group"].is_in(names := _group_names(crashes["group"], data)),
+        "no cluster": crashes["cluster"].is_null(),
+    }
+    # Outcome columns are often blank for the uninjured, so the screen must see the rows before blanks drop any.
+    known = ~pl.DataFrame(faults).select(pl.any_horizontal(pl.all())).to_series()
+    caught = _screen(fields.filter(known), crashes.filter(known), len(levels), config)
+    fields = fields.drop(caught)
+    if not fields.width:
+        raise InputError(f"Every covariate holds the outcome ({', '.join(caught)}). List circumstances instead.")
+    faults |= {f'blank "{field.name}"': field.is_null() for field in fields}
+    reason = pl.select(reason=pl.coalesce(pl.when(rows).then(pl.lit(why)) for why, rows in faults.items())).to_series()
+    dropped = reason.drop_nulls().value_counts(name="rows").sort("rows", "reason", descending=True)
+    crashes, fields = crashes.filter(reason.is_null()), fields.filter(reason.is_null())
+    why = ", ".join(f"{reason} ({rows:,})" for reason, rows in dropped.rows())
+    if crashes.is_empty():
+        raise InputError(f"{place}: no row can be used, because of {why or 'an empty table'}.")
+    if data.narrative:
+        training = crashes.filter(held=0)
+        truth = _three_classes(training["level"].to_numpy(), len(levels))
+        control = fit_control(config.text.setting, training["narrative"], truth, config.leakage)
+        crashes = crashes.with_columns(control.apply(crashes["narrative"]))
+    notes = [
+        f'"{name}" is left out: {why}. If it is a circumstance, list it in leakage.allow.'
+        for name, why in caught.items()
+    ]
+    notes += [f"{dropped['rows'].sum():,} of {len(table):,} rows are left out: {why}."] * bool(why)
+    groups = [Group(name, crashes.filter(group=name), fields.filter(crashes["group"] == name)) for name in names]
+    return Prepared(levels, groups, dropped, notes)
+
+
+def _severity(column: pl.Series, data: FactorData, place: str) -> pl.Series:
+    place = f'{place}, column "{column.name}"'
+    if not data.levels:
+        return grade(column, place, data.severity_map).cast(pl.Int64)
+    meaning: dict[str, int | None] = dict.fromkeys(categories(data.unknown))
+    for level, values in enumerate(data.levels.values()):
+        for value in categories(values):
+            if meaning.setdefault(value, level) != level:
+                raise InputError(f'data.levels: "{value}" is given twice. Keep one.')
+    spelt = pl.select(value=as_category(pl.lit(column))).to_series()
+    for value, rows in spelt.filter(~spelt.is_in(list(meaning))).value_counts(sort=True).rows():
+        raise InputError(f'{place}: {rows:,} rows hold "{value[:40]}". Add it to data.levels or data.unknown.')
+    return spelt.replace_strict(meaning, default=None, return_dtype=pl.Int64)
+
+
+def _group_names(groups: pl.Series, data: FactorData) -> list[str]:
+    present = groups.drop_nulls().unique().sort().to_list()
+    if len(names := categories(data.groups) or present) > MAX_GROUPS:
+        raise InputError(f'data.group: "{data.group}" has over {MAX_GROUPS} values. Choose some in data.groups.')
+    for name in sorted(set(names) - set(present)):
+        raise InputError(f'data.groups: no crash is in the group "{name}". {suggestion(name, present)}')
+    return names
+
+
+def _held_out(table: pl.DataFrame, count: np.ndarray, config: Config, place: str) -> np.ndarray:
+    holdout = config.holdout
+    if holdout.column is None:
+        return np.random.default_rng(config.seed).binomial(count, holdout.share)
+    times = parse_times(table[holdout.column], f'{place}, column "{holdout.column}"', config.data.read.date_format)
+    after = str(holdout.after)
+    if after.isdigit() and len(after) == 4:
+        later = times.dt.year() > int(after)
+    else:
+        later = times.dt.date() > parse_times(pl.Series([after]), "holdout.after").dt.date()[0]
+    return count * later.fill_null(False).to_numpy()
+
+
+def _screen(fields: pl.DataFrame, crashes: pl.DataFrame, levels: int, config: Config) -> dict[str, str]:
+    training = (crashes["count"] - crashes["held"]).to_numpy()
+    copies = np.ceil(training * min(1, _SCREENED / max(1, training.sum()))).astype(int)
+    rows = np.repeat(np.arange(len(crashes)), copies)
+    truth = _three_classes(crashes["level"].to_numpy()[rows], levels)
+    return {caught.column: caught.reason for caught in screen_columns(fields[rows], truth, config.leakage.allow)}
+
+
+def _three_classes(level: np.ndarray, levels: int) -> np.ndarray:
+    """Any ordered scale as leakage control needs it. Five levels fall as KABCO does."""
+    return np.select([level == 0, level >= levels - max(1, 2 * levels // 5)], [O, KA], BC)

@@ -1,0 +1,156 @@
+"""The factors study in words, tables and charts."""
+
+from collections.abc import Sequence
+
+import altair as alt
+import polars as pl
+
+from triage.report.frame import Block, Chart, Column, Facts, Note, Section, Table
+from triage.studies.factors.comparison import MARGIN
+from triage.studies.factors.config import Config
+from triage.studies.factors.crashes import ALL
+from triage.studies.factors.effects import AS_OBSERVED
+from triage.studies.factors.group import Analysed
+from triage.studies.intervals import interval_chart
+
+_CHARTED = 20
+_CAUTION = (
+    "These are associations among the crashes in this table, not causes. A condition that goes with milder crashes "
+    "may still make crashes more likely."
+)
+_SPREADS = (
+    "An SD cannot be negative, so an interval above 0 is no proof of variation. The held-out comparison is the test."
+)
+
+
+def answer(groups: Sequence[Analysed], config: Config) -> list[str]:
+    paragraphs = []
+    for group in groups:
+        worst, crashes = group.tables["severities"].row(-1)
+        total, effects = int(group.numbers["crashes"]), _worst_effects(group)
+        # Ranking by the cautious end keeps a rare level with a wild estimate from leading the answer.
+        raising = effects.filter(pl.col("effect_low") > 0).sort("effect_low", descending=True).head(3)
+        lowering = effects.filter(pl.col("effect_high") < 0).sort("effect_high").head(2)
+        among = f"{total:,} crashes" + ("" if group.name == ALL else f' where {config.data.group} is "{group.name}"')
+        found = [
+            f"That chance is clearly {way} with {_listed(rows)}."
+            for way, rows in {"higher": raising, "lower": lowering}.items()
+            if len(rows)
+        ]
+        opening = f'Of {among}, {crashes / total:.1%} are of the worst severity, "{worst}".'
+        paragraphs.append(" ".join([opening, *(found or ["No covariate clearly changes that chance."])]))
+    return [*paragraphs, _CAUTION]
+
+
+def sections(groups: Sequence[Analysed], config: Config) -> list[Section]:
+    parts = {"Effects": _effects, "Narratives": _narratives, "Model and checks": _model}
+    return [
+        Section(title if group.name == ALL else f"{title}: {config.data.group} {group.name}", part(group, f"g{number}"))
+        for number, group in enumerate(groups, 1)
+        for title, part in parts.items()
+    ]
+
+
+def _contrasts(group: Analysed) -> pl.DataFrame:
+    step = pl.col("unit").round_sig_figs(3).cast(pl.String).str.strip_suffix(".0")
+    against = pl.coalesce(pl.format("against {}", "reference"), pl.format("higher by {}", step))
+    return group.tables["effects"].join(
+        group.tables["terms"].select("term", against=against), on="term", maintain_order="left"
+    )
+
+
+def _worst_effects(group: Analysed) -> pl.DataFrame:
+    return _contrasts(group).filter(severity=group.tables["severities"]["severity"][-1])
+
+
+def _listed(effects: pl.DataFrame) -> str:
+    rows = effects.select("term", "against", "effect").rows()
+    return "; ".join(f"{term}, {against} ({100 * effect:+.1f} points)" for term, against, effect in rows)
+
+
+def _effects(group: Analysed, key: str) -> list[Block]:
+    largest = _worst_effects(group).top_k(_CHARTED, by=pl.col("effect").abs()).sort("effect", descending=True)
+    worst = group.tables["severities"]["severity"][-1]
+    chart = interval_chart(largest, "term", "effect", f'Change in the chance of "{worst}"', "+.0%")
+    shares = group.tables["severities"].with_columns(share=pl.col("crashes") / pl.col("crashes").sum())
+    shares = shares.join(
+        group.tables["probabilities"].filter(scenario=AS_OBSERVED), on="severity", maintain_order="left"
+    )
+    severity, chance = Column("severity", "Severity"), Column("probability", "Modelled", ".1%")
+    return [
+        Chart(f"{key}_largest", "The largest effects on the worst severity, with 95% intervals", chart),
+        Table(
+            f"{key}_effects",
+            "Average change in each severity's chance",
+            _contrasts(group),
+            [Column("term", "Term"), Column("against", "Change"), severity, Column("effect", "Effect", "+.1%")],
+            folded=True,
+        ),
+        Table(
+            f"{key}_shares",
+            "Severities, observed and modelled",
+            shares,
+            [severity, Column("crashes", "Crashes"), Column("share", "Observed", ".1%"), chance],
+        ),
+        Table(
+            f"{key}_scenarios",
+            "Chances if every crash had one circumstance",
+            group.tables["probabilities"],
+            [Column("scenario", "Scenario"), severity, chance],
+            folded=True,
+        ),
+    ]
+
+
+def _narratives(group: Analysed, key: str) -> list[Block]:
+    tables = group.tables
+    if "keywords" not in tables:
+        return []
+    words = [Column("word", "Word"), Column("weight", "Mean TF-IDF"), Column("narratives", "Narratives")]
+    words += [Column("theme", "Theme", missing="")] * tables["keywords"]["theme"].is_not_null().any()
+    blocks: list[Block] = [Table(f"{key}_keywords", "Keywords", tables["keywords"], words, folded="topics" in tables)]
+    if "topics" in tables:
+        columns = [Column("topic", "Topic"), Column("share", "Share", ".0%"), Column("words", "Leading words")]
+        note = "In the model, a topic's share rises at the expense of topic 1."
+        line = alt.Chart(tables["coherence"]).mark_line(point=True)
+        line = line.encode(alt.X("topics:O", title="Topics").axis(labelAngle=0), alt.Y("npmi:Q", title="Mean NPMI"))
+        blocks.insert(0, Table(f"{key}_topics", "Topics", tables["topics"], columns, note))
+        blocks.append(Chart(f"{key}_coherence", "Coherence by the number of topics; the highest is used", line))
+    return blocks
+
+
+def _model(group: Analysed, key: str) -> list[Block]:
+    tables = group.tables
+    comparison = [
+        Column("model", "Model"),
+        Column("held_out", "Held out"),
+        Column("log_loss", "Log loss", ".4f"),
+        Column("against", "Against", missing=""),
+        Column("gain", "Gain", "+.4f", ""),
+        Column("gain_se", "Standard error", ".4f", ""),
+        Column("kept", "Reported"),
+    ]
+    columns = [Column("kind", "Parameter"), Column("term", "Term"), Column("estimate", "Estimate"), Column("sd", "SD")]
+    columns += [Column("r_hat", "R-hat"), Column("ess_bulk", "Effective draws", ",.0f")] * ("draws" in tables)
+    terms = [Column("term", "Term"), Column("crashes", "Crashes"), Column("vif", "VIF", ".2f")]
+    rule = (
+        f"A richer model must gain {MARGIN} standard errors, unless `keep` names it. It is then fitted to all crashes."
+    )
+    labels = {"log_likelihood": "Log-likelihood at the mode", "waic": "Marginal WAIC", "max_r_hat": "Largest R-hat"}
+    blocks: list[Block] = [
+        Table(f"{key}_comparison", "Models on held-out crashes", tables["comparison"], comparison, rule),
+        Table(f"{key}_estimates", "Parameters; positive is more severe", tables["estimates"], columns, folded=True),
+        *[Note(_SPREADS)] * tables["estimates"]["kind"].is_in(["coefficient SD", "gap SD"]).any(),
+        Table(f"{key}_terms", "Overlap among terms", tables["terms"], terms, folded=True),
+        Facts({label: group.numbers[name] for name, label in labels.items() if name in group.numbers}),
+    ]
+    if "draws" in tables:
+        traces = alt.Chart(tables["draws"], height=70).mark_line(strokeWidth=0.8)
+        traces = traces.encode(
+            alt.X("draw:Q", title="Draw"),
+            alt.Y("value:Q", title=None).scale(zero=False),
+            alt.Color("chain:N", title="Chain"),
+        )
+        facets = traces.facet(alt.Facet("parameter:N", title=None), columns=2).resolve_scale(y="independent")
+        blocks.append(Chart(f"{key}_traces", "The parameters that mixed worst. No transition diverged", facets))
+    return blocks

@@ -1,0 +1,46 @@
+"""The factors study: prepare the crashes, and analyse each group by itself."""
+
+import logging
+
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from triage.errors import CheckFailed, InputError
+from triage.studies.factors import page
+from triage.studies.factors.config import Config
+from triage.studies.factors.crashes import ALL, columns_of, prepare
+from triage.studies.factors.demo import demo_table
+from triage.studies.factors.group import analyse_group
+from triage.studies.protocol import Figure, Outcome, Study, Workspace
+
+log = logging.getLogger(__name__)
+
+
+def conduct(config: Config, work: Workspace) -> Outcome:
+    source = demo_table(config.seed) if work.source is None else work.source
+    prepared = prepare(work.read(source, columns=columns_of(config)), config, work.place)
+    analysed, notes = [], [*prepared.notes]
+    for number, group in enumerate(prepared.groups, 1):
+        log.info("Fitting group %d of %d.", number, len(prepared.groups))
+        within = "" if group.name == ALL else f'Group "{group.name}": '
+        try:
+            with threadpool_limits(1, "blas"):  # The products are small; threads would only spin.
+                analysed.append(analyse_group(group, prepared.levels, config))
+        except (InputError, CheckFailed) as error:
+            raise type(error)(f"{within}{error}") from None
+        notes += [within + note for note in analysed[-1].notes]
+
+    figures = {
+        name if group.name == ALL else f"{group.name}/{name}": Figure(number)
+        for group in analysed
+        for name, number in group.numbers.items()
+    }
+    tables = {
+        name: pl.concat(group.tables[name].select(pl.lit(group.name).alias("group"), pl.all()) for group in analysed)
+        for name in analysed[0].tables
+    }
+    answer, sections = page.answer(analysed, config), page.sections(analysed, config)
+    return Outcome(answer, figures, tables | {"dropped": prepared.dropped}, sections, notes)
+
+
+STUDY = Study("What makes crashes worse?", Config, conduct)
