@@ -16,7 +16,14 @@ from triage.fitting import fit_split, screen
 from triage.predictors.registry import BUILT_IN, build, line_up
 from triage.probability import softmax
 
-CASES = {name: {} for name in BUILT_IN}
+MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
+NEURAL = {
+    "encoder": {"model": MINI_LM, "layers": 1, "epochs": 2, "learning_rate": 5e-4},
+    "embedding": {},
+    "llm": {"cache": False, "fields": False},
+}
+CASES = {name: {} for name in BUILT_IN if name != "distilbert"} | NEURAL  # That one is a second name for "encoder".
+NAMES = [pytest.param(name, marks=[pytest.mark.slow] * (name in NEURAL)) for name in CASES]
 
 
 def fit(crashes, name, classes=("O", "BC", "KA")):
@@ -26,11 +33,13 @@ def fit(crashes, name, classes=("O", "BC", "KA")):
     records = labelled_records(table, config, "crashes")
     train = records[:600].filter(pl.col("truth").is_in(classes))
     parts = {"train": train, "validation": records[600:750], "guarantee": records[:0], "test": records[750:]}
+    if name == "llm":
+        parts |= {"validation": records[600:601], "test": records[750:758]}
     (fitted,) = fit_split(parts, screen(train, config).fields, config, 0)
     return fitted.pipeline, parts["test"]
 
 
-@pytest.fixture(scope="module", params=CASES)
+@pytest.fixture(scope="module", params=NAMES)
 def case(request, crashes):
     pipeline, records = fit(crashes, request.param)
     return request.param, pipeline, records, pipeline.predict(records)[request.param].logits
@@ -42,14 +51,16 @@ def test_logits_are_in_the_order_o_bc_ka(case):
     truth, probabilities = class_indices(records["truth"]), softmax(logits)
     if name == "majority":
         assert probabilities[0].argsort().tolist() == [2, 0, 1]
-    else:
+    elif name != "llm":  # It learns nothing from labels; neural/ checks its order against transformers.
         assert all(probabilities[truth == c, c].mean() > probabilities[truth != c, c].mean() for c in (0, 2))
 
 
 def test_a_record_does_not_depend_on_its_batch(case):
     name, pipeline, records, logits = case
-    assert np.array_equal(pipeline.predict(records.reverse())[name].logits[::-1], logits)
-    assert np.array_equal(pipeline.predict(records[7])[name].logits[0], logits[7])
+    backwards, alone = (pipeline.predict(rows)[name].logits for rows in (records.reverse(), records[7]))
+    for found, expected in [(backwards[::-1], logits), (alone[0], logits[7])]:
+        assert np.abs(softmax(found) - softmax(expected)).max() <= (1e-3 if name in NEURAL else 0)
+        assert name in NEURAL or np.array_equal(found, expected)
 
 
 def test_a_saved_predictor_answers_alike_and_holds_no_pickle(case, tmp_path):
@@ -78,10 +89,10 @@ def test_evidence_is_finite_and_by_class(case):
     name, pipeline, records, _ = case
     evidence = pipeline.predictors[name].evidence(pipeline.inputs(records[:1]))
     assert all(len(item.effect) == 3 and np.isfinite(item.effect).all() for item in evidence)
-    assert evidence or not pipeline.predictors[name].reads
+    assert evidence or name == "llm" or not pipeline.predictors[name].reads
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name.values != ("llm",)])
 def test_a_class_absent_from_training_keeps_its_column(crashes, name):
     pipeline, records = fit(crashes, name, classes=("O", "KA"))
     logits = pipeline.predict(records)[name].logits

@@ -1,8 +1,8 @@
 """Finds predictors by name, built in or plugged in, and puts them in fitting order."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from importlib.metadata import EntryPoint, entry_points
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from triage.config import Config
 from triage.config_loading import validate
@@ -31,8 +31,11 @@ BUILT_IN = {
 class Reaching(Protocol):
     """A predictor that learns what it must reach only as it loads, because a run's config withholds addresses."""
 
-    def admit(self, trusted: Collection[str] | None) -> None:
-        """Take what the caller named. `load` may reach that and nothing else."""
+    def admit(self, trusted: Collection[str]) -> None:
+        """Take what the caller named. `load` and `pinned` may reach that and nothing else."""
+
+    def pinned(self, provenance: Mapping[str, Any]) -> dict[str, Any]:
+        """Options under which `fit` starts afresh from the recorded model, and reaches only what was admitted."""
 
 
 def kind_of(name: str, config: Config) -> str:
@@ -55,7 +58,7 @@ def build(name: str, config: Config, trusted: Collection[str] | None = None) -> 
     options = {key: value for key, value in config.models.get(name, {}).items() if key != "kind"}
     predictor: Predictor = predictor_type(validate(predictor_type.Options, options, f"Config, models.{name}"))
     require_trust(predictor.reaches, trusted)
-    if isinstance(predictor, Reaching):
+    if trusted is not None and isinstance(predictor, Reaching):
         predictor.admit(trusted)
     return predictor
 
@@ -81,6 +84,17 @@ def line_up(
     for name in names:
         add(name, ())
     return ordered
+
+
+def for_refit(
+    config: Config, available: Collection[str], trusted: Collection[str] | None, provenance: Mapping[str, Any]
+) -> Config:
+    """A saved run's config, made safe to fit again. `provenance` is the manifest's, by SPLIT/SETTING/NAME."""
+    recorded, models = {key.rpartition("/")[2]: facts for key, facts in provenance.items()}, dict(config.models)
+    for name, predictor in line_up(config.predictors, config, available, trusted).items():
+        if isinstance(predictor, Reaching):
+            models[name] = models.get(name, {}) | predictor.pinned(recorded[name])
+    return config.model_copy(update={"models": models})
 
 
 def require_trust(needs: Iterable[str], trusted: Collection[str] | None) -> None:

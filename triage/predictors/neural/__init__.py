@@ -1,0 +1,1 @@
+"""Encoders and language models. Importing a predictor here imports no torch; fitting or loading one may."""

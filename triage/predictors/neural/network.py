@@ -1,0 +1,91 @@
+"""A Hugging Face encoder as a function from texts to vectors: the mean of its tokens' last states."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from tokenizers import AddedToken, Tokenizer
+from torch import Tensor, nn
+
+from triage.errors import InputError
+from triage.leakage.control import MASK
+from triage.predictors.neural.hardware import FastPath
+from triage.predictors.neural.pretrained import Pretrained, reading_model
+from triage.predictors.neural.progress import Progress
+
+# Far more than any token holds. Cutting there first spares the tokenizer a runaway cell.
+CHARACTERS_PER_TOKEN = 50
+Tokens = Sequence[Sequence[int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    body: nn.Module
+    tokenizer: Tokenizer
+
+    @classmethod
+    def pretrained(cls, source: Pretrained, max_tokens: int) -> Self:
+        body = source.load("AutoModel", dtype=torch.float32, use_safetensors=True)
+        if body.config.is_encoder_decoder:
+            raise InputError(f'"{source.name}" is an encoder-decoder. Name an encoder, such as DistilBERT.')
+        wrapper = source.load("AutoTokenizer")
+        positions = getattr(body.config, "max_position_embeddings", max_tokens)
+        body.config.triage_mask_id = wrapper.mask_token_id or wrapper.unk_token_id or 0
+        tokenizer = wrapper.backend_tokenizer
+        tokenizer.add_tokens([AddedToken(MASK, normalized=False, special=False)])
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(min(max_tokens, wrapper.model_max_length, positions))
+        return cls(body, tokenizer)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Built from the architecture's name and bare tensors, so a stranger's folder can fetch and run nothing."""
+        from transformers import AutoConfig, AutoModel
+
+        with reading_model(folder.name):
+            config = AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+            body = AutoModel.from_config(config, attn_implementation=None, trust_remote_code=False)
+            body.load_state_dict(load_file(folder / "model.safetensors"), assign=True)
+            return cls(body, Tokenizer.from_file(str(folder / "tokenizer.json")))
+
+    def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
+        """`weights` is the body's state from before it was prepared for scoring."""
+        self.body.config.save_pretrained(folder)
+        self.tokenizer.save(str(folder / "tokenizer.json"))
+        save_file({name: tensor.contiguous() for name, tensor in weights.items()}, folder / "model.safetensors")
+
+    def tokenise(self, texts: Sequence[str]) -> tuple[list[list[int]], int]:
+        """Each text's tokens, and how many texts were truncated. Only our own mask becomes the model's mask token."""
+        self.tokenizer.encode_special_tokens = True  # That is, as ordinary text.
+        ours, theirs = self.tokenizer.token_to_id(MASK), self.body.config.triage_mask_id
+        longest = self.tokenizer.truncation["max_length"] * CHARACTERS_PER_TOKEN
+        tokens, truncated = [], 0
+        for text in texts:
+            encoding = self.tokenizer.encode(text[:longest])
+            tokens.append([theirs if token == ours else token for token in encoding.ids] or [theirs])
+            truncated += bool(encoding.overflowing) or len(text) > longest
+        return tokens, truncated
+
+    def pool(self, tokens: Tokens, width: int, device: str) -> Tensor:
+        """One batch, padded on the right."""
+        filler = self.body.config.pad_token_id or 0
+        ids = torch.tensor([[*row, *[filler] * (width - len(row))] for row in tokens], device=device)
+        lengths = torch.tensor([[len(row)] for row in tokens], device=device)
+        mask = torch.arange(width, device=device) < lengths
+        states = self.body(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+        return (states.float() * mask[..., None]).sum(dim=1) / lengths
+
+    @torch.no_grad()
+    def vectors(self, tokens: Tokens, path: FastPath) -> np.ndarray:
+        vectors = np.empty((len(tokens), self.body.config.hidden_size), np.float32)
+        lengths = [len(row) for row in tokens]
+        progress = Progress("Reading narratives", sum(lengths))
+        for width, rows in path.batches(lengths, step=32 if path.device == "cuda" else 1):
+            width = min(width, self.tokenizer.truncation["max_length"])
+            vectors[rows] = self.pool([tokens[row] for row in rows], width, path.device).cpu().numpy()
+            progress.advance(sum(lengths[row] for row in rows))
+        return vectors
