@@ -1,0 +1,97 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa
+
+from triage.config import Decision
+from triage.review.figures import agreement, service_figures, system_figures
+from triage.review.plan import Plan, with_positions
+from triage.review.results import final_grades
+from triage.review.service import Sample, judged_count, judged_share, true_count
+
+
+def test_the_count_covers_every_possible_truth_at_its_stated_rate():
+    records, drawn = 200, 30
+    limits = np.array([judged_count(Sample(records, drawn, severe, 0))[1:] for severe in range(drawn + 1)])
+    for truth in range(records + 1):
+        chances = stats.hypergeom.pmf(np.arange(drawn + 1), records, truth, drawn)
+        assert chances[(limits[:, 0] <= truth) & (truth <= limits[:, 1])].sum() >= 0.95
+
+
+def test_a_census_is_exact_but_for_its_unknowns():
+    assert judged_count(Sample(50, 50, 4, 0)) == (4, 4, 4)
+    assert judged_count(Sample(50, 50, 4, 3))[1:] == (4, 7)
+    assert judged_count(Sample(50, 0, 0, 0))[1:] == (0, 50)
+    assert judged_share(Sample(50, 50, 4, 0), Sample(9, 9, 6, 0), Sample(20, 20, 10, 0)) == (0.2, 0.2, 0.2)
+
+
+def test_the_correction_undoes_known_reviewer_error():
+    confusion = np.array([[0.9, 0.08, 0.02], [0.1, 0.88, 0.02], [0, 0.2, 0.8]])
+    assert true_count(Sample(10_000, 1000, 98, 0), confusion).value == pytest.approx(1000)
+    assert true_count(Sample(100, 10, 3, 0), np.full((3, 3), 1 / 3))[1:] == (0, 100)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scenario", ["never wrong, stop at 40%", "85 to 90% right"])
+def test_intervals_hold_the_truth_with_simulated_reviewers(scenario):
+    script = runpy.run_path(str(Path(__file__).parents[2] / "experiments/review_coverage.py"))
+    found = script["coverage"](script["SCENARIOS"][scenario], trials := 80)
+    del found["judged count holds the truth"]  # It need not, when reviewers err.
+    assert min(found.values()) >= stats.binom.ppf(0.01, trials, 0.95) / trials
+
+
+def test_kappa_matches_statsmodels():
+    pairs = np.random.default_rng(0).choice(3, (60, 2), p=[0.6, 0.3, 0.1])
+    pairs[:30, 1] = pairs[:30, 0]
+    found = agreement(pl.DataFrame({"item": np.repeat(range(60), 2), "grade": pairs.ravel().astype(str)}), [*"012"])
+    assert found["kappa"] == pytest.approx(fleiss_kappa(aggregate_raters(pairs)[0]))
+    assert found["kappa_low"] < found["kappa"] < found["kappa_high"]
+
+
+def test_the_worst_come_first_and_the_sample_falls_anywhere_with_equal_chance():
+    batch = pl.DataFrame(
+        {
+            "p_KA": [0.2, None, 0.6, 0.3, *np.linspace(0, 1, 10)],
+            "deferred": [True] * 4 + [False] * 10,
+            "reason": [None, "no answer", None, "nothing to read"] + [None] * 10,
+        }
+    )
+    positions = np.array([with_positions(batch, Plan(sample=4, seed=seed), "a")["position"] for seed in range(300)])
+    assert (positions[:, :4].argsort(axis=1) == [1, 2, 0, 3]).all()
+    assert np.isfinite(positions[:, 4:]).mean(axis=0) == pytest.approx(0.4, abs=0.1)
+    assert np.nanmean(positions[:, 4:], axis=0) == pytest.approx(3.5, abs=0.7)
+
+
+def test_each_grade_has_its_source_and_the_system_is_measured_on_them():
+    rows = [
+        # deferred, decision, status, people's grade, truth -> final grade, source
+        (False, "O", None, None, "O", "O", "model"),
+        (False, "O", "open", None, "O", "O", "model"),
+        (False, "O", "done", "KA", "KA", "KA", "reviewer"),
+        (False, "BC", "done", "cannot tell", "KA", "BC", "model"),
+        (False, "BC", "disputed", None, "BC", None, "open"),
+        (True, "BC", "adjudicated", "KA", "KA", "KA", "adjudicated"),
+        (True, "KA", "done", "cannot tell", "KA", None, "open"),
+        (True, None, "open", None, "KA", None, "open"),
+    ]
+    names = ["deferred", "decision", "status", "grade", "truth", "final", "from"]
+    cases = pl.DataFrame(rows, names, orient="row").with_columns(item=pl.int_range(8), record_id=pl.lit(""))
+    source = pl.col("status").replace({"done": "reviewer", "disputed": "open"})
+    settled = cases.drop_nulls("status").select("item", "record_id", "status", "grade", position="item", source=source)
+    table = final_grades(cases.select("record_id", "deferred", "decision", "truth"), settled)
+    assert table.select("grade", "source").rows() == cases.select("final", "from").rows()
+    assert table["inclusion_probability"].to_list() == [None, 0.8, 0.8, 0.8, 0.8, 1, 1, 1]
+
+    system = system_figures(table, np.array(Decision().cost))
+    assert (system["model"]["missed_ka"], system["model"]["cost"]) == pytest.approx((3 / 5, 11 / 7))
+    assert (system["model_and_people"]["missed_ka"], system["model_and_people"]["cost"]) == pytest.approx(
+        (1 / 5, 3 / 7)
+    )
+    assert system["missed_ka_at_worst"] == pytest.approx(3 / 5)
+    service = service_figures(table)
+    assert [service[name] for name in ("reached", "without_grade", "judged_ka")] == [4, 3, 1]
+    assert (service["reviewer_judged_missed_low"], service["reviewer_judged_missed_high"]) == (1, 5)

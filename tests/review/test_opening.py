@@ -1,0 +1,96 @@
+import json
+import shutil
+
+import polars as pl
+import pytest
+
+from triage.data.demo import demo_cohort
+from triage.data.reader import read_table
+from triage.errors import InputError
+from triage.review.opening import open_queue
+from triage.review.results import summarise, training_labels
+from triage.review.sheets import shown
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def scored(cli, small_run, tmp_path):
+    def score(table, run=small_run):
+        table.write_csv(tmp_path / "new.csv")
+        cli("score", run.path, "new.csv", "--out", "batch.csv")
+        return tmp_path / "batch.csv"
+
+    return score
+
+
+@pytest.fixture
+def new():
+    return demo_cohort(seed=5, records=120)
+
+
+def test_a_spreadsheet_goes_from_scoring_to_labels(cli, scored, new, tmp_path):
+    batch = read_table(scored(new))
+    cli("review", "import", "batch.csv", "missing.csv", "--reviewer", "ana", status=2)
+    assert not (tmp_path / "batch.csv.review").exists()
+    cli("review", "export", "batch.csv", "--out", "sheet.xlsx")
+    sheet = read_table(tmp_path / "sheet.xlsx")
+    assert set(batch.filter(deferred="true")["record_id"]) < set(sheet["record_id"])
+    assert not {"severity", "decision", "deferred"} & set(sheet.columns)
+    truth = new.select(record_id="crash_id", grade="severity").join(sheet, "record_id", "semi")
+    truth.write_csv(tmp_path / "filled.csv")
+    cli("review", "import", "batch.csv", "filled.csv", "--reviewer", "ana")
+    truth.with_columns(grade=pl.lit("O")).write_csv(tmp_path / "changed.csv")
+    assert "NOT recorded" in cli("review", "import", "batch.csv", "changed.csv", "--reviewer", "ana", status=1).stdout
+    assert "destroy" in cli("review", "results", "batch.csv", "--out", "new.csv", status=2).stderr
+
+    figures = json.loads(cli("review", "results", "batch.csv", "--out=final.csv", "--labels=l.csv", "--json").stdout)
+    assert figures["sources"] == {"model": 120 - len(sheet), "reviewer": len(sheet), "adjudicated": 0, "open": 0}
+    assert figures["reviewers"]["ana"]["accuracy"] == 1
+    assert figures["system"]["difference"]["cost"] < 0
+    assert read_table(tmp_path / "final.csv")["record_id"].equals(batch["record_id"])
+    labels = read_table(tmp_path / "l.csv").drop("severity")
+    assert labels.equals(read_table(new).select(labels.columns).join(labels, "crash_id", "semi"))
+
+
+def test_repeated_ids_and_records_without_probabilities_are_queued(scored, new):
+    speed = pl.when(pl.int_range(120) == 50).then(pl.lit("fast")).otherwise(pl.col("speed_limit").cast(pl.String))
+    queue = open_queue(scored(new.drop("severity").with_columns(crash_id=pl.lit("same"), speed_limit=speed)), sample=0)
+    first = queue.settled().sort("position")["item"][0]
+    assert shown(queue, [first], set()).select("narrative", "speed_limit").row(0) == (new["narrative"][50], "fast")
+    found = summarise(queue)
+    assert (len(found.table), found.table["source"][50], found.figures["system"]) == (120, "open", None)
+    with pytest.raises(InputError, match="--sample was fixed"):
+        open_queue(queue.path, sample=5)
+
+
+def test_a_moved_input_is_named_with_data(scored, new, tmp_path):
+    batch = scored(new)
+    (tmp_path / "new.csv").rename(tmp_path / "moved.csv")
+    with pytest.raises(InputError, match="--data"):
+        open_queue(batch)
+    digest = open_queue(batch, data=tmp_path / "moved.csv").digest
+    (tmp_path / "moved.csv").unlink()
+    assert open_queue(batch).digest == digest
+
+
+def test_a_runs_test_rows_are_reviewed_beside_it_in_their_own_spelling(small_run, crashes, tmp_path):
+    queue = open_queue(shutil.copytree(small_run.path, tmp_path / "run"))
+    assert (queue.path, queue.definition.parent) == (tmp_path / "run.review", small_run.digest)
+    queue.record("ana", dict.fromkeys(queue.settled()["record_id"], "KA"))
+    labels = training_labels(queue).drop("severity")
+    assert len(labels.join(read_table(crashes), labels.columns, "semi", nulls_equal=True)) == len(labels) > 0
+    assert summarise(queue).figures["system"]["records"] == small_run.forecast(small_run.key).part("test").height
+
+
+def test_outcome_columns_stay_hidden_and_rows_roll_up(quick_run, crashes, scored, new):
+    def people(table):
+        table = table.select("crash_id", "severity", "narrative", "light", "driver_age", injuries="severity")
+        return pl.concat([table, table.with_columns(driver_age=pl.lit(9, pl.Int64), severity=pl.lit("O"))])
+
+    roles = {"target": "severity", "narrative": "narrative", "roll_up": True}
+    queue = open_queue(scored(people(new), quick_run(people(crashes), {"data": roles}, settings=["full"])))
+    assert queue.definition.fields == ["light", "driver_age"]
+    items = queue.settled()["item"].to_list()
+    assert shown(queue, items, set()).equals(read_table(new)[items].select("narrative", "light", "driver_age"))
+    assert summarise(queue).figures["system"]["ka_records"] == new["severity"].is_in(["K", "A"]).sum()
