@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -14,6 +14,10 @@ from triage.data.reader import Source
 from triage.evaluation.findings import Findings
 from triage.scoring.point import OperatingPoint
 from triage.scoring.saved import SavedRun
+
+if TYPE_CHECKING:
+    from triage.report.comparison import Comparison
+    from triage.scoring.batch import Batch
 
 
 class Run(SavedRun):
@@ -47,6 +51,25 @@ class Run(SavedRun):
 
         return choose(self, **objective)
 
+    def score_file(
+        self,
+        file: str | Path,
+        out: str | Path,
+        *,
+        coverage: float | None = None,
+        point: OperatingPoint | str | Path | None = None,
+        **options: Any,
+    ) -> "Batch":
+        """Stream a file of any size into `out`, as `triage score` does. It also takes `read`, `ray` and `batch_size`."""
+        from triage.scoring.job import score_file
+
+        return score_file(self, self.point(coverage, point), file, out, **options)
+
+    def _repr_html_(self) -> str:
+        from triage.report.rebuild import report_page
+
+        return report_page(self)._repr_html_()
+
     def __repr__(self) -> str:
         return f"<Run {self.path.name} {self.digest[:12]}{' (synthetic)' * self.config.data.synthetic}>"
 
@@ -77,6 +100,22 @@ def run(
         config = "demo"
     # The caller has just named whatever this config names.
     return Run(run_experiment(load_config(config, stated), data, None if out is None else Path(out)), trust=None)
+
+
+def evaluate(
+    data: Source, *, out: str | Path | None = None, overrides: Mapping[str, Any] | None = None, **keys: Any
+) -> Run:
+    """Calibrate, decide and evaluate another model's probabilities, as `triage evaluate` does."""
+    from triage.external import evaluate_probabilities
+
+    return Run(evaluate_probabilities(data, {**keys, **(overrides or {})}, None if out is None else Path(out)))
+
+
+def compare(*runs: Run | str | Path) -> "Comparison":
+    """Set runs side by side, as `triage compare` does."""
+    from triage.report import comparison
+
+    return comparison.compare([run if isinstance(run, Run) else load(run) for run in runs])
 
 
 def load(path: str | Path, *, trust: Collection[str] = ()) -> Run:

@@ -79,7 +79,7 @@ def _by_cap(
         raise InputError(f"--max-missed-ka is a share of KA crashes between 0 and 1, such as 0.1, not {cap:g}.")
     if obstacle := guarantee_obstacle(run.config, len(forecast.part("guarantee"))):
         raise InputError(f"No guarantee applies to this run: {obstacle} Or choose by --coverage or --capacity.")
-    policies = candidates(forecast.graded("validation"), start.policy.cost, start.coverage, least_review)
+    policies = candidates(start.policy, forecast.graded("validation"), start.coverage, least_review)
     certified = certify(policies, forecast.graded("guarantee"), cap, 1 - confidence)
     objective = (
         f"Miss at most {100 * cap:.3g}% of KA crashes, with {100 * confidence:.4g}% confidence, at the least cost "

@@ -164,6 +164,8 @@ class Decision(Section):
     """The policy that scores: most probable class, least expected cost, or that with a penalty on missed KA."""
     penalty: float | None = Field(None, ge=0)
     """The cautious policy's extra cost for a missed KA crash. By default the run chooses it."""
+    proportional: bool = True
+    """Penalise grading KA as O more than as BC, in the ratio of their costs. If false, both get the same penalty."""
     baseline: str = "late_fusion"
     """The predictor whose probabilities stand for the published system, if it is fitted."""
     coverage: Share = 0.7

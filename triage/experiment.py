@@ -30,9 +30,12 @@ from triage.evaluation.findings import (
     population,
     scarcity_warnings,
 )
+from triage.evaluation.probe import Probe
 from triage.evaluation.subgroups import subgroup_values
 from triage.fitting import Fitted, Screened, fit_split, logit_rows, parts_of, screen
 from triage.predictors.registry import line_up
+from triage.report.run_page import write_report
+from triage.review.written import WRITTEN, written_fields
 from triage.scoring.pipeline import available_inputs
 from triage.scoring.point import OperatingPoint
 
@@ -54,11 +57,16 @@ def run_experiment(config: Config, source: Source | None = None, out: Path | Non
         for split in range(config.split.repeats):
             parts = parts_of(records, splits, split)
             fields = screen(parts["train"], config).fields if split else screened.fields
-            for fitted in fit_split(parts, fields, config, split):
+            probe = None if split else Probe(parts, config)
+            for fitted in fit_split(parts, fields, config, split, probe):
                 logits.append(logit_rows(fitted, parts))
                 _record_models(folder, fitted, findings)
+            if probe:
+                findings.leakage = probe.findings()
         folder.write_table(layout.DATA, records)
         folder.write_table(layout.SPLITS, splits)
+        tested = splits.filter(split=0, part="test")["record_id"]
+        folder.write_table(layout.table_file(WRITTEN), written_fields(table, config.data, screened.fields, tested))
         analysis = analyse(pl.concat(logits), config, subgroup_values(records, config))
         record_analysis(folder, analysis, findings, config)
     return folder.path
@@ -106,6 +114,7 @@ def record_analysis(folder: FolderWriter, analysis: Analysis, findings: Findings
     findings.guarantee = guarantee_note(config, findings.parts.get("guarantee", {}))
     folder.write_json(layout.FINDINGS, findings)
     folder.write_json(layout.FUNNEL, findings.model_dump(include=FUNNEL_KEYS))
+    write_report(folder)
 
 
 def _locate(config: Config, source: Source | None) -> tuple[Config, Source]:

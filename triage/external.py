@@ -15,7 +15,7 @@ from triage.config import Config
 from triage.config_loading import load_config, validate
 from triage.data.reader import Source, find_column, read_header, read_table, source_name
 from triage.data.records import class_indices, labelled_records, refuse_repeated_ids
-from triage.data.splits import _PART_SPELLINGS, PARTS, _cut, _first_row_with, _stratified_order
+from triage.data.splits import _PART_SPELLINGS, PARTS, _cut, first_row_with, _stratified_order
 from triage.data.values import parse_numbers
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import LOGITS, PROBABILITIES, Forecast
@@ -169,7 +169,7 @@ def _deal(
 ) -> pl.DataFrame:
     """The records with their `part` and `unit`. Without validation rows, the test rows are dealt into all the parts."""
     options = config.split
-    unit = _first_row_with(records["split_key"]) if options.by == "group" else np.arange(len(records))
+    unit = first_row_with(records["split_key"]) if options.by == "group" else np.arange(len(records))
     part = np.full(len(records), PARTS.index("test"))
     if stated is not None:
         named = stated.fill_null("").str.to_lowercase().replace_strict(_PART_SPELLINGS, default=None)
@@ -180,7 +180,7 @@ def _deal(
         shares = np.array(
             [0, options.guarantee * (PARTS.index("guarantee") not in part), options.validation, options.test]
         )
-        own_unit = _first_row_with(pl.Series(unit[free]))
+        own_unit = first_row_with(pl.Series(unit[free]))
         order = _stratified_order(class_indices(records["truth"])[free], own_unit, np.random.default_rng(config.seed))
         part[free] = _cut(order, shares / shares.sum())
         notes.append("Parts were dealt at random, on the premise that the model was not trained on these records.")

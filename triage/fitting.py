@@ -10,6 +10,7 @@ import polars as pl
 from triage.config import Config
 from triage.data.records import FIELD, class_indices, model_fields
 from triage.decision.forecasts import LOGITS
+from triage.evaluation.probe import Probe
 from triage.leakage.control import fit_control
 from triage.leakage.screen import Caught, screen_columns
 from triage.predictors.protocol import Examples, Prediction, Predictor, Training
@@ -48,7 +49,9 @@ def screen(train: pl.DataFrame, config: Config) -> Screened:
     return Screened([name for name in varying if name not in outcomes], caught)
 
 
-def fit_split(parts: dict[str, pl.DataFrame], fields: list[str], config: Config, split: int) -> Iterator[Fitted]:
+def fit_split(
+    parts: dict[str, pl.DataFrame], fields: list[str], config: Config, split: int, probe: Probe | None = None
+) -> Iterator[Fitted]:
     """One pipeline for each setting. A predictor that never reads the narrative is fitted once for them all."""
     shared: dict[str, Predictor] = {}
     for setting in config.settings:
@@ -67,6 +70,8 @@ def fit_split(parts: dict[str, pl.DataFrame], fields: list[str], config: Config,
             if "narrative" not in pipeline.sources(name):
                 shared[name] = predictor
             predictions |= {(name, part): pipeline.step(name, inputs[part]) for part in HELD_OUT}
+        if probe:
+            probe.read(setting, inputs)
         yield Fitted(pipeline, predictions)
 
 

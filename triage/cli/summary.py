@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from triage.api import Run
+from triage.audit import layout
 from triage.cli.console import number, say, say_json, say_table, with_interval
 from triage.evaluation.results import RANKED
 from triage.severity import CLASSES
@@ -20,14 +21,14 @@ _PREDICTOR_COLUMNS = {
 }
 
 
-def summarise(run: Run, as_json: bool) -> None:
+def summarise(run: Run, as_json: bool, **more: Any) -> None:
     point = run.default_point
     results = run.results.filter(split=0)
     scoring = results.filter(setting=point.setting, predictor=point.predictor, calibration="scaled")
     headline = scoring.filter(policy=point.policy.name, coverage=point.coverage).row(0, named=True)
     if as_json:
         about = {"run": str(run.path), "digest": run.digest, "synthetic": run.config.data.synthetic}
-        say_json(about | {"findings": run.findings, "headline": headline})
+        say_json(about | {"findings": run.findings, "headline": headline} | more)
         return
     if run.config.data.synthetic:
         say("SYNTHETIC DATA: these figures show how the product works, and say nothing about real crashes.\n")
@@ -41,6 +42,7 @@ def summarise(run: Run, as_json: bool) -> None:
     for warning in run.findings.warnings:
         say(f"Warning: {warning}")
     say(f"Results{' (synthetic)' * run.config.data.synthetic}: {run.path}\nDigest: {run.digest}")
+    say(f"Open {run.folder.file(layout.REPORT)} in a browser.")
 
 
 def _data(run: Run) -> None:
@@ -53,6 +55,8 @@ def _data(run: Run) -> None:
         say(note)
     for caught in findings.outcome_columns:
         say(f"Excluded {caught.column}: {caught.reason}.")
+    if findings.leakage.verdict:
+        say(findings.leakage.verdict)
     if findings.outcome_columns:
         say("If one of these is known before the outcome, list it under leakage.allow.")
 

@@ -27,7 +27,7 @@ def split_records(records: pl.DataFrame, config: Config) -> pl.DataFrame:
     """`split`, `record_id`, `part` and `unit` for every repeat. Records of one unit are resampled together."""
     options = config.split
     copies = narrative_copies(records["narrative"])
-    groups = _first_row_with(records.select(as_category(pl.col("split_key"))).to_series())
+    groups = first_row_with(records.select(as_category(pl.col("split_key"))).to_series())
     units = groups if options.by == "group" else np.arange(len(records))
     bound = copies if options.separate_narratives and options.by == "stratified" else units
     splits = []
@@ -39,13 +39,26 @@ def split_records(records: pl.DataFrame, config: Config) -> pl.DataFrame:
             times = parse_times(records["split_key"], f'Column "{options.column}"', config.data.read.date_format)
             part = _cut(times.rank("dense").to_numpy(), _shares(options))
         else:
-            part = _cut(_stratified_order(class_indices(records["truth"]), bound, random), _shares(options))
+            part = deal(class_indices(records["truth"]), bound, _shares(options), random)
         names = pl.Series("part", PARTS).gather(part)
         if options.separate_narratives:
             names = names.set(pl.Series(_later_copies(part, copies)), LATER_COPY)
         _require_parts(names, records["truth"], options)
         splits.append(records.select(pl.lit(repeat).alias("split"), "record_id", names, pl.Series("unit", units)))
     return pl.concat(splits)
+
+
+def deal(truth: np.ndarray, unit: np.ndarray, shares: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Each record's index in PARTS, at random within each class. A `unit` is a row number, and stays whole."""
+    return _cut(_stratified_order(truth, unit, random), shares / shares.sum())
+
+
+def stated_parts(stated: pl.Series, place: str) -> np.ndarray:
+    """Each record's index in PARTS, as the user spelt it."""
+    named = stated.fill_null("").str.to_lowercase().replace_strict(_PART_SPELLINGS, default=None)
+    if named.has_nulls():
+        raise InputError(f'{place} holds "{stated.filter(named.is_null())[0] or ""}". Use {", ".join(PARTS)}.')
+    return named.cast(pl.Enum(PARTS)).to_physical().to_numpy().astype(np.int64)
 
 
 def narrative_copies(narratives: pl.Series) -> np.ndarray:
@@ -56,7 +69,7 @@ def narrative_copies(narratives: pl.Series) -> np.ndarray:
     )
     common = pl.len().over(text) > max(BOILERPLATE_RECORDS, BOILERPLATE_SHARE * len(narratives))
     meaningful = plain.to_frame("text").select(pl.when(~text.str.contains(_PLACEHOLDER) & ~common).then(text))
-    return _first_row_with(meaningful.to_series())
+    return first_row_with(meaningful.to_series())
 
 
 def shared_narratives(records: pl.DataFrame, part: pl.Series) -> int:
@@ -65,7 +78,7 @@ def shared_narratives(records: pl.DataFrame, part: pl.Series) -> int:
     return int(np.isin(copies[tested], copies[part.is_in(PARTS[:-1]).to_numpy()]).sum())
 
 
-def _first_row_with(values: pl.Series) -> np.ndarray:
+def first_row_with(values: pl.Series) -> np.ndarray:
     rows = values.to_frame("value").with_row_index()
     first = pl.when(pl.col("value").is_null()).then("index").otherwise(pl.col("index").min().over("value"))
     return rows.select(first).to_series().to_numpy().astype(np.int64)
@@ -102,20 +115,13 @@ def _cut(order: np.ndarray, shares: np.ndarray) -> np.ndarray:
 
 def _supplied(records: pl.DataFrame, options: Split, random: np.random.Generator) -> np.ndarray:
     """The user's parts. Those that they leave out, other than test, are drawn from their training rows."""
-    stated = records["split_key"].str.to_lowercase()
-    named = stated.replace_strict(_PART_SPELLINGS, default=None)
-    if named.has_nulls():
-        raise InputError(
-            f'Column "{options.column}" holds "{stated.filter(named.is_null())[0]}". Use {", ".join(PARTS)}.'
-        )
-    part = named.cast(pl.Enum(PARTS)).to_physical().to_numpy().astype(np.int64)
+    part = stated_parts(records["split_key"], f'Column "{options.column}"')
     shares = np.where(np.isin(np.arange(4), part), 0, _shares(options)) * [0, 1, 1, 0]
     if shares.any() and (train := part == 0).any():
         shares[0] = max(train.mean() - shares.sum(), shares.sum())
         narratives = records["narrative"].filter(train)
         units = narrative_copies(narratives) if options.separate_narratives else np.arange(train.sum())
-        order = _stratified_order(class_indices(records["truth"])[train], units, random)
-        part[train] = _cut(order, shares / shares.sum())
+        part[train] = deal(class_indices(records["truth"])[train], units, shares, random)
     return part
 
 

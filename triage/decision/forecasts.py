@@ -64,10 +64,12 @@ def fit_policy(
 ) -> Policy:
     """The policy at the configured coverage, from validation rows alone."""
     validation = forecasts[key].graded("validation", calibration)
-    cost, coverage = config.decision.cost, config.decision.coverage
+    cost, coverage, proportional = config.decision.cost, config.decision.coverage, config.decision.proportional
     if (penalty := config.decision.penalty if name == "cautious" else 0.0) is None:
-        penalty = choose_penalty(validation, published(forecasts, key, config, "validation"), cost, coverage)
-    return Policy(name=name, cost=cost, penalty=penalty).covering(validation, coverage)
+        penalty = choose_penalty(
+            validation, published(forecasts, key, config, "validation"), cost, coverage, proportional
+        )
+    return Policy(name=name, cost=cost, penalty=penalty, proportional=proportional).covering(validation, coverage)
 
 
 def baseline_key(forecasts: Mapping[Key, Forecast], key: Key, config: Config) -> Key:

@@ -23,10 +23,10 @@ class Certified:
     missed: int
 
 
-def candidates(validation: Graded, cost: list[list[float]], coverage: float, least_review: bool = True) -> list[Policy]:
+def candidates(policy: Policy, validation: Graded, coverage: float, least_review: bool = True) -> list[Policy]:
     """Policies from the safest to the cheapest: the penalty falls to 0 at this coverage, and then review falls."""
-    penalties = np.r_[PENALTY_GRID, _OVERWHELMING][::-1] * np.max(cost)
-    cautious = [Policy(name="cautious", cost=cost, penalty=p).covering(validation, coverage) for p in penalties]
+    penalties = np.r_[PENALTY_GRID, _OVERWHELMING][::-1] * np.max(policy.cost)
+    cautious = [policy.penalised(penalty).covering(validation, coverage) for penalty in penalties]
     wider = np.linspace(coverage, 1, 61)[1:] if least_review and coverage < 1 else np.empty(0)
     return cautious + [cautious[-1].at(threshold) for threshold in cautious[-1].thresholds(validation, wider)]
 

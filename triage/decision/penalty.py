@@ -21,7 +21,9 @@ def balanced(sample: Graded, validation: Graded) -> Graded:
     return replace(sample, probabilities=odds / odds.sum(axis=1, keepdims=True))
 
 
-def choose_penalty(validation: Graded, published: Graded, cost: list[list[float]], coverage: float) -> float:
+def choose_penalty(
+    validation: Graded, published: Graded, cost: list[list[float]], coverage: float, proportional: bool = True
+) -> float:
     """The least penalty that halves the published rule's missed KA at this coverage, but none that costs more than it.
 
     `published` holds that rule's probabilities for the same rows. Both rules are judged by what `validation`'s
@@ -34,12 +36,13 @@ def choose_penalty(validation: Graded, published: Graded, cost: list[list[float]
         counts = np.array([np.bincount(action, column, 4)[:DEFERRED] for column in weighted.T])
         return (counts * matrix).sum() / max(counts.sum(), 1e-300), counts[KA, :KA].sum()
 
-    budget, missed = expected(Policy(name="confidence", cost=cost), published)
+    by_confidence = Policy(name="confidence", cost=cost, proportional=proportional)
+    budget, missed = expected(by_confidence, published)
     penalties = PENALTY_GRID * matrix.max()
 
     @cache
     def outcome(index: int) -> tuple[bool, bool]:
-        spent, misses = expected(Policy(name="cautious", cost=cost, penalty=penalties[index]), validation)
+        spent, misses = expected(by_confidence.penalised(penalties[index]), validation)
         return spent > budget, misses <= MISS_TARGET * missed
 
     first = bisect_left(range(len(penalties) - 1), True, key=lambda index: any(outcome(index)))

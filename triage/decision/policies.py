@@ -36,6 +36,7 @@ class Policy(BaseModel):
 
     `confidence` takes the most probable class, with risk 1 - p. The others take the class of least expected
     cost, which is also the risk, after adding `penalty` to both costs of grading a KA crash too low.
+    A `proportional` penalty is larger for O than for BC, in the ratio of those two costs.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
@@ -43,15 +44,24 @@ class Policy(BaseModel):
     name: PolicyName
     cost: CostMatrix
     penalty: float = 0.0
+    proportional: bool = True
     threshold: float = np.inf
 
     def risks(self, probabilities: np.ndarray) -> np.ndarray:
         """The risk of each possible decision."""
         if self.name == "confidence":
             return 1 - probabilities
+        return expected_costs(probabilities, self.penalised_cost())
+
+    def penalised_cost(self) -> np.ndarray:
         cost = np.array(self.cost)
-        cost[KA, :KA] += self.penalty
-        return expected_costs(probabilities, cost)
+        as_o, as_bc = cost[KA, :KA]
+        cost[KA, :KA] += self.penalty * np.array([as_o / as_bc if self.proportional and as_o > as_bc > 0 else 1, 1])
+        return cost
+
+    def penalised(self, penalty: float) -> Self:
+        """The cautious policy on the same costs, deferring nothing."""
+        return self.model_copy(update={"name": "cautious", "penalty": float(penalty), "threshold": np.inf})
 
     def decide(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each record's class and its risk. A tie goes to the more severe class; no answer gives NaN risk."""

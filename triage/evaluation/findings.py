@@ -1,11 +1,10 @@
 """What a reader should know of a run's data, beside its figures."""
 
-from typing import Any
-
 import polars as pl
 from pydantic import BaseModel
 
 from triage.config import Config
+from triage.evaluation.probe import LeakageFindings
 from triage.leakage.screen import Caught
 from triage.severity import CLASSES
 
@@ -29,7 +28,7 @@ class Findings(BaseModel):
     outcome_columns: list[Caught] = []
     notes: list[str] = []
     warnings: list[str] = []
-    leakage: dict[str, Any] = {}
+    leakage: LeakageFindings = LeakageFindings()
 
 
 def class_counts(parts: dict[str, pl.DataFrame]) -> dict[str, dict[str, int]]:

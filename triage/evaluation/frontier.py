@@ -42,7 +42,7 @@ def frontier(forecasts: Mapping[Key, Forecast], key: Key, config: Config) -> Ite
 def penalty_sweep(forecast: Forecast, chosen: Policy, config: Config) -> Iterator[Row]:
     own = {part: forecast.graded(part) for part in PARTS}
     for penalty in np.unique([*PENALTIES * np.max(chosen.cost), chosen.penalty]):
-        policy = Policy(name="cautious", cost=chosen.cost, penalty=penalty)
+        policy = chosen.penalised(penalty)
         about = {"chosen": chosen.name != "confidence" and bool(penalty == chosen.penalty)}
         yield from _sweep(about, policy, own, np.array([config.decision.coverage]), config)
 

@@ -140,12 +140,12 @@ class Probe:
 
 
 def fit_text_model(features: sparse.csr_array, positive: np.ndarray) -> np.ndarray:
-    """The coefficients of a balanced logistic regression."""
+    """The coefficients of a balanced logistic regression. Its ridge is light, as giveaway words are often rare."""
     from sklearn.linear_model import LogisticRegression
 
     if not features.shape[1]:
         return np.zeros(0)
-    model = LogisticRegression(class_weight="balanced", solver="newton-cg", tol=1e-3)
+    model = LogisticRegression(C=10, class_weight="balanced", solver="newton-cg", tol=1e-3)
     with threadpool_limits(1, "blas"):
         return model.fit(features, positive).coef_[0]
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from triage.audit import layout
+from triage.audit.folder import refuse_inside_sealed
 from triage.config import Setting
 from triage.data.writer import atomic_output
 from triage.decision.policies import Policy
@@ -36,8 +36,7 @@ class OperatingPoint(BaseModel):
 
     def save(self, path: str | Path) -> None:
         """Replaces an earlier point, but no other file."""
-        if any((parent / layout.SEAL).is_file() for parent in Path(path).resolve().parents):
-            raise InputError(f"{path} lies inside a sealed folder, which must not change. Give --out another place.")
+        refuse_inside_sealed(Path(path))
         if Path(path).is_file() and Path(path).stat().st_size:
             try:
                 self.load(path)

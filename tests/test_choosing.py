@@ -1,0 +1,104 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+from triage import InputError
+from triage.data.demo import demo_cohort
+
+QUICK = {"predictors": ["ordinal"], "settings": ["redacted"]}
+
+
+def test_a_chosen_coverage_is_the_frontier_s_point_and_the_one_that_score_applies(small_run, crashes):
+    point = small_run.choose(coverage=0.83)
+    row = small_run.table("frontier").filter(part="test", policy="cautious", coverage=0.83).row(0, named=True)
+    assert point.figures["test"]["cost"] == pytest.approx(row["cost"])
+    assert point.policy.threshold == pytest.approx(row["threshold"])
+    assert small_run.score(crashes, point=point).equals(small_run.score(crashes, coverage=0.83))
+
+
+@pytest.mark.parametrize(("capacity", "workload"), [(0, 0), (1000, 1)])
+def test_no_capacity_defers_nothing_and_full_capacity_everything(small_run, capacity, workload):
+    point = small_run.choose(capacity=capacity, of=1000)
+    assert (1 - point.coverage, point.figures["capacity"]["overflow_chance"]) == (workload, 0)
+
+
+@pytest.mark.parametrize(
+    ("objective", "message"),
+    [
+        ({}, "Choose by one of"),
+        ({"coverage": 0.7, "capacity": 5, "of": 10}, "Choose by one of"),
+        ({"capacity": 5}, "--of"),
+        ({"coverage": 70}, "from 0 to 1"),
+        ({"coverage": float("nan")}, "from 0 to 1"),
+        ({"max_missed_ka": 10}, "between 0 and 1"),
+        ({"max_missed_ka": 0.1}, "at least 29 KA records"),
+    ],
+)
+def test_an_impossible_objective_is_refused(small_run, objective, message):
+    with pytest.raises(InputError, match=message):
+        small_run.choose(**objective)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"recipe": "paper"}, "split.guarantee"), ({"split__by": "group", "split__column": "year"}, "groups")],
+)
+def test_no_guarantee_is_given_where_none_applies(quick_run, crashes, options, message):
+    run = quick_run(crashes, **QUICK, **options)
+    assert run.findings.guarantee.startswith("No guarantee applies")
+    with pytest.raises(InputError, match=message):
+        run.choose(max_missed_ka=0.5)
+
+
+def test_a_weighted_run_describes_the_weighted_population(quick_run):
+    table = demo_cohort(2, 3000).with_columns(w=pl.when(pl.col("severity") == "O").then(8).otherwise(1))
+    run = quick_run(table, **QUICK, data__weight="w")
+    test = run.forecast(run.key).graded("test")
+    population = np.bincount(test.truth, test.weight) / test.weight.sum()
+    assert population[0] > 0.8
+    assert np.average(test.probabilities, axis=0, weights=test.weight) == pytest.approx(population, abs=0.03)
+    assert "w" not in run.findings.fields
+    with pytest.raises(InputError, match="weighted"):
+        run.choose(max_missed_ka=0.5)
+
+
+def test_guarantee_labels_change_nothing_that_is_fitted(quick_run, crashes):
+    part = pl.Series(["train"] * 500 + ["validation"] * 150 + ["guarantee"] * 150 + ["test"] * 100)
+    table = crashes.with_columns(part=part)
+    changed = table.with_columns(severity=pl.when(part="guarantee").then(pl.lit("K")).otherwise("severity"))
+    options = {"settings": ["redacted"], "split__by": "column", "split__column": "part"}
+    first, second = quick_run(table, **options), quick_run(changed, **options)
+    assert first.predictions.drop("truth").equals(second.predictions.drop("truth"))
+    assert first.results.equals(second.results)
+
+
+@pytest.mark.slow
+def test_the_cap_holds_through_run_and_choose(quick_run):
+    severe = demo_cohort(99, 20_000).filter(pl.col("severity").is_in(["K", "A"]))
+    missed = []
+    for seed in range(12):
+        run = quick_run(demo_cohort(seed, 1500), **QUICK, split__guarantee=0.25)
+        scored = run.score(severe, point=run.choose(max_missed_ka=0.25))
+        missed.append((~scored["deferred"] & (scored["decision"] != "KA")).mean())
+        assert scored["deferred"].mean() < 0.9
+    assert sum(rate > 0.25 for rate in missed) <= 2
+    assert np.mean(missed) > 0.05
+
+
+def test_a_saved_point_scores_only_with_its_own_run(cli, small_run, quick_run, crashes, tmp_path):
+    arguments = ["--capacity", 300, "--of", 1000, "--minutes", 6, "--out", "point.json", "--json"]
+    printed = json.loads(cli("choose", small_run.path, *arguments).stdout)
+    assert printed["figures"]["validation"]["assumed_hours_per_1000"] == pytest.approx(100 * (1 - printed["coverage"]))
+    assert 0 < small_run.score(crashes, point=tmp_path / "point.json")["deferred"].mean() < 0.4
+    with pytest.raises(InputError, match="another run"):
+        quick_run(crashes, **QUICK).score(crashes, point=tmp_path / "point.json")
+
+
+def test_a_point_never_replaces_another_kind_of_file(small_run, tmp_path):
+    (table := tmp_path / "crashes.csv").write_text("id\n1")
+    for path in (table, small_run.path / "point.json"):
+        with pytest.raises(InputError, match="--out"):
+            small_run.choose(coverage=0.5).save(path)
+    assert table.read_text() == "id\n1"
