@@ -49,6 +49,7 @@ def test_a_spreadsheet_goes_from_scoring_to_labels(cli, scored, new, tmp_path):
     assert figures["reviewers"]["ana"]["accuracy"] == 1
     assert figures["system"]["difference"]["cost"] < 0
     assert read_table(tmp_path / "final.csv")["record_id"].equals(batch["record_id"])
+    assert figures["head"] in cli("verify", "batch.csv").stdout
     labels = read_table(tmp_path / "l.csv").drop("severity")
     assert labels.equals(read_table(new).select(labels.columns).join(labels, "crash_id", "semi"))
 
@@ -94,3 +95,13 @@ def test_outcome_columns_stay_hidden_and_rows_roll_up(quick_run, crashes, scored
     items = queue.settled()["item"].to_list()
     assert shown(queue, items, set()).equals(read_table(new)[items].select("narrative", "light", "driver_age"))
     assert summarise(queue).figures["system"]["ka_records"] == new["severity"].is_in(["K", "A"]).sum()
+
+
+def test_a_cohort_is_confirmed_with_the_same_commands(cli, tmp_path):
+    (tmp_path / "all.csv").write_text("crash_id,narrative\n1,Driver has dementia.\n2,A deer.\n3,No dementia noted.\n")
+    cli("cohort", "all.csv", "--terms", "dementia", "--out", "hits.csv")
+    (tmp_path / "filled.csv").write_text("record_id,grade\n1,Yes\n3,n\n")
+    cli("review", "import", "hits.csv", "filled.csv", "--reviewer", "ana")
+    cli("review", "results", "hits.csv", "--out", "final.csv", "--labels", "cohort.csv")
+    assert read_table(tmp_path / "final.csv").select("record_id", "grade").rows() == [("1", "yes"), ("3", "no")]
+    assert read_table(tmp_path / "cohort.csv")["crash_id"].to_list() == ["1"]

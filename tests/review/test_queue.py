@@ -88,7 +88,7 @@ def test_an_abandoned_record_passes_on_and_a_late_answer_still_counts(queue_of):
 
 
 def test_the_suggestion_stays_on_the_server_until_the_answer(queue_of):
-    desk = Desk(queue := queue_of(2))
+    desk = Desk(queue := queue_of(3))
     assert "KA" not in str(desk.take(ANA))
     assert answer(desk, ANA, "O")["last"]["suggestion"] == "KA"
     assert desk.undo(ANA, 0)["record"]["item"] == 0

@@ -45,7 +45,8 @@ def say_results(figures: dict[str, Any], written: list[Path]) -> None:
         say("SYNTHETIC: these figures mean nothing for real crashes.")
     say(
         f"{figures['records']:,} records: {sources['model']:,} graded by the model, "
-        f"{sources['reviewer']:,} by reviewers, {sources['adjudicated']:,} adjudicated and {sources['open']:,} still open."
+        f"{sources['reviewer']:,} by reviewers, {sources['adjudicated']:,} adjudicated "
+        f"and {sources['open']:,} still open."
     )
     say(
         f"In the queue, {queue['open']:,} are unanswered, {queue['disputed']:,} disputed and "

@@ -176,10 +176,14 @@ def results(
     with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
         _check_outputs(batch, queue, *filter(None, (out, labels, answers)))
         found = summarise(queue, assumed)
+        if labels and _is_cohort(batch):
+            from triage.cohort import write_confirmed
+
+            write_confirmed(batch, labels)
+        elif labels:
+            write_table(training_labels(queue), labels)
         if out:
             write_table(found.table, out)
-        if labels:
-            write_table(training_labels(queue), labels)
         if answers:
             write_table(queue.answers(), answers)
     if as_json:
@@ -192,29 +196,41 @@ def results(
 def _opened(batch: Path, **options: Any) -> Iterator["Queue"]:
     """The queue. One that was made for a command that then fails is taken away again."""
     from triage.review import is_queue, queue_beside
+    from triage.review.chain import noted_head
     from triage.review.opening import open_queue
 
     new = not (is_queue(batch) or is_queue(queue_beside(batch)))
-    with closing(open_queue(batch, **options)) as queue:
-        try:
+    try:
+        if new and _is_cohort(batch):
+            from triage.cohort import confirmation_queue
+
+            confirmation_queue(batch).close()
+        with closing(open_queue(batch, **options)) as queue:
             yield queue
-        except InputError:
-            if new and not queue.head.number:
-                queue.close()
-                shutil.rmtree(queue.path)
-            raise
+    except InputError:
+        if new and (head := noted_head(queue_beside(batch))) and not head.number:
+            shutil.rmtree(queue_beside(batch))
+        raise
+
+
+def _is_cohort(batch: Path) -> bool:
+    from triage.audit.folder import open_folder
+    from triage.audit.outputs import record_path
+
+    return batch.is_file() and record_path(batch).is_dir() and open_folder(record_path(batch)).manifest.kind == "cohort"
 
 
 def _check_outputs(batch: Path, queue: "Queue", *outputs: Path) -> None:
     from triage.audit.manifest import file_digest
     from triage.audit.outputs import record_path
-    from triage.data.writer import refuse_overwriting_input
+    from triage.data.writer import check_suffix, refuse_overwriting_input
     from triage.review.sheets import refuse_filled_sheet
 
     resolved = [out.expanduser().resolve() for out in outputs]
     if len(set(resolved)) < len(resolved):
         raise InputError("Two of the files to write have one name. Give each its own.")
     for out in resolved:
+        check_suffix(out)
         refuse_overwriting_input(out, batch, queue.path.with_suffix(""))
         if out.is_file() and file_digest(out) in queue.definition.about.get("inputs", ()):
             raise InputError(

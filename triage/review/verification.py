@@ -25,7 +25,7 @@ class ReviewCheck:
 def verify_reviews(path: Path | str, *, parent: str | None = None, head: str | None = None) -> ReviewCheck | None:
     """Check the queue at `path` or beside it; None if there is none.
 
-    `parent` is the digest that it should be chained to, and `head` a hash printed earlier that it should still hold.
+    `parent` is the digest of the run or batch that it should be chained to, and `head` a hash that it should hold.
     """
     folder = Path(path) if store.is_queue(path) else store.queue_beside(path)
     if not folder.exists():
@@ -37,7 +37,7 @@ def verify_reviews(path: Path | str, *, parent: str | None = None, head: str | N
             noted = chain.noted_head(queue.path)  # Read first: a server may be adding reviews.
             problems = [*_changed_records(queue), *_changed_reviews(queue.database)]
             problems += filter(None, [chain.tail_problem(queue.database, noted)])
-            if parent is not None and queue.definition.parent != parent:
+            if parent not in (None, queue.definition.parent, queue.definition.about.get("source")):
                 problems.append("the reviews are chained to another run")
             if head not in (None, queue.digest) and not queue.rows("SELECT 1 FROM events WHERE hash = ?", head):
                 problems.append("the chain does not hold the expected head: reviews were cut off or rewritten")

@@ -98,7 +98,7 @@ function show(next) {
   $("idle").hidden = Boolean(record);
   for (const control of [...choices, $("note")]) control.disabled = !record;
   $("undo").disabled = !last;
-  const saved = last ? [`Saved ${last.record_id} as `, element("b", last.grade), ". ", ...suggested(last)] : [];
+  const saved = last ? [`Previous record, ${last.record_id}: saved as `, element("b", last.grade), ". ", ...suggested(last)] : [];
   $("last").replaceChildren(...saved);
   if (record) showRecord(record);
   else showIdle(progress);
