@@ -1,0 +1,1 @@
+"""How often was the distraction, alcohol or drug box missed?"""

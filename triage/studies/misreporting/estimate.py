@@ -1,0 +1,66 @@
+"""Missed flags from a review sample, and from the table of police against hospital."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from triage.errors import InputError
+from triage.studies.protocol import Figure
+
+TAIL = 0.025
+
+
+def missed_count(candidates: int, reviewed: int, confirmed: int) -> Figure:
+    """The interval keeps every total for which both hypergeometric tails at `confirmed` exceed 2.5%."""
+    if not 0 <= confirmed <= reviewed <= candidates:
+        raise InputError(f"Impossible counts: {confirmed:,} confirmed of {reviewed:,} read of {candidates:,} records.")
+    if reviewed == candidates:
+        return Figure(confirmed, confirmed, confirmed)
+    if not reviewed:
+        raise InputError(f"Empty stratum: none of {candidates:,} records has a yes or a no. Settle some in the queue.")
+    totals, law = range(confirmed, candidates - (reviewed - confirmed) + 1), stats.hypergeom
+    low = bisect_left(totals, True, key=lambda total: law.sf(confirmed - 1, candidates, total, reviewed) > TAIL)
+    high = bisect_left(totals, True, key=lambda total: law.cdf(confirmed, candidates, total, reviewed) <= TAIL)
+    return Figure(candidates * confirmed / reviewed, totals[low], totals[high - 1])
+
+
+def against_flagged(missed: Figure, flagged: int) -> tuple[Figure, Figure]:
+    """Misses for each flagged crash, and their share of all known cases."""
+    if not flagged:
+        return Figure(None), Figure(None)
+    ends = np.array(missed, dtype=float)
+    return Figure(*(ends / flagged).tolist()), Figure(*(ends / (ends + flagged)).tolist())
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Linked drivers, by which source records alcohol."""
+
+    both: int
+    police_only: int
+    hospital_only: int
+    neither: int
+
+    @property
+    def table(self) -> np.ndarray:
+        return np.array([[self.both, self.police_only], [self.hospital_only, self.neither]])
+
+    @property
+    def missed_share(self) -> Figure:
+        """Of hospital-positive drivers, with the Clopper-Pearson interval."""
+        if not (positive := self.both + self.hospital_only):
+            return Figure(None)
+        interval = stats.binomtest(self.hospital_only, positive).proportion_ci()
+        return Figure(self.hospital_only / positive, float(interval.low), float(interval.high))
+
+    @property
+    def per_flagged(self) -> float | None:
+        return self.hospital_only / flagged if (flagged := self.both + self.police_only) else None
+
+    @property
+    def chapman(self) -> float | None:
+        """Drivers with alcohol, by capture and recapture. It assumes that the two sources are independent."""
+        police, hospital = self.both + self.police_only, self.both + self.hospital_only
+        return (police + 1) * (hospital + 1) / (self.both + 1) - 1 if self.both else None

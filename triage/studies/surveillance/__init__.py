@@ -1,0 +1,1 @@
+"""How many crashes involve something that the form has no field for?"""

@@ -1,0 +1,200 @@
+"""The surveillance study in words, tables and charts. Only aggregates appear."""
+
+from collections.abc import Mapping
+
+import altair as alt
+import polars as pl
+
+from triage.report.frame import Block, Chart, Column, Note, Section, Table
+from triage.studies.protocol import Figure
+from triage.studies.surveillance.config import Config
+from triage.studies.wording import figure_table, odds_ratio_blocks, reviewer_agreement, spoken
+
+Figures = Mapping[str, Figure]
+Tables = Mapping[str, pl.DataFrame]
+HIDDEN = "hidden"
+
+
+def answer(figures: Figures, tables: Tables, config: Config, unit: str) -> list[str]:
+    years = tables["years"]["year"].to_list()
+    period = f"In {years[0]}" if len(years) == 1 else f"From {years[0]} to {years[-1]}"
+    read = tables["years"]["hits"].sum() + tables["years"]["non_hits"].sum()
+    rate = f"The rate is {spoken(figures['rate'], '.2f')} per 1,000 {unit}."
+    if ratio := figures.get("yearly_rate_ratio"):
+        change = Figure(*(None if end is None else end - 1 for end in ratio))
+        verdict = "rises" if (change.low or 0) > 0 else "falls" if (change.high or 0) < 0 else "shows no clear trend"
+        rate += f" It {verdict}: {spoken(change, '+.1%')} a year."
+    paragraphs = [
+        f"{period}, about {spoken(figures['total'], ',.0f', '95% interval ')} of {read:,} crash narratives "
+        f"describe {config.attribute.name}.",
+        rate,
+        f"As far as the audit of other narratives can see, the terms find {spoken(figures['screen_recall'], '.1%')} "
+        "of them. This counts what was written down, not all that happened.",
+    ]
+    if "completeness" in figures:
+        paragraphs[-1] += f" Narratives record {spoken(figures['completeness'], '.1%')} of the cases to be expected."
+    return paragraphs
+
+
+def sections(figures: Figures, tables: Tables, config: Config, unit: str) -> list[Section]:
+    years = tables["years"]
+    by_year = [
+        Column("year", "Year", ""),
+        Column("hits", "Hits"),
+        Column("positives", "Positives"),
+        Column("sum_of_probabilities", "Sum of p", ",.0f"),
+        Column("cases", "Cases", ",.0f"),
+        Column("denominator", "Denominator"),
+        Column("rate", "Per 1,000", ".2f"),
+    ]
+    totals = {
+        "positives": "Hits that the classifier calls positive",
+        "sum_of_probabilities": "Sum of its probabilities",
+        "among_hits": "Cases among hits, corrected",
+        "missed_by_screen": "Cases that the terms missed",
+        "total": "Total",
+        "total_plug_in": "Total, without draws",
+        "total_cross_check": "Total, from each score band's confirmed share",
+    }
+    counts: list[Block] = [
+        _yearly(years, "cases", "Cases", "Corrected cases a year, with 95% intervals"),
+        _yearly(years, "rate", "Per 1,000", f"Cases per 1,000 {unit}"),
+        Table("years", "By year", years, by_year),
+        figure_table("totals", "All years", figures, totals, ",.0f"),
+    ]
+    return [
+        Section("How many", counts),
+        Section("Completeness", _completeness(tables["completeness"]) if "completeness" in tables else []),
+        Section("Details", _details(tables["details"], config.suppress_below) if "details" in tables else []),
+        Section("Where", _counties(tables["counties"], config.suppress_below) if "counties" in tables else []),
+        Section("Who gets documented", _documentation(figures, tables) if "documentation" in tables else []),
+        Section("Severity", _severity(tables) if "severity" in tables else []),
+        Section("The screen", _screen(tables, config)),
+        Section("The classifier", _classifier(figures, tables)),
+    ]
+
+
+def _yearly(years: pl.DataFrame, value: str, title: str, caption: str, form: str = "~r") -> Chart:
+    base = alt.Chart(years.select("year", pl.col(f"^{value}(_low|_high)?$"))).encode(alt.X("year:O", title=None))
+    axis = alt.Axis(title=title, format=form)
+    band = base.mark_rule().encode(alt.Y(f"{value}_low:Q", axis=axis), y2=f"{value}_high")
+    return Chart(f"{value}_by_year", caption, band + base.mark_line(point=True).encode(alt.Y(f"{value}:Q", axis=axis)))
+
+
+def _completeness(table: pl.DataFrame) -> list[Block]:
+    losses = [name for name in table.columns if name.startswith("with_losses_")]
+    columns = [
+        Column("year", "Year", ""),
+        Column("prevalence", "Prevalence", ".2%"),
+        Column("age_adjustment", "Age adjustment"),
+        Column("expected", "Expected", ",.0f"),
+        Column("completeness", "Documented", ".1%"),
+        *(Column(name, f"With {name.rpartition('_')[2]} more for losses", ".1%") for name in losses),
+    ]
+    return [
+        "The expectation assumes that the attribute does not change the risk of a crash.",
+        _yearly(table, "completeness", "Documented", "The share of expected cases that narratives record", "%"),
+        Table("completeness", "Documented against expected cases", table, columns),
+    ]
+
+
+def _hidden(table: pl.DataFrame, below: int, *columns: str) -> pl.DataFrame:
+    shown = ~pl.col("cases").is_between(1, below - 1)
+    return table.with_columns(pl.when(shown).then(name).alias(name) for name in ("cases", *columns))
+
+
+def _details(table: pl.DataFrame, below: int) -> list[Block]:
+    columns = [Column("detail", "Question"), Column("answer", "Answer"), Column("cases", "Positives", missing=HIDDEN)]
+    note = "Nobody has checked these answers, and their counts are not corrected."
+    return [Table("details", "What the positives say", _hidden(table, below), columns, note)]
+
+
+def _counties(table: pl.DataFrame, below: int) -> list[Block]:
+    table = _hidden(table, below, "denominator", "rate", "own_weight")
+    columns = [
+        Column("county", "Area"),
+        Column("cases", "Positives", missing=HIDDEN),
+        Column("denominator", "Denominator", missing=HIDDEN),
+        Column("rate", "Per 1,000", ".2f", HIDDEN),
+        Column("smoothed", "Smoothed", ".2f"),
+        Column("own_weight", "Weight on own data", ".0%", HIDDEN),
+    ]
+    chart = alt.Chart(table.select("rate", "smoothed", "denominator").drop_nulls()).mark_point()
+    chart = chart.encode(alt.X("rate:Q", title="As counted"), alt.Y("smoothed:Q", title="Smoothed"))
+    return [
+        "Small areas are drawn towards the overall rate. These rates count the classifier's positives, uncorrected.",
+        Chart("county_rates", "Each area's rate per 1,000, before and after smoothing", chart),
+        Table("counties", "Areas, highest first", table, columns, f"Counts under {below} are hidden.", len(table) > 15),
+    ]
+
+
+def _documentation(figures: Figures, tables: Tables) -> list[Block]:
+    return [
+        "These odds are of having the attribute and its being recorded, not of an officer's recording it. On its own "
+        f"{spoken(figures['documentation_rows'], ',.0f')} rows the model's AUC is "
+        f"{spoken(figures['documentation_auc'], '.2f')}.",
+        *odds_ratio_blocks("documentation", "Odds of being a documented case", tables["documentation"]),
+    ]
+
+
+def _severity(tables: Tables) -> list[Block]:
+    grid = tables["bias_grid"]
+    ratios = grid["odds_ratio"].drop_nulls().sort()
+    heat = (
+        alt.Chart(grid.drop_nulls())
+        .mark_rect()
+        .encode(
+            alt.X("documented_other:O", title="Share documented in other crashes"),
+            alt.Y("documented_serious:O", title="Share documented in KA crashes", sort="descending"),
+            alt.Color("odds_ratio:Q", title="Odds ratio")
+            .scale(type="log", domain=[0.05, 1, 20], range=["#0b5cad", "#f4f4f4", "#c4560c"], clamp=True)
+            .legend(values=[0.05, 1, 20], format="~g"),
+        )
+    )
+    verdict = "so the direction of any link is not known" if ratios[0] < 1 < ratios[-1] else "all on one side of 1"
+    return [
+        *odds_ratio_blocks("severity", "Odds of a worse crash, for documented cases", tables["severity"]),
+        Note(
+            "Officers may record the attribute more often when a crash is serious. Over the shares tried, the odds "
+            f"ratio for KA runs from {ratios[0]:.2f} to {ratios[-1]:.2f}, {verdict}."
+        ),
+        Chart("bias_grid", "The odds ratio for KA if only these shares are documented; blank is impossible", heat),
+    ]
+
+
+def _screen(tables: Tables, config: Config) -> list[Block]:
+    years, yields = tables["years"], [Column("hits", "Hits"), Column("positive_share", "Positive", ".1%")]
+    terms = [Column("term", "Term"), Column("core", "Core"), *yields, Column("sole", "Only term")]
+    return [
+        Table(
+            "funnel",
+            "Crashes by narrative",
+            tables["funnel"],
+            [Column("status", "Narrative"), Column("crashes", "Crashes")],
+        ),
+        Table("terms", "What each term finds", tables["terms"], terms, folded=len(tables["terms"]) > 10),
+        Table("term_kinds", "Core and everyday terms", tables["term_kinds"], [Column("kind", "Found by"), *yields]),
+        f"The classifier scored {years['audited'].sum():,} random non-hits and flagged {years['flagged'].sum():,}. It "
+        f"is assumed to find {config.audit.sensitivity:.0%} of the cases among them; if fewer, more were missed.",
+    ]
+
+
+def _classifier(figures: Figures, tables: Tables) -> list[Block]:
+    labels = {
+        "sensitivity": "Sensitivity",
+        "specificity": "Specificity",
+        "sensitivity_worst_case": "Sensitivity, if every unsure label is an error",
+        "specificity_worst_case": "Specificity, likewise",
+    }
+    strata = [
+        Column("stratum", "Band"),
+        Column("size", "Hits"),
+        *(Column(name, name.title()) for name in ("yes", "no", "unsure")),
+    ]
+    plan = [Column("reviews", "Reviews"), Column("margin", "Margin, in cases", ",.0f")]
+    return [
+        figure_table("accuracy", "Accuracy among hits, weighted", figures, labels, ".3f"),
+        Table("strata", "Reviews by score", tables["strata"], strata, "Hits that trained the classifier are not here."),
+        reviewer_agreement(figures),
+        Table("review_plan", "What a larger sample would buy", tables["review_plan"], plan, "For hits only, at 95%."),
+    ]

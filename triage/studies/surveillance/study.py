@@ -1,0 +1,134 @@
+"""The surveillance study: screen, classify, audit, validate, correct, and then describe."""
+
+import numpy as np
+import polars as pl
+
+from triage.data.reader import source_name
+from triage.errors import InputError
+from triage.studies.inputs import named
+from triage.studies.protocol import Figure, Outcome, Study, Workspace
+from triage.studies.reviewing import SIMULATED, review_tables
+from triage.studies.surveillance import associations, population, presentation
+from triage.studies.surveillance.config import Config
+from triage.studies.surveillance.correction import homogeneity
+from triage.studies.surveillance.counting import Count, count, figure, per_year
+from triage.studies.surveillance.demo import demo_tables
+from triage.studies.surveillance.labelling import FLAGGED, Labelled, label
+from triage.studies.surveillance.screen import DETAIL, screen
+from triage.studies.surveillance.trend import fit_trends
+from triage.studies.surveillance.validation import STRATA
+from triage.terms import TermList
+
+
+def conduct(config: Config, work: Workspace) -> Outcome:
+    source, persons = demo_tables(config.seed) if work.source is None else (work.source, config.persons.path)
+    if persons is None and (config.expected.fertility or config.persons.factors):
+        raise InputError("Config: expected.fertility and persons.factors need a table of people. Give persons.path.")
+    screened, people, options = screen(source, config, work), None, config.persons
+    if persons is not None:
+        factors = (factor.column for factor in options.factors.values())
+        columns = named(options.crash_id, options.role, options.age, options.sex if options.sexes else None, *factors)
+        people = population.eligible(work.read(persons, options.read, columns=columns), options, source_name(persons))
+
+    random, labelled = np.random.default_rng([config.seed, 1]), label(screened, config, work)
+    found, hits = count(screened.crashes, labelled, config, random), labelled.hits
+    units = population.population(screened.crashes, people, hits, options)
+    denominator, share = population.exposure(units, hits, found.years)
+    eligible_cases = found.draws.cases * share
+
+    tables, agreement = review_tables(labelled.reviews, list(labelled.reviews) if config.review.simulated else [])
+    tables |= _funnel_tables(screened.crashes, labelled, found, config)
+    tables["years"] = tables["years"].with_columns(
+        denominator=denominator,
+        eligible_share=share,
+        **population.with_interval("rate", 1000 * eligible_cases / denominator),
+    )
+    figures = found.figures | agreement | {"rate": figure(1000 * eligible_cases.sum(axis=1) / denominator.sum())}
+    warnings = _warnings(tables, found, config)
+    if test := homogeneity(tables["years"]["flagged"].to_numpy(), tables["years"]["audited"].to_numpy()):
+        figures |= {"audit_chi_square": Figure(test[0]), "audit_homogeneity_p": Figure(test[2])}
+        warnings += ["The audit's rate differs between years (p < 0.05), but is pooled."] * (test[2] < 0.05)
+    try:
+        trends = fit_trends(eligible_cases, denominator, found.years, config.unusual_years)
+        figures["yearly_rate_ratio"] = figure(trends.draw_ratios(random))
+    except InputError as error:  # Nobody asked for it, so it does not hold up the count.
+        warnings.append(str(error))
+
+    if config.expected.prevalence or config.expected.fertility:
+        tables["completeness"], draws = population.completeness(units, hits, found, config.expected)
+        figures["completeness"] = figure(draws)
+        warnings += ["More cases are documented than expected. Check the prevalence."] * bool(np.median(draws) > 1)
+    if config.data.county:
+        tables["counties"] = population.county_rates(units)
+    sample = associations.CaseControl.draw(units, config.controls, random)
+    if config.factors:
+        fit, rows, area = associations.who_is_documented(sample, config)
+        tables["documentation"] = fit.table()
+        figures |= {"documentation_rows": Figure(rows), "documentation_auc": Figure(area)}
+        warnings += ["A factor separates cases from controls, so Firth's penalty was used."] * fit.firth
+    if config.data.severity:
+        tables["severity"], tables["bias_grid"] = associations.severity_models(sample, config)
+
+    unit = "crashes" if people is None else options.label
+    answer = presentation.answer(figures, tables, config, unit)
+    return Outcome(answer, figures, tables, presentation.sections(figures, tables, config, unit), warnings)
+
+
+def _funnel_tables(crashes: pl.DataFrame, labelled: Labelled, found: Count, config: Config) -> dict[str, pl.DataFrame]:
+    hits, years, validation = labelled.hits, found.years, found.validation
+    core = pl.Series(TermList.parse(config.attribute.terms).terms, dtype=pl.String).implode()
+    matches = hits.select("positive", term="terms", sole=pl.col("terms").list.len() == 1).explode("term")
+    yields = matches.group_by("term").agg(hits=pl.len(), sole=pl.sum("sole"), positive_share=pl.mean("positive"))
+    terms = pl.DataFrame({"term": config.attribute.screen.terms}).with_columns(core=pl.col("term").is_in(core))
+    kind = pl.when(pl.col("terms").list.eval(pl.element().is_in(core)).list.any()).then(pl.lit("core term"))
+    kinds = hits.group_by(kind=kind.otherwise(pl.lit("everyday terms only")))
+    reviews = [config.review.sample * times for times in (1, 2, 4, 8)]
+    tables = {
+        "funnel": crashes.group_by("status").len("crashes").sort("status").cast({"status": pl.String}),
+        "terms": terms.join(yields, "term", "left", maintain_order="left").with_columns(
+            pl.col("hits", "sole").fill_null(0)
+        ),
+        "term_kinds": kinds.agg(hits=pl.len(), positive_share=pl.mean("positive")).sort("kind"),
+        "hits": hits.with_columns(pl.col("terms").list.join("; ")).sort("record_id"),
+        "strata": pl.DataFrame({"stratum": STRATA} | vars(validation)),
+        "review_plan": pl.DataFrame({"reviews": reviews, "margin": [validation.margin(size) for size in reviews]}),
+        "years": pl.DataFrame(
+            {
+                "year": years,
+                "hits": per_year(hits, years),
+                "non_hits": per_year(crashes.filter(status="non-hit"), years),
+                "audited": per_year(labelled.audited, years),
+                "flagged": per_year(labelled.audited.filter(stratum=FLAGGED), years),
+                "positives": per_year(hits.filter("positive"), years),
+                "sum_of_probabilities": per_year(hits, years, hits["p"]),
+                "plug_in": found.plug_in.cases,
+            }
+            | population.with_interval("cases", found.draws.cases)
+        ),
+    }
+    if names := list(config.attribute.details):
+        answers = hits.filter("positive").select(**{name: DETAIL + name for name in names})
+        answers = pl.concat(
+            pl.DataFrame({"answer": column}).with_columns(detail=pl.lit(column.name)) for column in answers
+        )
+        tables["details"] = answers.group_by("detail", "answer").len("cases").sort("detail", "answer")
+    return tables
+
+
+def _warnings(tables: dict[str, pl.DataFrame], found: Count, config: Config) -> list[str]:
+    undated, clipped = (
+        tables["funnel"].filter(status="no year")["crashes"].sum(),
+        found.draws.clipped.any(axis=1).mean(),
+    )
+    conditions = {
+        SIMULATED: config.review.simulated,
+        f"{undated:,} crashes have no year and are left out.": undated,
+        "The reviews or the scores hold too few of one class to estimate both sensitivity and specificity, so hits "
+        "are corrected by each score band's confirmed share.": found.by_strata and found.validation.size.any(),
+        f"A year's corrected count was clipped to lie between 0 and its hits in {clipped:.0%} of draws.": clipped
+        >= 0.01,
+    }
+    return [warning for warning, holds in conditions.items() if holds]
+
+
+STUDY = Study("Crashes that the form has no field for", Config, conduct)
