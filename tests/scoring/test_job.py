@@ -77,16 +77,15 @@ def test_the_record_names_the_run_the_point_and_the_input(score, small_run, new,
     assert batch.path.stat().st_mode & 0o077 == 0
 
 
-def test_a_batch_finds_its_records_again_as_they_were_written(score, crashes, new, tmp_path):
-    records = pl.concat(score().records())
-    assert records.columns[:9] == ["row", *COLUMNS]
-    assert records["row"].to_list() == list(range(1, 901))
-    for name, column in [("narrative", "narrative"), ("field.light", "light"), ("target", "severity")]:
-        assert records[name].equals(crashes[column])
-    moved = new.rename(tmp_path / "moved.csv")
+def test_a_batch_finds_its_run_and_its_input_again(score, small_run, new, tmp_path):
+    batch = open_batch(score().path)
+    assert (batch.run().digest, batch.source().resolve()) == (small_run.digest, new.resolve())
+    assert grades(batch).columns == COLUMNS
+    moved = shutil.copy(new, tmp_path / "moved.csv")
+    with_line(new, 1, lambda line: "x" + line)
     with pytest.raises(InputError, match="--data"):
-        next(open_batch(tmp_path / "graded.csv").records())
-    assert pl.concat(open_batch(tmp_path / "graded.csv").records(data=moved)).equals(records)
+        batch.source()
+    assert batch.source(moved) == moved
 
 
 def test_an_edited_batch_is_not_opened(score):
@@ -173,7 +172,6 @@ def test_a_record_that_cannot_be_read_is_deferred_with_its_row_and_costs_no_othe
     assert graded["record_id"].equals(clean["record_id"])
     assert graded.filter(~row.is_in(bad)).equals(clean.filter(~row.is_in(bad)))
     assert batch.facts.unreadable == 4
-    assert len(pl.concat(batch.records())) == 900
 
 
 @pytest.mark.parametrize(
@@ -210,7 +208,7 @@ def test_a_rolled_up_run_reads_its_agencys_files_and_utf8_ones(quick_run, score,
     for name in ("old.csv", "utf8.csv"):
         batch = score(file=tmp_path / name, run=run)
         assert grades(batch).equals(run.score(people))
-        assert pl.concat(batch.records())["narrative"].str.contains("Café").all()
+        assert batch.folder.manifest.config["read"]["encoding"] == ("cp1252" if name == "old.csv" else "utf-8")
     with pytest.raises(InputError, match="not utf-8"):
         score(file=tmp_path / "old.csv", run=run, read=ReadOptions(encoding="utf-8"))
 

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice, pairwise
 
 import polars as pl
@@ -34,6 +35,7 @@ class Layout:
         return [name for name in self.names if name]
 
 
+@lru_cache(2 * MAX_COLUMNS)
 def name_key(name: str) -> str:
     """A column's name without its case, stray spaces or the choice between spaces and underscores."""
     return " ".join(name.casefold().replace("_", " ").split())

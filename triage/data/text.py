@@ -5,6 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+# Punctuation is rare and words are many, so blanking it and splitting beats matching each word.
+_PIECES = pl.col("text").fill_null("").str.to_lowercase().str.replace_all(r"[^\w ]", " ").str.split(" ")
+
 
 @dataclass(frozen=True)
 class Tokens:
@@ -17,8 +20,7 @@ class Tokens:
 
 def tokenise(narratives: pl.Series) -> Tokens:
     """Lower-case runs of letters, digits and underscores."""
-    # Punctuation is rare and words are many, so blanking it and splitting beats matching each word.
-    pieces = narratives.fill_null("").str.to_lowercase().str.replace_all(r"[^\w ]", " ").str.split(" ")
+    pieces = narratives.to_frame("text").select(_PIECES).to_series().alias(narratives.name)
     words = pieces.explode(empty_as_null=False)
     record = np.repeat(np.arange(len(narratives), dtype=np.int32), pieces.list.len().to_numpy())
     present = words.str.len_bytes() > 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from triage.errors import InputError
@@ -40,12 +41,15 @@ def as_category(column: pl.Expr) -> pl.Expr:
     )
 
 
+_RESPELT = as_category(pl.col("cell"))
+
+
 def as_categories(table: pl.DataFrame) -> list[pl.Series]:
     """`as_category` of each column. A table has few distinct values, so each is respelt only once."""
     if not table.width:
         return []
     cells = pl.concat(table.get_columns(), rechunk=table.height < 1000).to_frame("cell")
-    respelt = as_category(pl.col("cell"))
+    respelt = _RESPELT
     if table.height >= 1000:
         seen = cells.unique().drop_nulls()
         respelt = pl.col("cell").replace_strict(seen["cell"], seen.select(respelt)["cell"], default=None)
@@ -88,7 +92,8 @@ def read_numbers(
     """The numbers, and the positions of text that is none. Doubt about the decimal mark is the file's, and refused."""
     text = column.cast(pl.String)
     numbers = text.cast(pl.Float64, strict=False)
-    if decimal != "," and numbers.is_finite().sum() == text.count():  # Plain numbers need none of the patterns.
+    # Plain numbers need none of the patterns.
+    if decimal != "," and np.isfinite(numbers.to_numpy()).sum() == len(text) - text.null_count():
         return numbers, ()
     numbers = pl.select(as_number(pl.lit(text), decimal)).to_series().alias(column.name)
     if decimal is None and text.str.contains(",", literal=True).any():

@@ -1,6 +1,7 @@
 """Fields as numbers that a model can take."""
 
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -75,9 +76,12 @@ class FieldCoding(BaseModel, frozen=True):
 
     def _read(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
         """(fields, records) arrays of each category's column, and of the numbers."""
-        codes = np.empty((len(self.levels), len(inputs)), dtype=np.int32)
+        codes = np.empty((0, len(inputs)), dtype=np.int32)
         if self.levels:
-            codes[:] = inputs.fields.select(self._coders).to_numpy().T
+            # All fields go end to end: on a few records, the cost of each Polars call outweighs its work.
+            cells = pl.concat([inputs.fields[name] for name in self.levels], rechunk=len(inputs) < 1000)
+            level = cells.to_frame("cell").select(self._level).to_series().to_numpy()
+            codes = np.take_along_axis(self._columns, level.reshape(len(self.levels), len(inputs)), axis=1)
         numbers = np.array([inputs.fields[name].to_numpy() for name in self.knots])
         return codes, numbers.reshape(len(self.knots), len(inputs))
 
@@ -86,10 +90,19 @@ class FieldCoding(BaseModel, frozen=True):
         return sum(map(len, self.levels.values()))
 
     @cached_property
-    def _coders(self) -> list[pl.Expr]:
-        coders, start = [], 0
-        for name, levels in self.levels.items():
-            level = pl.col(name).fill_null(MISSING).cast(pl.Enum(levels), strict=False)
-            coders.append((level.to_physical().cast(pl.Int32) + start).fill_null(-1))
-            start += len(levels)
-        return coders
+    def _positions(self) -> dict[str, int]:
+        """A number for each level of any field."""
+        return {level: position for position, level in enumerate(dict.fromkeys(chain(*self.levels.values())))}
+
+    @cached_property
+    def _level(self) -> pl.Expr:
+        level = pl.col("cell").fill_null(MISSING).cast(pl.Enum(list(self._positions)), strict=False)
+        return level.to_physical().cast(pl.Int32).fill_null(len(self._positions))
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        """(fields, levels + 1): the column of each level of each field, or -1 where the field lacks it."""
+        columns, start = np.full((len(self.levels), len(self._positions) + 1), -1, dtype=np.int32), 0
+        for row, levels in zip(columns, self.levels.values(), strict=True):
+            row[[self._positions[level] for level in levels]] = np.arange(start, start := start + len(levels))
+        return columns

@@ -55,23 +55,33 @@ class Vocabulary:
 
     def _counts(self, tokens: Tokens) -> sparse.csr_array:
         unknown = len(self.words)
-        word = tokens.words.cast(self._enum, strict=False).to_physical().cast(pl.Int32).fill_null(unknown).to_numpy()
-        columns = np.full((len(word), 2), -1, dtype=np.int32)
-        columns[:, 0] = np.where(word == unknown, -1, word)
+        word = tokens.words.to_frame("word").select(self._index).to_series().to_numpy()
+        size = len(self.idf)
+        # One whole number for each record and column. Sorted, equal ones lie together and rows lie in order.
+        kind = np.int32 if (tokens.records + 1) * size < 2**31 else np.int64
+        firsts = np.arange(tokens.records + 1, dtype=kind) * size
+        first = firsts.take(tokens.record)
+        keys = (first + word)[word != unknown]
         if len(word) > 1:
-            following = np.where(tokens.record[1:] == tokens.record[:-1], word[1:], unknown)
-            columns[:-1, 1] = self._pair_columns[word[:-1], following] - 1
-        known = columns >= 0
-        per_record = np.bincount(tokens.record, known.sum(axis=1), minlength=tokens.records)
-        starts = np.r_[0, np.cumsum(per_record)].astype(np.int32)
-        counts = sparse.csr_array((np.ones(starts[-1]), columns[known], starts), shape=(tokens.records, len(self.idf)))
-        counts.sum_duplicates()
+            following = np.where(first[1:] == first[:-1], word[1:], unknown)
+            pair = self._pair_columns[word[:-1], following] - 1
+            keys = np.concatenate([keys, (first[:-1] + pair)[pair >= 0]])
+        keys.sort()
+        edges = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1], True]) if len(keys) else np.zeros(1, dtype=int)
+        keys = keys.take(edges[:-1])
+        starts = np.searchsorted(keys, firsts).astype(np.int32)
+        columns = (keys - np.repeat(firsts[:-1], np.diff(starts))).astype(np.int32, copy=False)
+        counts = sparse.csr_array((np.diff(edges), columns, starts), shape=(tokens.records, size))
+        counts.has_canonical_format = True
         return counts
 
     def _weigh(self, counts: sparse.csr_array) -> sparse.csr_array:
-        counts.data = (1 + np.log(counts.data)) * self.idf[counts.indices]
-        lengths = np.sqrt(counts.power(2) @ np.ones(counts.shape[1]))
-        counts.data /= np.repeat(lengths, np.diff(counts.indptr))
+        sublinear = 1 + np.log(np.maximum(np.arange(counts.data.max(initial=0) + 1), 1))
+        weights = sublinear.take(counts.data)
+        weights *= self.idf.take(counts.indices)
+        counts.data = weights * weights
+        weights /= np.repeat(np.sqrt(counts @ np.ones(counts.shape[1])), np.diff(counts.indptr))
+        counts.data = weights
         return counts
 
     def name(self, column: int) -> str:
@@ -88,8 +98,9 @@ class Vocabulary:
             return cls(pl.read_parquet(folder / "words.parquet", glob=False)["word"], arrays["pairs"], arrays["idf"])
 
     @cached_property
-    def _enum(self) -> pl.Enum:
-        return pl.Enum(self.words)
+    def _index(self) -> pl.Expr:
+        word = pl.col("word").cast(pl.Enum(self.words), strict=False)
+        return word.to_physical().cast(pl.Int32).fill_null(len(self.words))
 
     @cached_property
     def _pair_columns(self) -> sparse.csr_array:

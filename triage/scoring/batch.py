@@ -21,8 +21,6 @@ from triage.errors import CheckFailed, InputError
 from triage.scoring.drift import Drift
 from triage.scoring.point import OperatingPoint
 from triage.scoring.saved import SavedRun
-from triage.scoring.scorer import read_records
-from triage.scoring.workspace import scratch_beside
 
 COLUMNS = ["record_id", *PROBABILITIES, "decision", "deferred", "expected_cost", "reason"]
 _PLACES = "places.json"
@@ -91,20 +89,6 @@ class Batch:
                 return place
         problem = f"differs from {path}" if path else "has moved or changed"
         raise InputError(f"{scored.name}, which {self.path.name} grades, {problem}. Name it, as it was, with --data.")
-
-    def records(self, run: str | Path | None = None, data: str | Path | None = None) -> Iterator[pl.DataFrame]:
-        """Each record's `row` from 1, its grades, and as written its narrative, fields and any `target`."""
-        saved, source, grades = self.run(run), self.source(data), self.grades()
-        fields = saved.folder.read_json(layout.fields_file(0))
-        options = ReadOptions.model_validate(self.folder.manifest.config["read"])
-        waiting, row = next(grades), 1
-        with scratch_beside(self.path, needed=saved.config.data.roll_up) as scratch:
-            for records in read_records(source, saved.config, fields, options, scratch, as_written=True):
-                while len(waiting) < len(records):
-                    waiting = pl.concat([waiting, next(grades)])
-                graded, waiting = waiting.head(len(records)), waiting.slice(len(records))
-                yield graded.hstack(records.drop("record_id", "fault")).with_row_index("row", row)
-                row += len(records)
 
     def remember(self, run: Path, data: Path) -> None:
         """Note both paths: the relative one serves when everything moves together, the absolute one when not."""

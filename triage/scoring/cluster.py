@@ -69,6 +69,6 @@ def _connect(address: str) -> ModuleType:
         raise InputError("This process is already connected to Ray. Call ray.shutdown() first.")
     try:
         ray.init(address, _node_ip_address=own, log_to_driver=False, logging_level=logging.ERROR)
-    except (ConnectionError, RuntimeError, ValueError) as error:
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"--ray: cannot join {address}: {error} Run the command on one of its nodes.") from error
     return ray

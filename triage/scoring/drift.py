@@ -44,29 +44,20 @@ class Drift(BaseModel, frozen=True):
     warnings: list[str]
 
 
-def known_values(run: SavedRun, fields: list[str]) -> dict[str, pl.Series]:
-    """Each field's categories among training rows, with null if it was ever blank. A number has only the null."""
+def unseen_values(run: SavedRun, fields: list[str]) -> list[pl.Expr]:
+    """For each field of a batch of records, the categories or blanks that training never saw, and null elsewhere."""
     train = run.folder.read_table(layout.SPLITS).filter(split=0, part="train").lazy()
     records = pl.scan_parquet(run.folder.file(layout.DATA), glob=False, hive_partitioning=False)
-    seen = records.join(train, on="record_id", how="semi").select(FIELD + name for name in fields).collect()
-    return {
-        name: (column if column.dtype == pl.String else column.filter(column.is_null())).unique()
-        for name, column in zip(fields, seen, strict=True)
-    }
 
+    def unseen(seen: pl.Series) -> pl.Expr:
+        column = pl.col(seen.name)
+        new, shown = column.is_null() & (not seen.has_nulls()), pl.lit(BLANK)
+        if seen.dtype == pl.String:
+            new, shown = new | ~column.is_in(seen.drop_nulls().unique().to_list()), column.fill_null(BLANK)
+        return pl.when(new & pl.col("fault").is_null()).then(shown).alias(UNSEEN + seen.name.removeprefix(FIELD))
 
-def unseen_values(records: pl.DataFrame, known: dict[str, pl.Series]) -> list[pl.Series]:
-    """For each field, the values that training never saw, and null elsewhere."""
-
-    def unseen(name: str, values: pl.Series) -> pl.Expr:
-        column = pl.col(FIELD + name)
-        new = column.is_null() & (not values.has_nulls())
-        if values.dtype == pl.String:
-            new |= ~column.is_in(values.drop_nulls().implode())
-        shown = column.str.slice(0, 40) if values.dtype == pl.String else pl.lit(None, pl.String)
-        return pl.when(new & pl.col("fault").is_null()).then(shown.fill_null(BLANK)).alias(UNSEEN + name)
-
-    return records.select(unseen(name, values) for name, values in known.items()).get_columns()
+    trained = records.join(train, on="record_id", how="semi").select(FIELD + name for name in fields)
+    return [unseen(column) for column in trained.collect()]
 
 
 class Tally:
@@ -87,7 +78,7 @@ class Tally:
             if column.name.startswith(UNSEEN) and column.count():
                 field = column.name.removeprefix(UNSEEN)
                 self.unseen[field] += column.count()
-                values = column.drop_nulls().unique(maintain_order=True).head(EXAMPLES)
+                values = column.drop_nulls().str.head(40).unique(maintain_order=True).head(EXAMPLES)
                 self.examples[field] = list(dict.fromkeys([*self.examples.get(field, []), *values]))[:EXAMPLES]
 
 

@@ -23,7 +23,7 @@ from triage.data.records import UNREADABLE
 from triage.data.writer import check_suffix, table_writer
 from triage.errors import CheckFailed, InputError
 from triage.scoring.batch import COLUMNS, Batch, BatchFacts, open_batch
-from triage.scoring.drift import Tally, known_values, measure_drift, unseen_values
+from triage.scoring.drift import Tally, measure_drift, unseen_values
 from triage.scoring.point import OperatingPoint
 from triage.scoring.saved import SavedRun
 from triage.scoring.scorer import Scorer, read_options_for, read_records
@@ -85,10 +85,10 @@ class Grader:
     """The batch function: the same one on a thread and on a cluster."""
 
     scorer: Scorer
-    known: dict[str, pl.Series]
+    unseen: list[pl.Expr]
 
     def __call__(self, records: pl.DataFrame) -> pl.DataFrame:
-        return self.scorer.score(records).hstack(unseen_values(records, self.known))
+        return self.scorer.score(records).hstack(records.select(self.unseen).get_columns())
 
 
 def _score_the_rest(
@@ -106,9 +106,9 @@ def _score_the_rest(
 
 
 def _workers(run: SavedRun, scorer: Scorer, ray: str | None, threads: int) -> AbstractContextManager[Mapper]:
-    known = known_values(run, scorer.pipeline.fields)
+    unseen = unseen_values(run, scorer.pipeline.fields)
     if ray is None:
-        return on_threads(Grader(scorer, known), threads)
+        return on_threads(Grader(scorer, unseen), threads)
     from triage.scoring.cluster import on_ray
 
     # Workers share no disk with us, so they are sent the model. The run's own records stay here.
@@ -121,17 +121,17 @@ def _workers(run: SavedRun, scorer: Scorer, ray: str | None, threads: int) -> Ab
     homes = tuple(f"{layout.model_folder(0, point.setting, name)}/" for name in scorer.pipeline.predictors)
     names += [layout.SEAL, layout.MANIFEST, *(name for name in run.folder.manifest.files if name.startswith(homes))]
     files = {name: (run.path / name).read_bytes() for name in names}
-    return on_ray(partial(_load_grader, files, run.trust, point, known), ray)
+    return on_ray(partial(_load_grader, files, run.trust, point, unseen), ray)
 
 
 def _load_grader(
-    files: dict[str, bytes], trust: Collection[str] | None, point: OperatingPoint, known: dict[str, pl.Series]
+    files: dict[str, bytes], trust: Collection[str] | None, point: OperatingPoint, unseen: list[pl.Expr]
 ) -> Grader:
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
             (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        return Grader(SavedRun(folder, trust).scorer(point), known)
+        return Grader(SavedRun(folder, trust).scorer(point), unseen)
 
 
 def _assemble(parts: Parts, table: Path, run: SavedRun, point: OperatingPoint) -> BatchFacts:

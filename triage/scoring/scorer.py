@@ -11,7 +11,7 @@ from triage.config import Config, ReadOptions
 from triage.data.cells import FAULT
 from triage.data.delimited import is_utf8
 from triage.data.reader import Source, read_batches, source_name
-from triage.data.records import FIELD, to_records
+from triage.data.records import to_records
 from triage.data.rolling import roll_up_batches
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import decided
@@ -57,27 +57,21 @@ def read_records(
     fields: list[str],
     options: ReadOptions,
     scratch: Path | None = None,
-    *,
-    as_written: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """Batches of records, prepared as the run's own were. Only the columns that the model reads are needed.
 
-    Rows to roll up wait in `scratch`, or else in memory. `as_written` keeps the fields' own text, and any `target`.
+    Rows to roll up wait in `scratch`, or else in memory.
     """
     data = config.data.model_copy(update={"read": options})
     columns = [*fields, *filter(None, [data.narrative, data.id if data.roll_up else None])]
-    target = data.target if as_written and not data.roll_up else None
 
     def batches() -> Iterator[pl.DataFrame]:
-        row, optional = 1, list(filter(None, [data.id, target]))
+        row, optional = 1, [data.id] if data.id else []
         # Among rows that are rolled up, nobody can tell which record a ragged one belongs to.
         for table in read_batches(source, options, columns=columns, optional=optional, lenient=not data.roll_up):
             if data.roll_up:
                 table = table.with_columns(pl.lit(None, pl.String).alias(FAULT))
-            records = to_records(table, data, source_name(source), [] if as_written else fields, row)
-            if as_written:
-                records = records.hstack([table[name].alias(FIELD + name) for name in fields])
-            yield records.with_columns(target=table[target]) if target and target in table else records
+            yield to_records(table, data, source_name(source), fields, row)
             row += len(table)
 
     return roll_up_batches(batches(), scratch) if data.roll_up else batches()

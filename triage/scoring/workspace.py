@@ -1,7 +1,6 @@
 """The hidden, owner-only folder beside an output, where unfinished work waits."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import polars as pl
 from filelock import FileLock, Timeout
 
-from triage.audit import layout
+from triage.audit.folder import refuse_inside_sealed
 from triage.audit.outputs import check_replaceable
 from triage.data.writer import atomic_output, refuse_overwriting_input, writing
 from triage.errors import InputError
@@ -21,8 +20,7 @@ def workspace(out: Path, *inputs: object) -> Iterator[Path]:
     refuse_overwriting_input(out, *inputs)
     if out.exists() and not out.is_file():
         raise InputError(f"{out} is a folder or a device. Give the name of a file to write.")
-    if any((parent / layout.SEAL).is_file() for parent in out.resolve().parents):
-        raise InputError(f"{out} lies inside a sealed folder, which must not change. Give --out another place.")
+    refuse_inside_sealed(out)
     check_replaceable(out)
     folder = out.with_name(f".{out.name}.partial")
     lock = FileLock(folder / "lock", blocking=False, mode=0o600)
@@ -56,16 +54,6 @@ def unchanged(*files: Path) -> Iterator[None]:
     for file in files:
         if stamp(file) != before[file]:
             raise InputError(f"{file.name} changed while it was being read. Try again once it is complete.")
-
-
-@contextmanager
-def scratch_beside(path: Path, needed: bool) -> Iterator[Path | None]:
-    """A private folder on the same disk as a file, since narratives do not belong in a shared one."""
-    if not needed:
-        yield None
-        return
-    with writing(path.parent), tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
-        yield Path(folder)
 
 
 class Parts:
