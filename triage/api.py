@@ -60,7 +60,7 @@ class Run(SavedRun):
         point: OperatingPoint | str | Path | None = None,
         **options: Any,
     ) -> "Batch":
-        """Stream a file of any size into `out`, as `triage score` does. It also takes `read`, `ray` and `batch_size`."""
+        """Stream a file of any size into `out`, as `triage score` does. Also takes `read`, `ray` and `batch_size`."""
         from triage.scoring.job import score_file
 
         return score_file(self, self.point(coverage, point), file, out, **options)
