@@ -1,4 +1,5 @@
 # The demo: 865 synthetic carriers and 35 violations, one row for each pair.
+study: carriers
 data:
   demo: true
   miles: miles

@@ -1,4 +1,5 @@
 # The FMCSA Safety Measurement System summary, one row for each carrier. It has no mileage.
+study: carriers
 name: carriers-fmcsa
 data:
   id: carrier_id

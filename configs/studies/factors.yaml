@@ -1,4 +1,5 @@
 # The demo: 3,600 synthetic crashes of three behaviours, whose narratives give the outcome away.
+study: factors
 data:
   demo: true
   group: behaviour

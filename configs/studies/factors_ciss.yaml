@@ -1,5 +1,6 @@
 # CISS 2017-2021, with and without reported alcohol. CISS samples severe crashes far more often than they occur, so
 # the results describe the sample and not the nation.
+study: factors
 name: factors-ciss
 data:
   group: alcohol_reported

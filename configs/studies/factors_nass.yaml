@@ -1,5 +1,6 @@
 # NASS-CDS 1997-2002 (nassCDS in the R package DAAG), one row for each front-seat occupant. It is unweighted, so
 # the results describe the sample and not the nation.
+study: factors
 name: factors-nass
 data:
   target: injSeverity

@@ -18,6 +18,7 @@ from triage.studies.whole_numbers import parse_counts
 ALL = "all crashes"
 MAX_GROUPS, MAX_CLUSTERS = 30, 1000
 _SCREENED = 200_000
+_RARE_TOP = 0.1
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def prepare(table: pl.DataFrame, config: Config, place: str) -> Prepared:
     }
     # Outcome columns are often blank for the uninjured, so the screen must see the rows before blanks drop any.
     known = ~pl.DataFrame(faults).select(pl.any_horizontal(pl.all())).to_series()
-    caught = _screen(fields.filter(known), crashes.filter(known), len(levels), config)
+    caught = _screen(fields.filter(known), crashes.filter(known), config)
     fields = fields.drop(caught)
     if not fields.width:
         raise InputError(f"Every covariate holds the outcome ({', '.join(caught)}). List circumstances instead.")
@@ -77,7 +78,7 @@ def prepare(table: pl.DataFrame, config: Config, place: str) -> Prepared:
         raise InputError(f"{place}: no row can be used, because of {why or 'an empty table'}.")
     if data.narrative:
         training = crashes.filter(held=0)
-        truth = _three_classes(training["level"].to_numpy(), len(levels))
+        truth = _three_classes(training["level"].to_numpy(), data)
         control = fit_control(config.text.setting, training["narrative"], truth, config.leakage)
         crashes = crashes.with_columns(control.apply(crashes["narrative"]))
     notes = [
@@ -126,14 +127,22 @@ def _held_out(table: pl.DataFrame, count: np.ndarray, config: Config, place: str
     return count * later.fill_null(False).to_numpy()
 
 
-def _screen(fields: pl.DataFrame, crashes: pl.DataFrame, levels: int, config: Config) -> dict[str, str]:
+def _screen(fields: pl.DataFrame, crashes: pl.DataFrame, config: Config) -> dict[str, str]:
     training = (crashes["count"] - crashes["held"]).to_numpy()
     copies = np.ceil(training * min(1, _SCREENED / max(1, training.sum()))).astype(int)
     rows = np.repeat(np.arange(len(crashes)), copies)
-    truth = _three_classes(crashes["level"].to_numpy()[rows], levels)
+    truth = _three_classes(crashes["level"].to_numpy()[rows], config.data)
     return {caught.column: caught.reason for caught in screen_columns(fields[rows], truth, config.leakage.allow)}
 
 
-def _three_classes(level: np.ndarray, levels: int) -> np.ndarray:
-    """Any ordered scale as leakage control needs it. Five levels fall as KABCO does."""
-    return np.select([level == 0, level >= levels - max(1, 2 * levels // 5)], [O, KA], BC)
+def _three_classes(level: np.ndarray, data: FactorData) -> np.ndarray:
+    """Any ordered scale as leakage control needs it. Five levels fall as KABCO does.
+
+    A rare top level takes in the next: impact speed alone tells deaths from the rest as well as an outcome would.
+    """
+    if not (levels := len(data.levels)):
+        return level
+    worst = levels - max(1, 2 * levels // 5)
+    if worst == levels - 1 > 1 and (level >= worst).sum() < _RARE_TOP * len(level):
+        worst -= 1
+    return np.select([level == 0, level >= worst], [O, KA], BC)
