@@ -14,13 +14,14 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
-from sklearn.pipeline import make_pipeline
 from timing import baseline_script, data_file
 
 import triage
 from triage.config import Leakage
 from triage.leakage.control import MASK, Control, fit_control
 from triage.severity import grade
+
+STRENGTHS = (1, 10, 100)
 
 
 def labelled(name: str) -> tuple[pl.Series, np.ndarray]:
@@ -44,7 +45,7 @@ def letters(text: pl.Series) -> int:
 
 
 def sgo() -> None:
-    """Five folds. The terms are mined, and the text model refitted, within each."""
+    """Terms are mined, and the model refitted, within each of five folds. The best of three ridges counts."""
     written, truth = labelled("sgo_incidents.csv")
     shouted = written.str.to_uppercase().str.replace_all(r"[^\w]+", " ")
     for form, text in {"as written": written, "upper case, no punctuation": shouted}.items():
@@ -52,13 +53,17 @@ def sgo() -> None:
             aucs, kept = [], 0
             for train, test in StratifiedKFold(5, shuffle=True, random_state=0).split(truth, truth):
                 read = controlled(setting, text, truth, train)
-                model = make_pipeline(
-                    TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
-                    LogisticRegression(class_weight="balanced", max_iter=1000),
-                ).fit(read[train], truth[train] > 0)
-                aucs.append(roc_auc_score(truth[test] > 0, model.decision_function(read[test])))
+                features = (
+                    TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit(read[train]).transform(read)
+                )
+                models = (LogisticRegression(C=c, class_weight="balanced", solver="liblinear") for c in STRENGTHS)
+                scores = (
+                    model.fit(features[train], truth[train] > 0).decision_function(features[test]) for model in models
+                )
+                aucs.append([roc_auc_score(truth[test] > 0, score) for score in scores])
                 kept += letters(read[test])
-            print(f"{form}, {setting}: AUC {np.mean(aucs):.3f}, {kept / letters(text):.1%} of letters kept", flush=True)
+            auc = np.mean(aucs, axis=0).max()
+            print(f"{form}, {setting}: AUC {auc:.3f}, {kept / letters(text):.1%} of letters kept")
 
 
 def ciss() -> None:

@@ -43,4 +43,4 @@ def evaluate(
             ),
         )
         say()
-    summarise(run, as_json, as_given=given)
+    summarise(run, as_json)
