@@ -59,6 +59,9 @@ def compare(
         return
     say("\n".join([SYNTHETIC] * page.synthetic + [page.answer, *found.notes]))
     for table in page.blocks(Table):
-        say_table(f"{table.caption}. {table.note}".strip(), [column.label for column in table.shown], table.cells)
+        grid = table.grid
+        # There are more figures than runs, so they fit a terminal better as rows.
+        header, *rows = zip(*grid, strict=True) if any(table.numeric) else grid
+        say_table(f"{table.caption}. {table.note}".strip(), header, rows)
     if written:
         say(f"\nReport: {written}")

@@ -49,7 +49,11 @@ class Comparison:
             title=f"Comparison of {', '.join(self.runs['run'])}",
             answer=" ".join(
                 f"{row['run']} sends {1 - row['achieved_coverage']:.0%} of crashes to people, and "
-                + (f"misses {row['missed_ka']:.1%} of severe ones." if row["ka_records"] else "met no severe one.")
+                + (
+                    f"misses {row['missed_ka']:.1%} of {row['ka_records']:,} severe ones."
+                    if row["ka_records"]
+                    else "met no severe one."
+                )
                 for row in self.runs.iter_rows(named=True)
             ),
             opening=[Note(note) for note in self.notes],
@@ -78,6 +82,8 @@ def compare(runs: Sequence[SavedRun]) -> Comparison:
             paired += [{"run": name} | row for row in _differences(mine, theirs, runs[0])]
         if run.config.decision.cost != runs[0].config.decision.cost:
             notes.append(f"{name} has another cost matrix than {names[0]}, so their own costs cannot be compared.")
+    if 0 < len(synthetic := [name for name, record in records.items() if record.config.data.synthetic]) < len(runs):
+        notes.append(f"The synthetic data is in {', '.join(synthetic)} alone.")
     figures = [f"{name}{end}" for name in _FIGURES for end in ("", "_low", "_high")]
     kept = ["predictor", "setting", "policy", "coverage", "records", "ka_records", "achieved_coverage", *figures]
     return Comparison(

@@ -7,7 +7,7 @@ import polars as pl
 
 from triage.config import Review
 from triage.report import charts
-from triage.report.frame import UNDEFINED, Block, Cell, Chart, Column, Note, Section, Table, Widget, show
+from triage.report.frame import UNDEFINED, Block, Cell, Chart, Column, Command, Note, Section, Table, Widget, show
 from triage.report.record import RunRecord
 from triage.report.vocabulary import MEANINGS, POLICIES, PUBLISHED, column, columns
 from triage.severity import CLASSES
@@ -15,6 +15,7 @@ from triage.severity import CLASSES
 Row = Mapping[str, Any]
 
 ACTIONS = {f"as_{name}": name for name in CLASSES} | {"deferred": "To people"}
+_SERIES = Column("series", "Policy")
 _LINES = {
     "workload": ("Go to people", "of every 1,000 crashes"),
     "missed_ka": ("Missed KA", "severe, graded too low, unseen"),
@@ -72,8 +73,10 @@ def dial_section(run: RunRecord, frontier: pl.DataFrame, review: Review, place: 
             for name, caption in captions.items()
         ),
         f"This run's policy, on the {run.point.predictor} predictor, {MEANINGS[ours]}. "
-        f"The published rule, on {baseline}, {MEANINGS['confidence']}.",
-        *_workload(review, validation, list(names.values())),
+        f"The published rule, on {baseline}, {MEANINGS['confidence']}. Brackets hold 95% intervals. "
+        "Macro-F1 is undefined where the automatic decisions neither meet nor give one of the grades.",
+        *_tables(run, validation),
+        *_workload(review, validation, list(names.values()), place),
     ]
     return Section("Choose how much to automate", blocks)
 
@@ -95,12 +98,32 @@ def _texts(row: Row, lines: Mapping[str, Any]) -> dict[str, str]:
     return texts | {"flagged_ka": UNDEFINED if missed is None else show(1 - missed - deferred, "z.1%")}
 
 
-def _workload(review: Review, validation: pl.DataFrame, series: list[str]) -> list[Block]:
+def _tenths(validation: pl.DataFrame) -> pl.DataFrame:
+    return validation.filter((pl.col("coverage") * 100).round() % 10 == 0).sort("series", "coverage", descending=True)
+
+
+def _tables(run: RunRecord, validation: pl.DataFrame) -> list[Table]:
+    """What the dial shows, for print and for a paper."""
+    figures = columns("coverage", "achieved_coverage", "missed_ka", "deferred_ka", "false_ka", "cost", "macro_f1")
+    counts = pl.DataFrame(
+        {"truth": t} | {action: run.headline[f"n_{t}_{action}"] for action in ACTIONS} for t in CLASSES
+    )
+    given = [Column("truth", "True grade"), *(Column(*action) for action in ACTIONS.items())]
+    at = f"Confusion matrix at {run.point.coverage * 100:g}% coverage"
+    return [
+        Table("dial", "The dial in steps", _tenths(validation), [_SERIES, *figures], "Validation rows.", folded=True),
+        Table("confusion", at, counts, given, "Test records, each counted once.", folded=True),
+    ]
+
+
+def _workload(review: Review, validation: pl.DataFrame, series: list[str], place: str) -> list[Block]:
     assumed = [name for name in _LINES if name.startswith("assumed") and name in validation]
     if not assumed:
+        example = "'[[.9,.1,0],[.1,.8,.1],[0,.1,.9]]'"
         return [
-            "To see hours of work against the cost of model and people together, give `triage report` "
-            "your assumptions about reviewers: --minutes and --reviewer-confusion."
+            "To see hours of work against the cost of model and people together, give your own assumptions about "
+            "reviewers: their minutes for a crash, and how they grade true O, BC and KA crashes.",
+            Command(f"triage report {place} --minutes 4 --reviewer-confusion {example}"),
         ]
     stated = [f"a review takes {review.minutes:g} minutes"] if review.minutes else []
     if review.confusion:
@@ -118,7 +141,6 @@ def _workload(review: Review, validation: pl.DataFrame, series: list[str]) -> li
         )
         for name, what in outcomes.items()
     ]
-    tenths = validation.filter((pl.col("coverage") * 100).round() % 10 == 0).sort("series", "coverage", descending=True)
-    shown = [Column("series", "Policy"), *columns("coverage", *assumed)]
+    tenths, shown = _tenths(validation), [_SERIES, *columns("coverage", *assumed)]
     note = "Validation rows. Every figure rests on the assumptions about reviewers."
     return [*blocks, Table("assumed_workload", "Work and cost with assumed reviewers", tenths, shown, note, True)]

@@ -107,6 +107,11 @@ class Table:
         columns = self.shown
         return [[column.cell(row) for column in columns] for row in self.frame.iter_rows(named=True)]
 
+    @property
+    def grid(self) -> list[Sequence[str]]:
+        """The headings, then each row, as plain text."""
+        return [[column.label for column in self.shown], *([str(cell) for cell in row] for row in self.cells)]
+
 
 @dataclass(frozen=True)
 class Chart:

@@ -41,15 +41,25 @@ def _settings(run: RunRecord) -> list[Block]:
     scaled = run.undeferred.filter(calibration="scaled")
     series = [scoring, *(name for name in reversed(settings) if name != scoring)]
     spec = charts.intervals(scaled.with_columns(series="setting"), "predictor", column("macro_f1"), series)
-    shown = columns("predictor", "setting", "macro_f1", "ka_recall", "log_loss")
+    figures = ["macro_f1", "ka_recall", "log_loss"]
+    shown = columns("predictor", "setting", *figures)
     if "full" in settings:
-        drops = (difference(name, "_vs_full", "Δ {} from full") for name in ("macro_f1", "ka_recall", "log_loss"))
-        shown += [Column(drop.key, drop.label, drop.form, missing="–") for drop in drops]
+        shown += [difference(name, "_vs_full", "Δ {} from full") for name in figures]
+        scaled = _unchanged_in_full(scaled, figures, "_vs_full")
     return [
         *blocks,
         Chart("settings", "Macro-F1 on test rows in each setting, with 95% intervals.", spec),
         Table("by_setting", "Each predictor in each setting", scaled, shown, "Test rows, nothing deferred.", True),
     ]
+
+
+def _unchanged_in_full(table: pl.DataFrame, figures: list[str], suffix: str) -> pl.DataFrame:
+    """The full setting's difference from itself is stored blank, which would read as undefined."""
+    is_full = pl.col("setting") == "full"
+    return table.with_columns(
+        pl.when(is_full, pl.col(name).is_not_null()).then(0.0).otherwise(name + suffix).alias(name + suffix)
+        for name in figures
+    )
 
 
 def _probe(run: RunRecord) -> list[Block]:
@@ -58,10 +68,11 @@ def _probe(run: RunRecord) -> list[Block]:
         return []
     shown = [
         *(column("setting"), Column("text_kept", "Words kept", ".1%")),
-        *(Column("auc", "AUC, injury or none", ".3f"), Column("auc_drop", "Drop from full", "z.3f", "–")),
-        *(Column("ka_auc", "AUC, KA or not", ".3f"), Column("ka_auc_drop", "Drop from full", "z.3f", "–")),
+        *(Column("auc", "AUC, injury or none", ".3f"), Column("auc_drop", "Drop from full", "z.3f")),
+        *(Column("ka_auc", "AUC, KA or not", ".3f"), Column("ka_auc_drop", "Drop from full", "z.3f")),
     ]
     table = pl.DataFrame([{key: value for key, value in row.items() if key != "phrases"} for row in probe])
+    table = _unchanged_in_full(table, ["auc", "ka_auc"], "_drop")
     note = "A probe that reads only the narrative, on validation rows. Honest causes of injury raise its AUC too."
     blocks: list[Block] = [
         found["verdict"],

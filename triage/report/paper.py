@@ -60,7 +60,7 @@ def markdown(table: Table, synthetic: bool = False) -> str:
     def text(content: object) -> str:
         return _MARKDOWN.sub(r"\\\g<0>", _one_line(content))
 
-    header, *body = ([text(cell) for cell in row] for row in _grid(table))
+    header, *body = ([text(cell) for cell in row] for row in table.grid)
     rule = ["---:" if numeric else ":---" for numeric in table.numeric]
     rows = "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])
     return f"**{text(table.caption)}**\n\n{rows}\n\n{text(_note(table, synthetic))}".rstrip() + "\n"
@@ -72,7 +72,7 @@ def latex(table: Table, synthetic: bool = False) -> str:
     def text(content: object) -> str:
         return re.sub("-(?=-)", "-{}", _one_line(content).translate(_LATEX))
 
-    header, *body = (" & ".join(map(text, row)) + r" \\" for row in _grid(table))
+    header, *body = (" & ".join(map(text, row)) + r" \\" for row in table.grid)
     lines = [
         r"% \usepackage{booktabs,adjustbox}",
         r"\begin{table}",
@@ -85,10 +85,6 @@ def latex(table: Table, synthetic: bool = False) -> str:
         *(r"\end{tabular}", r"\end{adjustbox}", r"\end{table}"),
     ]
     return "\n".join(lines) + "\n"
-
-
-def _grid(table: Table) -> list[list[str]]:
-    return [[column.label for column in table.shown], *([str(cell) for cell in row] for row in table.cells)]
 
 
 def _note(table: Table, synthetic: bool) -> str:

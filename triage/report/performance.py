@@ -31,7 +31,8 @@ def against_published(run: RunRecord) -> Section:
         ]
 
     blocks: list[Block] = [
-        "Here the published rule is made to defer exactly as many test crashes as this run does, so that neither "
+        "The published rule is that of Chhetri, Baitullah and Das (2026), applied to this run's records. "
+        "Here it is made to defer exactly as many test crashes as this run does, so that neither "
         "gains by sending more to people. Fewer missed severe crashes are usually paid for in false KA flags.",
         *tables("comparison", run.table("comparison"), ""),
     ]
@@ -71,9 +72,6 @@ def predictors(run: RunRecord) -> Section:
         shown = [column("predictor"), *(difference(name, "_vs_reference") for name in compared)]
         note = f"Each predictor less {reference}, on the test records that both answered. {_PAIRED}"
         blocks.append(Table("differences", f"Paired differences from {reference}", others, shown, note))
-    if len(given := run.table("as_given")):
-        note = "The probabilities as they came, uncalibrated. Nothing is fitted, so every held-out record counts."
-        blocks.append(Table("as_given", "Predictors as given", given, columns("predictor", "records", *figures), note))
     repeated = run.table("summary", setting=setting, calibration="scaled", policy="confidence", coverage=1)
     if len(repeated):
         caption = f"Means over {run.config.split.repeats} splits"

@@ -32,12 +32,13 @@ def run_page(
     `assumed` holds other assumptions about reviewers than the run's, and the frontier under them.
     """
     review, frontier = assumed or (run.config.review, run.frontier)
+    warnings = run.findings.warnings
     used = sum(sum(counts.values()) for counts in run.findings.parts.values())
     return Page(
         title=f"Crash severity triage: {run.config.name}",
         subtitle=f"{used:,} records · {run.point.predictor} predictor · {run.folder.manifest.created:%Y-%m-%d}",
         answer=_answer(run),
-        opening=[*_grounds(run), *map(Note, run.findings.warnings)],
+        opening=[*_grounds(run), *[Note(" ".join(warnings))] * bool(warnings)],
         synthetic=run.config.data.synthetic,
         sections=[
             dial_section(run, frontier, review, place),
@@ -67,7 +68,10 @@ def _answer(run: RunRecord) -> str:
             f"{workload}. The test rows hold too few severe crashes to say how many would be missed: "
             f"{_missed(row)} of {row['ka_records']} here."
         )
-    return f"{workload}, and {100 * row['missed_ka']:.0f} of every 100 severe ones are missed."
+    if not _missed(row):
+        return f"{workload}, and none of the {row['ka_records']:,} severe ones tested was missed."
+    missed = 100 * row["missed_ka"]
+    return f"{workload}, and {missed:.{0 if missed >= 1.5 else 1}f} of every 100 severe ones are missed."
 
 
 def _grounds(run: RunRecord) -> list[Block]:
@@ -83,7 +87,8 @@ def _grounds(run: RunRecord) -> list[Block]:
     return [
         f"{meaning} There were {_missed(row):,} among {row['ka_records']:,}: {missed}, "
         f"with a 95% interval of {low} to {high}.{weighted}",
-        f"With the same workload, the published rule misses {show(rival['missed_ka_published'], '.1%')}"
+        "The published rule takes the likeliest grade and defers the least confident crashes. "
+        f"With the same workload it misses {show(rival['missed_ka_published'], '.1%')}"
         f"{_beyond_chance(rival)}. It flags {show(rival['false_ka_published'], '.1%')} of other crashes as severe, "
         f"against {show(row['false_ka'], '.1%')} here, and its mean cost is {show(rival['cost_published'], '.2f')}, "
         f"against {show(row['cost'], '.2f')}.",
