@@ -1,6 +1,6 @@
 """Whole commands on statewide files, each beside its baseline.
 
-    python experiments/scale_speed.py FOLDER prepare|score|growth|cohort|small|run [RECORDS]
+    python experiments/scale_speed.py FOLDER prepare|score|growth|cohort|cohort_plain|small|run [RECORDS]
 
 Files and models are made in FOLDER when first needed, and kept there; `prepare` makes them all (3.2 GB).
 """
@@ -21,9 +21,10 @@ import triage
 from triage.terms import TermList
 
 CISS = data_file("ciss_2017_2021.csv")
+TERMS = TermList.load("dementia").terms
 PANDAS_SEARCH = """
 import sys, pandas
-rows = pandas.read_csv(sys.argv[1], dtype=str)
+rows = pandas.read_csv(sys.argv[1])
 rows[rows.narrative.str.contains(sys.argv[2], case=False, na=False)].to_csv(sys.argv[3], index=False)
 """
 
@@ -59,8 +60,18 @@ def growth(folder: Path, out: Path, records: int = 5_000_000) -> None:
 
 
 def cohort(folder: Path, out: Path, records: int = 5_000_000) -> None:
-    file, terms = statewide(records, folder), TermList.load("dementia").terms
-    pattern = r"\b(?:" + "|".join(term.replace(" ", r"\W+").replace("*", r"\w*") for term in terms) + r")\b"
+    """Against pandas at its best: a pattern without \\b or \\w stays in Arrow's regex engine."""
+    words = "|".join(term.replace(" ", "[^a-z0-9]+").replace("*", "[a-z]*") for term in TERMS)
+    searched(statewide(records, folder), out, records, f"(?:^|[^a-z0-9])(?:{words})(?:[^a-z0-9]|$)")
+
+
+def cohort_plain(folder: Path, out: Path, records: int = 1_000_000) -> None:
+    """Against the pattern as it is usually written, which pandas hands to Python's engine."""
+    words = "|".join(term.replace(" ", r"\W+").replace("*", r"\w*") for term in TERMS)
+    searched(statewide(records, folder), out, records, rf"\b(?:{words})\b")
+
+
+def searched(file: Path, out: Path, records: int, pattern: str) -> None:
     if shutil.which("rg"):  # It goes first, and so fills the page cache for the others.
         timed("rg", "-c", "Ref 0", file)
         show("ripgrep, which parses nothing", timed("rg", "-i", "--no-unicode", pattern, file), records)
@@ -101,7 +112,7 @@ def prepare(folder: Path, _: Path) -> None:
 
 
 if __name__ == "__main__":
-    steps = {step.__name__: step for step in (prepare, score, growth, cohort, small, run)}
+    steps = {step.__name__: step for step in (prepare, score, growth, cohort, cohort_plain, small, run)}
     (home := Path(sys.argv[1]).resolve()).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=home) as scratch:
         steps[sys.argv[2]](home, Path(scratch), *map(int, sys.argv[3:]))

@@ -95,22 +95,15 @@ class TermList:
         return self._search(text, lambda part, pattern: part.str.contains(pattern)).fill_null(False)
 
     def positions(self, texts: pl.Series) -> pl.Series:
-        """Where `contains` is true. A cheaper pattern, without word boundaries, sifts the texts first."""
-        maybe = texts.str.contains(self._sieve).arg_true()
-        return (
-            maybe.filter(texts.gather(maybe).to_frame("text").select(self._contains).to_series())
-            if len(maybe)
-            else maybe
-        )
+        """Where `contains` is true. Most texts are ruled out first, by a search for plain words at twice the speed."""
+        table = texts.to_frame("text")
+        maybe = table.select(self._sieve).to_series().arg_true()
+        return maybe.filter(table[maybe].select(self._contains).to_series()) if len(maybe) else maybe
 
     def entry_of(self, match: str) -> str:
         """The term behind a match: of several that fit, the most specific."""
-        fitting = [term for term in self.terms if term.count(" ") + 1 == len(_WORD.findall(match))]
-        fitting = [
-            term
-            for term in fitting
-            if fnmatchcase(" ".join(_WORD.findall(match.replace("*", " "))).casefold(), term.casefold())
-        ]
+        words = " ".join(_WORD.findall(match.replace("*", " "))).casefold()
+        fitting = [t for t in self.terms if t.count(" ") == words.count(" ") and fnmatchcase(words, t.casefold())]
         return max(fitting, key=lambda term: (-term.count("*"), len(term)), default=match.lower())
 
     def find_all(self, text: pl.Expr) -> pl.Expr:
@@ -151,8 +144,13 @@ class TermList:
         return _longest_first(self.terms + self.exclusions)
 
     @cached_property
-    def _sieve(self) -> str:
-        return _longest_first(self.terms)
+    def _sieve(self) -> pl.Expr:
+        stems = {max(term.replace("*", "").split(), key=len) for term in self.terms}
+        if not "".join(stems).isascii():
+            return pl.col("text").str.contains(_longest_first(self.terms))
+        # The long s is the one letter that matches an ASCII letter in any case, yet does not lower to it.
+        lower = pl.col("text").str.to_lowercase().str.replace_all("ſ", "s", literal=True)
+        return lower.str.contains("|".join(sorted(stems)))
 
     @cached_property
     def _contains(self) -> pl.Expr:

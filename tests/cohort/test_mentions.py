@@ -60,10 +60,12 @@ def test_the_shipped_list_passes_over_words_that_only_look_alike():
 
 
 @given(
-    st.lists(st.lists(st.sampled_from(["dead", "end", "DEER", "deers", "é", " ", " ", ".", "*", "\n"])).map("".join))
+    st.lists(
+        st.lists(st.sampled_from(["dead", "end", "DEER", "deers", "HIſ", "é", " ", " ", ".", "*", "\n"])).map("".join)
+    )
 )
 def test_every_hit_has_a_mention_of_a_listed_term(texts):
-    terms, texts = TermList.parse("dead\ndeer*\nend dead\n-dead end"), pl.Series("text", texts, pl.String)
+    terms, texts = TermList.parse("his\ndead\ndeer*\nend dead\n-dead end"), pl.Series("text", texts, pl.String)
     expected = texts.to_frame().select(terms.contains(pl.col("text"))).to_series().arg_true().to_list()
     found = mentions(texts, terms)
     assert terms.positions(texts).to_list() == found["record"].unique(maintain_order=True).to_list() == expected

@@ -10,7 +10,6 @@ from polars.testing import assert_frame_equal
 
 from triage.audit.manifest import file_digest
 from triage.audit.outputs import reviews_path
-from triage.config import ReadOptions
 from triage.errors import CheckFailed, InputError
 from triage.scoring import job
 from triage.scoring.batch import COLUMNS, open_batch
@@ -198,19 +197,15 @@ def test_repeated_and_missing_ids_are_pointed_out(score, crashes, new):
 
 
 @pytest.mark.slow
-def test_a_rolled_up_run_reads_its_agencys_files_and_utf8_ones(quick_run, score, crashes, tmp_path, monkeypatch):
-    people = pl.concat([crashes, crashes.reverse().with_columns(narrative=pl.lit("Café owner saw it."))])
-    (tmp_path / "old.csv").write_bytes(people.write_csv().encode("cp1252"))
-    people.write_csv(tmp_path / "utf8.csv")
-    run = quick_run(tmp_path / "old.csv", data__roll_up=True, data__read__encoding="cp1252", settings=["full"])
+def test_a_run_rolls_up_new_files_and_keeps_its_decimal_mark(quick_run, score, crashes, new, monkeypatch):
+    people = pl.concat([crashes, crashes.reverse().with_columns(narrative=pl.lit("A passenger saw it."))])
+    people.with_columns(pl.format("{},000", "speed_limit").alias("speed_limit")).write_csv(new)
+    run = quick_run(new, data__roll_up=True, data__read__decimal=",", settings=["full"])
     monkeypatch.setattr("triage.data.rolling.WINDOW_ROWS", 500)
     monkeypatch.setattr("triage.data.rolling.BUCKETS", 3)
-    for name in ("old.csv", "utf8.csv"):
-        batch = score(file=tmp_path / name, run=run)
-        assert grades(batch).equals(run.score(people))
-        assert batch.folder.manifest.config["read"]["encoding"] == ("cp1252" if name == "old.csv" else "utf-8")
-    with pytest.raises(InputError, match="not utf-8"):
-        score(file=tmp_path / "old.csv", run=run, read=ReadOptions(encoding="utf-8"))
+    graded = grades(score(run=run))
+    assert graded["record_id"].equals(crashes["crash_id"])
+    assert graded.equals(run.score(people))
 
 
 def test_drift_names_unseen_values_and_a_coverage_that_fell(score, crashes, new):

@@ -98,7 +98,7 @@ def refuse_if_reviewed(output: Path) -> None:
     if (reviews := reviews_path(output)).exists():
         raise InputError(
             f"{output.name} is under review in {reviews.name}, and this would replace the rows that the reviews "
-            "belong to. Choose another --out."
+            f"belong to. Choose another --out, or move away everything named {output.name}*."
         )
 
 

@@ -24,11 +24,15 @@ if TYPE_CHECKING:
 GUIDANCE = "Answer no if the narrative denies it, says it of someone outside the crash, or means something else."
 
 
-def confirmation_queue(hits: str | Path) -> "Queue":
-    """The queue beside a file of hits, which is made when it is first asked for."""
-    from triage.review import Question, create_queue
+def confirmation_queue(hits: str | Path, twice: float = 0.0) -> "Queue":
+    """The queue beside a file of hits, made when first asked for. `twice` is the share coded twice."""
+    from triage.review import Question, Queue, create_queue
 
     cohort = open_cohort(hits)
+    if (home := reviews_path(cohort.path)).exists() and (
+        queue := Queue(home)
+    ).definition.parent == cohort.folder.digest:
+        return queue
     table, config = _read(cohort), cohort.folder.manifest.config
     searched = (find_column(name, table.columns) for file in cohort.funnel.files for name in file.columns)
     place = pl.format("{} row {}", FILE, ROW)
@@ -46,7 +50,7 @@ def confirmation_queue(hits: str | Path) -> "Queue":
     question = Question.of(
         f"Does this crash belong in the cohort ({config['list']})?", ["yes", "no"], guidance=GUIDANCE
     )
-    return create_queue(reviews_path(cohort.path), question, items, parent=cohort.folder.digest)
+    return create_queue(home, question, items, parent=cohort.folder.digest, twice=twice)
 
 
 def confirmed(hits: str | Path) -> pl.DataFrame:

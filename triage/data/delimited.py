@@ -62,14 +62,6 @@ def open_delimited(
     return layout, separator, _one_ahead(_blocks(chain([body], chunks), layout, separator, place, lenient))
 
 
-def is_utf8(path: Path) -> bool:
-    """Text in another encoding is next to never valid UTF-8, whereas UTF-8 read as cp1252 is silently garbled."""
-    try:
-        return all("\0" not in chunk.decode()[:99] for chunk in _utf8_chunks(path.expanduser(), "utf-8", path.name))
-    except (UnicodeDecodeError, OSError, InputError):
-        return False
-
-
 def _one_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Prepare the next block while the caller works on this one."""
     with ThreadPoolExecutor(1) as thread:

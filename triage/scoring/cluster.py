@@ -68,7 +68,8 @@ def _connect(address: str) -> ModuleType:
     if ray.is_initialized():
         raise InputError("This process is already connected to Ray. Call ray.shutdown() first.")
     try:
-        ray.init(address, _node_ip_address=own, log_to_driver=False, logging_level=logging.ERROR)
+        one_core = {"env_vars": {"POLARS_MAX_THREADS": "1"}}
+        ray.init(address, _node_ip_address=own, runtime_env=one_core, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise InputError(f"--ray: cannot join {address}: {error} Run the command on one of its nodes.") from error
     return ray

@@ -50,7 +50,7 @@ def score_file(
     check_suffix(out)
     if batch_size is not None and batch_size < 1:
         raise InputError(f"--batch-size must be at least 1, not {batch_size}.")
-    scorer, read = run.scorer(point), read_options_for(run.config, file, read)
+    scorer, read = run.scorer(point), read_options_for(run.config, read)
     header, data = read_header(file, read), run.config.data
     with workspace(out, file) as folder:
         config = {"point": point.model_dump(mode="json"), "read": read.model_dump()}

@@ -9,7 +9,6 @@ import polars as pl
 
 from triage.config import Config, ReadOptions
 from triage.data.cells import FAULT
-from triage.data.delimited import is_utf8
 from triage.data.reader import Source, read_batches, source_name
 from triage.data.records import to_records
 from triage.data.rolling import roll_up_batches
@@ -27,7 +26,7 @@ class Scorer:
 
     def records(self, source: Source, options: ReadOptions | None = None) -> Iterator[pl.DataFrame]:
         config = self.pipeline.config
-        return read_records(source, config, self.pipeline.fields, read_options_for(config, source, options))
+        return read_records(source, config, self.pipeline.fields, read_options_for(config, options))
 
     def score(self, records: pl.DataFrame) -> pl.DataFrame:
         """One row for each record, which no other record can change. One that cannot be read gets no grade."""
@@ -39,16 +38,10 @@ class Scorer:
         return decided(probabilities, failures, self.point.policy).insert_column(0, records["record_id"])
 
 
-def read_options_for(config: Config, source: Source, stated: ReadOptions | None) -> ReadOptions:
-    """The caller's options, and else the encoding and decimal mark that the run's config gave for the agency's files.
-
-    Separators, header rows and sheets belong to one file, and are found afresh.
-    """
-    stated, agency = stated or ReadOptions(), config.data.read
-    inherited = {"decimal": agency.decimal} if agency.decimal else {}
-    if agency.encoding != stated.encoding and isinstance(source, str | Path) and not is_utf8(Path(source)):
-        inherited["encoding"] = agency.encoding
-    return stated.model_copy(update={key: inherited[key] for key in inherited.keys() - stated.model_fields_set})
+def read_options_for(config: Config, stated: ReadOptions | None) -> ReadOptions:
+    """The caller's options, with the run's decimal mark unless they give one. The others belong to a single file."""
+    stated = stated or ReadOptions()
+    return stated if stated.decimal else stated.model_copy(update={"decimal": config.data.read.decimal})
 
 
 def read_records(
