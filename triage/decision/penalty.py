@@ -10,6 +10,8 @@ from triage.decision.policies import DEFERRED, Graded, Policy
 from triage.severity import KA
 
 MISS_TARGET = 0.5
+# Our own probabilities judge both rules, which flatters ours a little, so the whole budget is not spent.
+COST_LIMIT = 0.985
 # In units of the dearest error, so that the grid suits any cost matrix.
 PENALTY_GRID = np.r_[0, np.geomspace(0.02, 50, 255)]
 
@@ -43,7 +45,7 @@ def choose_penalty(
     @cache
     def outcome(index: int) -> tuple[bool, bool]:
         spent, misses = expected(by_confidence.penalised(penalties[index]), validation)
-        return spent > budget, misses <= MISS_TARGET * missed
+        return spent > COST_LIMIT * budget, misses <= MISS_TARGET * missed
 
     first = bisect_left(range(len(penalties) - 1), True, key=lambda index: any(outcome(index)))
     too_dear, _ = outcome(first)
