@@ -22,7 +22,7 @@ from triage.errors import CheckFailed
 VOCABULARY = f"{layout.model_folder(0, 'masked', 'text')}/vocabulary.txt"
 RESULTS = pl.DataFrame(
     [
-        (0, "masked", predictor, "scaled", "cost (KA+)", coverage, macro_f1, None)
+        (0, "masked", predictor, "scaled", "cautious", coverage, macro_f1, None)
         for predictor in ("catboost", "text")
         for coverage, macro_f1 in ((0.0, None), (0.705, 0.6), (1.0, 0.5))
     ],
@@ -43,6 +43,9 @@ def sealed(out, results=RESULTS):
         writer.write_table(layout.RESULTS, results)
         for name in (layout.DATA, layout.SPLITS, layout.PREDICTIONS):
             writer.write_table(name, pl.DataFrame({"split": [0], "record_id": ["a"], "part": ["test"]}))
+        if results is RESULTS:
+            point = {"setting": "masked", "predictor": "text", "coverage": 0.705, "policy": {"name": "cautious"}}
+            writer.write_json(layout.POINT, point)
         writer.write_text(VOCABULARY, "driver")
         writer.write_text(layout.REPORT, "<p>Report</p>")
         return writer.seal()
@@ -105,8 +108,8 @@ def test_the_embedded_store_gets_everything_once_and_privately(tmp_path, monkeyp
     top = client.get_run(status.run_id).data
     assert (top.tags["triage.digest"], top.tags["triage.synthetic"], top.params["seed"]) == (folder.digest, "true", "3")
     (child,) = runs(client, "params.predictor = 'catboost' and params.setting = 'masked'")
-    assert child.data.metrics == {"scaled/cost__KA__/macro_f1": 0.5}
-    curve = client.get_metric_history(child.info.run_id, "scaled/cost__KA__/macro_f1")
+    assert child.data.metrics == {"by_coverage/macro_f1": 0.5, "macro_f1": 0.6}
+    curve = client.get_metric_history(child.info.run_id, "by_coverage/macro_f1")
     assert {point.step: point.value for point in curve} == {705: 0.6, 1000: 0.5}
     copy = verify(download(status, tmp_path / "copy"))
     assert (copy.ok, copy.digest) == (True, folder.digest)
@@ -122,12 +125,12 @@ def test_an_edited_copy_fails_verification(tmp_path):
     folder = sealed(tmp_path / "a")
     status = mirror(folder, Tracking())
     client = client_for(status.uri)
-    (child,) = runs(client, "params.predictor = 'text'")
-    client.log_metric(child.info.run_id, "scaled/cost__KA__/macro_f1", 0.99, step=1000)
+    (child,) = runs(client, "params.predictor = 'catboost'")
+    client.log_metric(child.info.run_id, "by_coverage/macro_f1", 0.99, step=1000)
     client.log_text(status.run_id, "<p>Better</p>", layout.REPORT)
     assert list(map(str, verify(folder.path, mlflow=True).problems)) == [
         "MLflow's report.html is changed",
-        'MLflow\'s scaled/cost__KA__/macro_f1 of "text, masked, split 0 (synthetic)" is changed',
+        'MLflow\'s by_coverage/macro_f1 of "catboost, masked, split 0 (synthetic)" is changed',
     ]
 
 

@@ -23,7 +23,7 @@ from triage.evaluation.analysis import analyse
 from triage.evaluation.subgroups import subgroup_values
 from triage.experiment import analysis_files
 from triage.fitting import HELD_OUT, Fitted, fit_split, logit_rows, parts_of, screen
-from triage.predictors.registry import line_up
+from triage.predictors.registry import for_refit
 from triage.probability import softmax
 from triage.scoring.pipeline import available_inputs
 from triage.scoring.saved import SavedRun
@@ -153,8 +153,8 @@ class _Stages:
         config = self.run.config
         for split in range(config.split.repeats):
             fields = screen((parts := self._parts(split))["train"], config).fields
-            line_up(config.predictors, config, available_inputs(config, fields), self.run.trust)  # Refuses strangers.
-            for fitted in fit_split(parts, fields, config, split):
+            safe = for_refit(config, available_inputs(config, fields), self.run.trust, self.run.folder.manifest.models)
+            for fitted in fit_split(parts, fields, safe, split):
                 yield from self._logits(fitted, parts, "a model refitted without the test rows")
 
     def _parts(self, split: int) -> dict[str, pl.DataFrame]:

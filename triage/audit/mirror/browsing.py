@@ -2,15 +2,16 @@
 
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from triage.audit.mirror.process import STORE, quiet_environment
-from triage.audit.mirror.worker import follow_move
+from triage.audit.mirror.worker import VIEW, follow_move
 from triage.errors import CheckFailed, InputError
 
 HOST = "127.0.0.1"
@@ -29,7 +30,10 @@ def serving(place: Path, port: int) -> Iterator[tuple[str, subprocess.Popen[byte
             port = probe.getsockname()[1]
     except OSError as error:
         raise InputError(f"Port {port} cannot be used: {error.strerror}. Choose another with --port.") from error
-    follow_move(store)
+    try:
+        follow_move(store)
+    except sqlite3.Error as error:
+        raise InputError(f"{store} cannot be used: {error}. Move it away, and `triage mirror` each run.") from error
     command = [sys.executable, "-P", "-m", "mlflow", "server", f"--backend-store-uri=sqlite:///{STORE}"]
     command += [f"--host={HOST}", f"--port={port}", "--workers=1", "--no-serve-artifacts"]
     environment = quiet_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
@@ -39,9 +43,16 @@ def serving(place: Path, port: int) -> Iterator[tuple[str, subprocess.Popen[byte
     ) as server:
         try:
             _wait_for(server, port)
-            yield f"http://{HOST}:{port}", server
+            yield f"http://{HOST}:{port}/{_latest_runs(store)}", server
         finally:
             server.terminate()
+
+
+def _latest_runs(store: Path) -> str:
+    """The page that compares the runs of the experiment last written to."""
+    with closing(sqlite3.connect(store, timeout=30)) as database:
+        latest = database.execute("SELECT experiment_id FROM runs ORDER BY start_time DESC LIMIT 1").fetchone()
+    return f"#/experiments/{latest[0]}/runs?viewStateShareKey={VIEW}&workflowType=machine_learning" if latest else ""
 
 
 def _wait_for(server: subprocess.Popen[bytes], port: int) -> None:

@@ -2,7 +2,7 @@
 
 One run holds the digest, the config and the files. Beneath it is one run for each split, setting and predictor. Each
 has its figures at the run's operating point under their plain names, for tables, and curves named
-`calibration/policy/figure` that step by coverage, for line charts. The top run repeats the one that scores.
+`by_coverage/figure` that step by coverage per 1,000, for line charts. The top run repeats the one that scores.
 """
 
 import json
@@ -21,7 +21,7 @@ HEADLINE_FIGURES = (
     *("log_loss", "brier", "ece"),
 )
 _RUN_KEYS = ("split", "setting", "predictor")
-_METRIC_KEYS = ("calibration", "policy")
+_CURVES = ("macro_f1", "cost", "missed_ka", "false_ka")  # Each point costs MLflow a millisecond; the rest are attached.
 _SHOWN = (layout.REPORT, layout.RESULTS)  # Made to be shared, and what people come to MLflow for.
 _ENDS = {"value": "", "low": "_low", "high": "_high"}
 _MAX_VALUE = 6000  # MLflow's limit.
@@ -39,8 +39,8 @@ def entry_for(folder: SealedFolder, *, narratives: bool) -> dict[str, Any]:
     if manifest.parents:
         tags["triage.parents"] = _text(manifest.parents)
     results = folder.read_table(layout.RESULTS) if folder.has(layout.RESULTS) else pl.DataFrame()
-    point = folder.read_json(layout.POINT) if folder.has(layout.POINT) else None
-    children = _children(results, point, manifest.synthetic)
+    point = folder.read_json(layout.POINT) if manifest.kind in layout.RUN_KINDS and folder.has(layout.POINT) else None
+    children = _children(results, point, manifest.synthetic) if point else {}
     scoring = children.get((0, point["setting"], point["predictor"]), {}) if point else {}
     return {
         "digest": folder.digest,
@@ -65,19 +65,15 @@ def _params(config: dict[str, Any]) -> dict[str, str]:
     return params
 
 
-def _children(results: pl.DataFrame, point: dict[str, Any] | None, synthetic: bool) -> dict[tuple, dict[str, Any]]:
-    if not {*_RUN_KEYS, *_METRIC_KEYS, "coverage"} <= set(results.columns):
-        return {}
-    figures = [name for name in HEADLINE_FIGURES if name in results.columns]
-    chosen = {"policy": point["policy"]["name"], "coverage": point["coverage"]} if point else {}
+def _children(results: pl.DataFrame, point: dict[str, Any], synthetic: bool) -> dict[tuple, dict[str, Any]]:
+    chosen = {"policy": point["policy"]["name"], "coverage": point["coverage"]}
     metrics: dict[tuple, list[Metric]] = defaultdict(list)
-    for row in results.select(*_RUN_KEYS, *_METRIC_KEYS, "coverage", *figures).iter_rows(named=True):
-        prefixes = ["".join(f"{_key(row[key])}/" for key in _METRIC_KEYS)]
-        if chosen and row["calibration"] == "scaled" and chosen.items() <= row.items():
-            prefixes.append("")
-        step = round(1000 * row["coverage"]) if _is_defined(row["coverage"]) else 0
+    for row in results.filter(calibration="scaled", policy=chosen["policy"]).iter_rows(named=True):
+        names = {f"by_coverage/{name}": name for name in _CURVES}
+        if row["coverage"] == chosen["coverage"]:
+            names |= {name: name for name in HEADLINE_FIGURES}
         metrics[tuple(row[key] for key in _RUN_KEYS)] += [
-            (prefix + name, row[name], step) for prefix in prefixes for name in figures if _is_defined(row[name])
+            (key, row[name], round(1000 * row["coverage"])) for key, name in names.items() if _is_defined(row.get(name))
         ]
     return {
         (split, setting, predictor): {

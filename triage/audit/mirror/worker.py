@@ -25,7 +25,16 @@ if TYPE_CHECKING:
 # MLflow imports these whenever they are installed. Its tracking client is made to work without them.
 _UNUSED = ("numpy", "pandas", "polars", "pyarrow", "scipy")
 _ARTIFACTS = "mlflow-artifacts"
-_OPENS_ON_RUNS = {"mlflow.experimentKind": "custom_model_development"}  # Not on an empty page of traces.
+VIEW = "crash-triage"
+_COLUMNS = [f"params.`{name}`" for name in ("predictor", "setting", "coverage")]
+_COLUMNS += [f"metrics.`{name}`" for name in ("missed_ka", "false_ka", "cost", "macro_f1", "log_loss")]
+# Left to itself, the UI opens on traces, shows no parameter or metric, and folds the predictors away.
+_EXPERIMENT_TAGS = {
+    "mlflow.experimentKind": "custom_model_development",
+    f"mlflow.sharedViewState.{VIEW}": json.dumps(
+        {"selectedColumns": _COLUMNS, "orderByKey": "metrics.`log_loss`", "orderByAsc": True}
+    ),
+}
 _SECONDS_TO_ANSWER = 5
 _SECONDS_TO_UPLOAD = 120
 _SECONDS_TO_WAIT_FOR_STORE = 600
@@ -83,7 +92,7 @@ class _Destination:
             return experiment.experiment_id
         try:
             home = None if self._uri else _artifact_root(self._store)
-            return client.create_experiment(self._experiment, home, _OPENS_ON_RUNS)
+            return client.create_experiment(self._experiment, home, _EXPERIMENT_TAGS)
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise

@@ -1,0 +1,152 @@
+"""Kills, full disks, closed folders and rivals. Nothing finished is lost, and nothing partial looks finished."""
+
+import json
+import os
+import random
+import shutil
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from triage.audit import layout
+from triage.audit.mirror.process import STORE
+from triage.checks.verify import verify
+from triage.scoring.point import OperatingPoint
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="uses Linux limits and signals")]
+
+QUICK = "demo --data crashes.csv --set predictors=[majority] --set settings=[full] --set evaluation.resamples=100"
+COMMANDS = {
+    "run": f"run {QUICK} --set tracking.enabled=false --out out/run",
+    "export": "export run --out out/run.zip",
+    "choose": "choose run --coverage 0.8 --out out/point.json",
+    "report": "report run --out out/report",
+}
+OUTPUTS = {name: command.split()[-1] for name, command in COMMANDS.items()}
+# Counts the steps that touch out/, and ends the process without any clean-up just before the chosen one.
+KILL_AT = """
+import atexit, os, sys
+steps = []
+def count(event, arguments):
+    if event in ("open", "os.rename", "os.chmod", "os.mkdir", "os.remove") and "out/" in str(arguments[0]):
+        steps.append(event)
+        if len(steps) == {step}:
+            os.kill(os.getpid(), 9)
+sys.addaudithook(count)
+atexit.register(lambda: print(len(steps)))
+"""
+FULL_DISK = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
+
+
+@pytest.fixture(scope="module")
+def finished(quick_run, crashes):
+    return quick_run(crashes, predictors=["majority"], settings=["full"])
+
+
+@pytest.fixture
+def home(finished, crashes, tmp_path):
+    crashes.write_csv(tmp_path / "crashes.csv")
+    shutil.copytree(finished.path, tmp_path / "run")
+    (tmp_path / "out").mkdir()
+    yield tmp_path
+    assert verify(tmp_path / "run", digest=finished.digest).ok
+
+
+def attempt(home, command, before="", wrapper=()):
+    script = f"{before}\nfrom triage.cli import main\nmain()"
+    arguments = [*wrapper, sys.executable, "-B", "-c", script, *command.split()]
+    done = subprocess.run(arguments, cwd=home, capture_output=True, text=True)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def looks_finished(home, name):
+    """Whether the output passes for finished. If it does, it must be whole."""
+    out = home / OUTPUTS[name]
+    if not {"run": out / layout.SEAL, "report": out / layout.REPORT}.get(name, out).exists():
+        return False
+    if name == "choose":
+        assert OperatingPoint.load(out).coverage == 0.8
+    elif name == "report":
+        assert (out / layout.REPORT).read_text().rstrip().endswith("</html>")
+        assert all((out / file).stat().st_size for file in (out / "contents.txt").read_text().splitlines()[1:])
+    else:
+        assert verify(out).ok
+    return True
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_killed_command_leaves_its_output_whole_or_plainly_unfinished(home, name):
+    steps = int(attempt(home, COMMANDS[name], KILL_AT.format(step=0)).stdout.split()[-1])
+    assert looks_finished(home, name)
+    for step in random.Random(0).sample(range(1, steps + 1), int(os.environ.get("TRIAGE_KILLS", 2))):
+        if name == "run":
+            shutil.rmtree(home / OUTPUTS[name], ignore_errors=True)
+        killed = attempt(home, COMMANDS[name], KILL_AT.format(step=step))
+        assert killed.returncode in (-9, 0), killed.stderr
+        # The others were replacing an earlier output, which must have survived.
+        assert looks_finished(home, name) or name == "run"
+
+
+@pytest.mark.parametrize(("name", "size"), [("run", 20_000), ("export", 20_000), ("choose", 100), ("report", 20_000)])
+def test_a_full_disk_is_reported_and_leaves_nothing_that_looks_finished(home, name, size):
+    done = attempt(home, COMMANDS[name], FULL_DISK.format(size=size))
+    assert done.returncode == 2
+    assert "cannot be written" in done.stderr
+    assert not looks_finished(home, name)
+    assert not list(home.rglob("*.partial"))
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_read_only_folder_is_reported(home, name):
+    (home / "out").chmod(0o500)
+    # Without its capabilities, root obeys permissions as anyone does.
+    powerless = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    done = attempt(home, COMMANDS[name], wrapper=powerless)
+    assert done.returncode == 2
+    assert "Permission denied" in done.stderr
+    assert not list((home / "out").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "out"),
+    [
+        *[("run", out) for out in ("crashes.csv", ".", "run")],
+        *[("export", out) for out in ("run", "run/a.zip")],
+        *[("choose", out) for out in ("run", "run/decision/point.json", "crashes.csv")],
+        *[("report", out) for out in ("run", "run/report.html", "crashes.csv")],
+    ],
+)
+def test_an_output_never_replaces_an_input(home, name, out):
+    table = (home / "crashes.csv").read_bytes()
+    assert attempt(home, COMMANDS[name].replace(OUTPUTS[name], out)).returncode == 2
+    assert (home / "crashes.csv").read_bytes() == table
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_two_writers_leave_one_whole_output(home, name):
+    with ThreadPoolExecutor() as pool:
+        statuses = sorted(done.returncode for done in pool.map(attempt, [home] * 2, [COMMANDS[name]] * 2))
+    assert statuses in ([[0, 2]] if name == "run" else [[0, 0], [0, 2]])
+    assert looks_finished(home, name)
+
+
+def test_a_run_outlives_an_unreachable_mlflow_and_is_mirrored_later(home):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        done = attempt(home, f"run {QUICK} --out out/run --set tracking.uri=http://127.0.0.1:{closed.getsockname()[1]}")
+    assert done.returncode == 0
+    assert "triage mirror" in done.stderr
+    assert attempt(home, "mirror out/run").returncode == 0
+    assert verify(home / "out" / "run", mlflow=True).ok
+
+
+def test_a_damaged_store_is_reported_and_left_alone(home):
+    (home / STORE).write_bytes(b"not a database" * 100)
+    assert attempt(home, "mirror run").returncode == 1
+    assert attempt(home, "browse . --port 0").returncode == 2
+    assert json.loads((home / "run.mirror.json").read_text())["state"] == "failed"
+    assert (home / STORE).read_bytes() == b"not a database" * 100
