@@ -11,11 +11,12 @@ import polars as pl
 
 from triage.audit import layout
 from triage.audit.manifest import describe_input
+from triage.audit.outputs import parents_of
 from triage.config import Config
 from triage.config_loading import load_config, validate
 from triage.data.reader import Source, find_column, read_header, read_table, source_name
 from triage.data.records import class_indices, labelled_records, refuse_repeated_ids
-from triage.data.splits import _PART_SPELLINGS, PARTS, _cut, first_row_with, _stratified_order
+from triage.data.splits import PARTS, deal, first_row_with, stated_parts
 from triage.data.values import parse_numbers
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import LOGITS, PROBABILITIES, Forecast
@@ -56,11 +57,11 @@ def evaluate_probabilities(source: Source, overrides: Mapping[str, Any] | None =
         notes.append(f"{config.scoring_predictor} makes the operating point; decision.predictor names another.")
     records = labelled_records(described, config, place)
     stated = described[part_column].filter(records["set_aside"].is_null()) if part_column else None
-    dealt = _deal(usable(records), stated, config, place, notes)
+    dealt = _with_parts(usable(records), stated, config, place, notes)
     logits = _logit_rows(dealt.filter(pl.col("part") != TRAINED_ON), answers)
     findings = _findings(len(table), records, dealt, logits, config, notes)
 
-    with recording(out, "evaluation", config) as folder:
+    with recording(out, "evaluation", config, parents_of(source)) as folder:
         folder.inputs.append(describe_input(source, len(table)))
         folder.write_table(layout.DATA, records)
         folder.write_table(layout.SPLITS, dealt.select("split", "record_id", "part", "unit"))
@@ -164,25 +165,18 @@ def _settle_predictors(config: Config, names: list[str], place: str) -> Config:
     return config.model_copy(update={"predictors": names, "decision": decision, "models": {}})
 
 
-def _deal(
+def _with_parts(
     records: pl.DataFrame, stated: pl.Series | None, config: Config, place: str, notes: list[str]
 ) -> pl.DataFrame:
     """The records with their `part` and `unit`. Without validation rows, the test rows are dealt into all the parts."""
     options = config.split
     unit = first_row_with(records["split_key"]) if options.by == "group" else np.arange(len(records))
-    part = np.full(len(records), PARTS.index("test"))
-    if stated is not None:
-        named = stated.fill_null("").str.to_lowercase().replace_strict(_PART_SPELLINGS, default=None)
-        for wrong in stated.filter(named.is_null()).fill_null(""):
-            raise InputError(f'{place}, column "{stated.name}" holds "{wrong[:40]}". Use {", ".join(PARTS)}.')
-        part = named.cast(pl.Enum(PARTS)).to_physical().to_numpy().astype(np.int64)
-    if PARTS.index("validation") not in part and (free := part == PARTS.index("test")).any():
-        shares = np.array(
-            [0, options.guarantee * (PARTS.index("guarantee") not in part), options.validation, options.test]
-        )
-        own_unit = first_row_with(pl.Series(unit[free]))
-        order = _stratified_order(class_indices(records["truth"])[free], own_unit, np.random.default_rng(config.seed))
-        part[free] = _cut(order, shares / shares.sum())
+    test = PARTS.index("test")
+    part = np.full(len(records), test) if stated is None else stated_parts(stated, f'{place}, column "{stated.name}"')
+    if PARTS.index("validation") not in part and (free := part == test).any():
+        guarantee = 0 if PARTS.index("guarantee") in part else options.guarantee
+        shares, random = np.array([0, guarantee, options.validation, options.test]), np.random.default_rng(config.seed)
+        part[free] = deal(class_indices(records["truth"])[free], first_row_with(pl.Series(unit[free])), shares, random)
         notes.append("Parts were dealt at random, on the premise that the model was not trained on these records.")
     for name in ("validation", "test"):
         if PARTS.index(name) not in part:

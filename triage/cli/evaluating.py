@@ -35,7 +35,8 @@ def evaluate(
     given = as_given(run).to_dicts()
     if not as_json:
         say_table(
-            f"The probabilities as given: all {given[0]['records']:,} held-out records, most probable class",
+            f"The probabilities as given{' (synthetic)' * run.config.data.synthetic}: "
+            f"all {given[0]['records']:,} held-out records, most probable class",
             ["Predictor", "Macro-F1", *_FIGURES.values(), "Blank"],
             (
                 [row["predictor"], with_interval(row, "macro_f1"), *(number(row[f]) for f in _FIGURES), row["failures"]]
@@ -43,4 +44,4 @@ def evaluate(
             ),
         )
         say()
-    summarise(run, as_json)
+    summarise(run, as_json, as_given=given)

@@ -165,7 +165,7 @@ def auc_draws(scores: np.ndarray, positive: np.ndarray, resamples: Resamples) ->
 
 def words_in(narratives: pl.Series) -> int:
     """Words, apart from masks."""
-    return int(narratives.str.count_matches(r"\w+").sum() - narratives.str.count_matches(MASK, literal=True).sum())
+    return int((narratives.str.count_matches(r"\w+") - narratives.str.count_matches(MASK, literal=True)).sum())
 
 
 def _sampled(inputs: Inputs, rows: np.ndarray) -> Inputs:
