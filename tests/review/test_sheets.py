@@ -71,6 +71,7 @@ def test_two_columns_import_as_people_save_them(queue_of, tmp_path, text):
     [
         ("7,O", "leading zeros"),
         ("1.23457E+19,O", "rounded"),
+        ("12345678901234500000,O", "rounded"),
         ("twin,O", "share the id"),
         ("twin,O\ntwin,KA", "review_key"),
         ("3-4,O\n3-4,KA", "row 2.*KA here and O in row 1"),

@@ -45,7 +45,7 @@ def summarise(queue: Queue, confusion: Sequence[Sequence[float]] | None = None) 
     figures |= {
         "records": len(table),
         "sources": {source: int((table["source"] == source).sum()) for source in SOURCES},
-        "cannot_tell": int((table["status"] == CANNOT_TELL).sum() + (table["grade"] == CANNOT_TELL).sum()),
+        "cannot_tell": int((table["status" if severity else "grade"] == CANNOT_TELL).sum()),
         "all_reviewers": reviewer_figures(graded),
         "reviewers": {name: reviewer_figures(rows) for (name,), rows in by_name},
         "agreement": agreement(graded, queue.question.values),

@@ -24,6 +24,7 @@ KEY = "review_key"
 _OURS = {name_key(name) for name in ("record_id", "grade", "note", "narrative", "answers", "suggestion", KEY)}
 _EXCEL_ROWS, _EXCEL_CHARACTERS = 1_048_575, 32_767
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?", re.IGNORECASE)
+_ROUNDED = re.compile(r"\d{15}0+|[\d.,]+[eE]\+\d+")
 _DATE = re.compile(r"(?:\d{1,4}|[a-z]{3,9})(?:[-/.: ]?(?:\d{1,4}|(?<=[-/. ])[a-z]{3,9})){1,5}", re.IGNORECASE)
 
 
@@ -141,10 +142,11 @@ class _Ids:
         self.prefix = f"q{queue.digest[:6]}_"
         self.ids = dict(queue.frame("SELECT item, record_id FROM work", item=int, record_id=str).iter_rows())
         self.listed = Counter(unkeyed)
-        self.zeros_kept = written.str.contains(r"^0\d+$").any()
+        # One id that a spreadsheet would have rewritten shows that none was.
+        self.as_exported = written.str.contains(r"^(?:0\d+|\d{15,}[1-9]0*)$").any()
         self.items: defaultdict[str, list[int]] = defaultdict(list)
         for item, record_id in self.ids.items() if len(unkeyed) else ():
-            self.items[_without_zeros(record_id)].append(item)
+            self.items[_as_number(record_id)].append(item)
 
     def keyed(self, key: str, written: str | None) -> int:
         number = key.lower().removeprefix(self.prefix)
@@ -160,13 +162,14 @@ class _Ids:
     def named(self, written: str | None) -> list[int]:
         if written is None:
             raise InputError("there is a grade but no record_id. Add the id, or delete the row.")
-        alike = self.items.get(_without_zeros(written), [])
-        items = [item for item in alike if self.ids[item] == written] if self.zeros_kept else alike
-        if not items and _NUMBER.fullmatch(written) and ("e" in written.lower() or re.search(r"\d{15}0+$", written)):
+        items = self.items.get(_as_number(written), [])
+        items = [item for item in items if self.ids[item] == written] if self.as_exported else items
+        spellings = sorted({self.ids[item] for item in items})
+        if _ROUNDED.fullmatch(written) and spellings != [written]:
             raise InputError(
                 f'a spreadsheet has rounded the id "{written}". Export to .xlsx, or keep the {KEY} column.'
             )
-        if len(spellings := sorted({self.ids[item] for item in items})) > 1:
+        if len(spellings) > 1:
             raise InputError(
                 f'"{written}" could be {" or ".join(spellings[:3])}, as spreadsheets drop leading zeros. '
                 f"Keep the export's {KEY} column."
@@ -176,8 +179,10 @@ class _Ids:
         return items
 
 
-def _without_zeros(record_id: str) -> str:
-    return re.sub(r"^0*(\d+?)(?:\.0+)?$", r"\1", record_id)
+def _as_number(record_id: str) -> str:
+    """What a spreadsheet leaves of an id made of digits: no leading zeros, and 15 digits of precision."""
+    found = re.fullmatch(r"0*(\d{1,15})(\d*)(?:\.0+)?", record_id)
+    return found[1] + "0" * len(found[2]) if found else record_id
 
 
 def _could_become(record_id: str, written: str) -> bool:

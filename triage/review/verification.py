@@ -63,9 +63,11 @@ def _changed_records(queue: Queue) -> Iterator[str]:
 
 
 def _changed_reviews(database: sqlite3.Connection) -> Iterator[str]:
-    link, standing = chain.origin(database), {}
+    link = chain.origin(database)
+    standing: dict[int, sqlite3.Row] = {}
     for row in database.execute("SELECT * FROM events ORDER BY number"):
-        if (link := chain.following(link, row[1:-1])) != (row["number"], row["hash"]):
+        link = chain.following(link, row[1:-1])
+        if link != chain.Link(row["number"], row["hash"]):
             yield f"review {link.number:,} is changed or missing" + ", or the question is" * (link.number == 1)
             return
         if standing.pop(row["withdraws"], None) is None:
