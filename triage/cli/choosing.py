@@ -83,7 +83,9 @@ def choose(
         )
     else:
         say("\nThese are estimates. For a guarantee, choose by --max-missed-ka.")
-    say(f"Saved. Use it with: triage score {run} FILE --out BATCH.csv --point {out}")
+    say(f"Saved as {out}.")
+    if saved.folder.manifest.kind == "run":
+        say(f"Use it with: triage score {run} FILE --out BATCH.csv --point {out}")
 
 
 def _with_workload(cells: dict[str, Any]) -> dict[str, Any]:

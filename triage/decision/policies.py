@@ -28,7 +28,8 @@ class Graded:
 
 def expected_costs(probabilities: np.ndarray, cost: np.ndarray) -> np.ndarray:
     # Not a matrix product: BLAS rounds a row differently with the size of its batch.
-    return probabilities[:, :1] * cost[0] + probabilities[:, 1:2] * cost[1] + probabilities[:, 2:] * cost[2]
+    none, minor, severe = probabilities.T
+    return np.array([none * column[0] + minor * column[1] + severe * column[2] for column in cost.T]).T
 
 
 class Policy(BaseModel):
@@ -65,8 +66,9 @@ class Policy(BaseModel):
 
     def decide(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each record's class and its risk. A tie goes to the more severe class; no answer gives NaN risk."""
-        risks = self.risks(probabilities)
-        return KA - risks[:, ::-1].argmin(axis=1), risks.min(axis=1)
+        none, minor, severe = self.risks(probabilities).T  # Several times quicker than reducing each short row.
+        least = np.minimum(np.minimum(none, minor), severe)
+        return np.where(severe == least, KA, minor == least), least
 
     def defers(self, risk: np.ndarray) -> np.ndarray:
         return ~(risk <= self.threshold)
