@@ -41,4 +41,4 @@ if __name__ == "__main__":
         data = data_file("studies/fmcsa_sms_2016_carriers.csv.gz")
         whole = timed(*TRIAGE, "study", "carriers", "carriers_fmcsa", "--data", data, cwd=folder)
     print(f"The real file: {whole.seconds:.1f} s, {whole.peak_mb:.0f} MB", flush=True)
-    beside_stan(int(sys.argv[1]) if sys.argv[1:] else 200)
+    beside_stan(int(sys.argv[1]) if sys.argv[1:] else 150)

@@ -28,7 +28,7 @@ def study(tmp_path_factory):
 def test_the_demo_finds_its_effects_and_themes_but_no_outcome_word(cli):
     said = json.loads(cli("study", "factors", "--json", "--set", "tracking.enabled=false").stdout)
     done = StudyRun(said["run"])
-    assert "clearly higher with vehicle: truck" in said["answer"][0]
+    assert '"vehicle: truck" where behaviour is drowsy' in said["answer"][0]
     assert done.table("topics")["group"].value_counts()["count"].to_list() == [3, 3, 3]
     assert done.table("estimates")["r_hat"].max() < 1.01
     assert not [word for word in ("died", "hospital", "complained") if word in done.table("keywords")["word"]]
@@ -58,6 +58,13 @@ def test_outcome_columns_and_blank_rows_are_left_out_and_named(study, table):
     assert done.table("keywords").filter(theme="rear-end")["word"].to_list() == ["queue"]
 
 
+def test_codes_take_their_labels_and_flags_read_as_words(study, table):
+    coded = table.with_columns(light=pl.col("year") - 2018, weather=pl.col("weather") == "rain")
+    done = study(coded, data__labels={"light": {"Day": [1, 2]}}, data__reference={"light": "Day", "weather": True})
+    terms = done.table("terms").select("term", "reference").rows()
+    assert terms[:3] == [("light: 3", "day"), ("light: 4", "day"), ("weather: no", "yes")]
+
+
 def test_a_table_of_frequencies_equals_its_crashes(study, table):
     keys = {"data__narrative": None, "data__numeric": [], "data__units": {}, "random": {}}
     cells = table.group_by("behaviour", "severity", "light", "weather", "vehicle").len()
@@ -72,8 +79,9 @@ def test_a_table_of_frequencies_equals_its_crashes(study, table):
         ({"random__coefficients": ["intercept"]}, "random intercept for each crash is not identified"),
         ({"data__cluster": "id", "method": "bayes"}, 'intercepts of "id" are not identified'),
         ({"data__numeric": ["age", "months"]}, '"age", "months" are aliased'),
+        ({"data__categorical": ["light", "id"]}, 'No level of "id" has 20 crashes'),
         ({"data__groups": ["drunk"]}, 'no crash is in the group "drunk"'),
-        ({"data__group": "mild"}, 'Group "n": No crash has the severity "O"'),
+        ({"data__group": "mild"}, 'Group "no": No crash has the severity "O"'),
         ({"data__reference": {"light": "nigth"}}, 'Did you mean "night"'),
         ({"data__levels": ["O", "BC"]}, 'rows hold "ka"'),
         ({"data__bins": {"age": [50, 30]}}, "rising order"),
@@ -106,7 +114,7 @@ def test_ciss_runs_by_group_and_its_outcome_columns_are_caught(study, data_dir):
     numeric = ["speed_limit_mph", "oldest_age", "model_year", "max_ais"]
     done = study(data_dir / "ciss_2017_2021.csv", "factors_ciss", data__numeric=numeric, data__groups=[True])
     assert done.warnings[0].startswith('"max_ais" is left out')
-    assert done.table("effects").filter(term="any_unbelted: y", severity="KA")["effect_low"][0] > 0
+    assert done.table("effects").filter(term="any_unbelted: yes", severity="KA")["effect_low"][0] > 0
 
 
 @pytest.mark.slow

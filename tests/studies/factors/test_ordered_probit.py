@@ -185,7 +185,7 @@ def test_a_short_run_fails_by_name_and_a_seed_repeats():
     rows = counted(300, 100, 50)
     with pytest.raises(CheckFailed, match=r"did not converge.*effective draws"):
         bayes(Model((), LEVELS), rows, Sampler(chains=2, warmup=50, draws=50))
-    assert np.array_equal(*(bayes(Model((), LEVELS), rows, SHORT, 5).chains for _ in range(2)))
+    assert np.array_equal(*(bayes(Model((), LEVELS), rows, SHORT, 0).chains for _ in range(2)))
 
 
 @pytest.mark.parametrize(("sigma", "kept"), [(0, ()), (2, ("random",))])

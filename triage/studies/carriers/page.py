@@ -30,8 +30,9 @@ def answer(figures: Figures, tables: Tables, config: Config) -> list[str]:
     )
     first = ", ".join(tables["carriers"]["carrier_id"].head(min(5, total)))
     paragraphs = [
-        f"Of {total:,} carriers, {likely:,} very likely ({LIKELY:.0%} or more) have a risk score above "
-        f"{config.threshold:g}, where 0 is average and higher is less safe. The highest scores are those of {first}.",
+        f"Of {total:,} carriers, {likely:,} very likely have a high risk score. The highest are {first}.",
+        f"A score of 0 is average and a higher one is less safe. High means above {config.threshold:g}, and very "
+        f"likely means a chance of {LIKELY:.0%} or more.",
         f"{worse:,} are clearly worse than average and {better:,} clearly better; the inspections of the other "
         f"{total - worse - better:,} cannot tell. A score is a priority for review, not a finding of fault.",
     ]
@@ -81,7 +82,7 @@ def _carriers(scored: pl.DataFrame, config: Config) -> list[Block]:
         Column("score", "Score", ".2f"),
         Column("p_above", f"Chance above {config.threshold:g}", ".0%"),
         Column("inspections", "Inspections"),
-        Column("violations", "Violations"),
+        Column("violations", "Violations, summed over items"),
     ]
     bins = scored.group_by((pl.col("score") * 4).floor() / 4).len().with_columns(end=pl.col("score") + 0.25)
     spread = alt.Chart(bins.sort("score")).mark_bar()

@@ -41,6 +41,8 @@ class FactorData(StudyData):
     numeric: Names = []
     bins: dict[str, list[float]] = {}
     """Numbers cut into categories at these inclusive upper edges."""
+    labels: dict[str, dict[str, Values]] = {}
+    """Names for a category's codes, such as {surface: {dry: 1, wintry: [3, 4, 5]}}. Other codes stay as they are."""
     reference: dict[str, Annotated[Values, Field(max_length=1)]] = {}
     """The level that each category is compared with; by default its commonest."""
     units: dict[str, tuple[float, Annotated[float, Field(gt=0)]]] = {}
@@ -108,7 +110,9 @@ class Config(StudyConfig):
     def _coherent(self) -> Self:
         data, random = self.data, self.random
         levels, varying = len(data.levels) or 3, [*random.coefficients, *random.thresholds]
-        strangers = [name for name in (*varying, *data.reference, *data.units) if name not in data.covariates]
+        strangers = [
+            name for name in (*varying, *data.reference, *data.units, *data.labels) if name not in data.covariates
+        ]
         roles = {data.target, data.group, data.cluster, data.frequency, data.narrative}
         faults = {
             "a random intercept for each crash is not identified: it merges with the probit's own error. "
@@ -116,6 +120,7 @@ class Config(StudyConfig):
             f"{', '.join(strangers)} must be listed in data.categorical, data.numeric or data.bins": strangers,
             "list the covariates in data.categorical, data.numeric or data.bins": not data.covariates,
             "a covariate cannot also be the target, group, cluster, frequency or narrative": roles & {*data.covariates},
+            "data.labels is for columns in data.categorical": data.labels.keys() & {*data.numeric, *data.bins},
             "data.levels needs two levels or more": levels < 2,
             "random thresholds need three levels or more": levels < 3 and (random.thresholds or random.gaps),
             "random.gaps takes at most five levels": random.gaps and levels - 2 not in NODES,

@@ -1,6 +1,8 @@
 """From a table's text to each group's crashes, with outcome columns and outcome language kept out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,6 +14,7 @@ from triage.leakage.control import fit_control
 from triage.leakage.screen import screen_columns
 from triage.severity import BC, CLASSES, KA, O, grade
 from triage.studies.factors.config import Config, FactorData
+from triage.studies.factors.design import spoken
 from triage.studies.inputs import categories, named
 from triage.studies.whole_numbers import parse_counts
 
@@ -48,6 +51,11 @@ def prepare(table: pl.DataFrame, config: Config, place: str) -> Prepared:
     data, levels = config.data, tuple(config.data.levels) or CLASSES
     records = to_records(table, data.roles, place, named(*data.covariates, data.group, data.cluster))
     fields = model_fields(records, data.roles, data.covariates)
+    for name, labels in data.labels.items():
+        spelt = _meanings(labels, f"data.labels.{name}")
+        fields = fields.with_columns(
+            pl.col(name).replace({code: categories([label])[0] for code, label in spelt.items()})
+        )
     crashes = records.select(
         "narrative",
         level=_severity(table[data.target], data, place),
@@ -86,7 +94,8 @@ def prepare(table: pl.DataFrame, config: Config, place: str) -> Prepared:
         for name, why in caught.items()
     ]
     notes += [f"{dropped['rows'].sum():,} of {len(table):,} rows are left out: {why}."] * bool(why)
-    groups = [Group(name, crashes.filter(group=name), fields.filter(crashes["group"] == name)) for name in names]
+    members = {label: crashes["group"] == name for label, name in zip(spoken(names), names, strict=True)}
+    groups = [Group(label, crashes.filter(rows), fields.filter(rows)) for label, rows in members.items()]
     return Prepared(levels, groups, dropped, notes)
 
 
@@ -94,15 +103,21 @@ def _severity(column: pl.Series, data: FactorData, place: str) -> pl.Series:
     place = f'{place}, column "{column.name}"'
     if not data.levels:
         return grade(column, place, data.severity_map).cast(pl.Int64)
-    meaning: dict[str, int | None] = dict.fromkeys(categories(data.unknown))
-    for level, values in enumerate(data.levels.values()):
-        for value in categories(values):
-            if meaning.setdefault(value, level) != level:
-                raise InputError(f'data.levels: "{value}" is given twice. Keep one.')
+    meaning = _meanings({None: data.unknown} | dict(enumerate(data.levels.values())), "data.levels")
     spelt = pl.select(value=as_category(pl.lit(column))).to_series()
     for value, rows in spelt.filter(~spelt.is_in(list(meaning))).value_counts(sort=True).rows():
         raise InputError(f'{place}: {rows:,} rows hold "{value[:40]}". Add it to data.levels or data.unknown.')
     return spelt.replace_strict(meaning, default=None, return_dtype=pl.Int64)
+
+
+def _meanings(listed: Mapping[Any, list[str]], key: str) -> dict[str, Any]:
+    """Each listed value, spelt as the table's are, with the key that it is listed under."""
+    meanings: dict[str, Any] = {}
+    for meaning, values in listed.items():
+        for value in categories(values):
+            if meanings.setdefault(value, meaning) != meaning:
+                raise InputError(f'{key}: "{value}" is given twice. Keep one.')
+    return meanings
 
 
 def _group_names(groups: pl.Series, data: FactorData) -> list[str]:

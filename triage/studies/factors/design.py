@@ -11,6 +11,7 @@ from triage.errors import InputError, suggestion
 RARE = "(rare levels)"
 MAX_TERMS = 300
 MAX_VIF = 5
+_FEW_LEVELS = 10
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,15 @@ def code(
             continue
         if new:
             positions = tuple(range(len(columns), len(columns) + len(new)))
-            covariates.append(Covariate(field.name, positions, tuple(levels), centre, unit))
+            covariates.append(Covariate(field.name, positions, spoken(levels), centre, unit))
             columns += new
     return Design(np.array(columns, float).reshape(len(columns), len(count)).T, tuple(covariates))
+
+
+def spoken(levels: Sequence[str]) -> tuple[str, ...]:
+    """A flag's levels as words; the reader spells them y and n."""
+    flags = {"y": "yes", "n": "no"}
+    return tuple(map(flags.__getitem__, levels)) if set(levels) <= set(flags) else tuple(levels)
 
 
 def variance_inflation(design: Design, count: np.ndarray) -> np.ndarray:
@@ -94,6 +101,10 @@ def _levels(field: pl.Series, count: np.ndarray, reference: str | None, min_leve
     sizes: dict[str, float] = dict(totals.sort("count", "level", descending=[True, False]).rows())
     if len(sizes) == 1:
         return field, []
+    if len(sizes) > _FEW_LEVELS and max(sizes.values()) < min_level:
+        raise InputError(
+            f'No level of "{field.name}" has {min_level} crashes (data.min_level), so it is no category. Leave it out.'
+        )
     reference = reference or next(iter(sizes))
     if reference not in sizes:
         raise InputError(f'data.reference: no crash has {field.name} "{reference}". {suggestion(reference, sizes)}')

@@ -24,22 +24,30 @@ _SPREADS = (
 
 
 def answer(groups: Sequence[Analysed], config: Config) -> list[str]:
-    paragraphs = []
+    leaders, paragraphs = {}, []
     for group in groups:
         worst, crashes = group.tables["severities"].row(-1)
         total, effects = int(group.numbers["crashes"]), _worst_effects(group)
         # Ranking by the cautious end keeps a rare level with a wild estimate from leading the answer.
         raising = effects.filter(pl.col("effect_low") > 0).sort("effect_low", descending=True).head(3)
         lowering = effects.filter(pl.col("effect_high") < 0).sort("effect_high").head(2)
-        among = f"{total:,} crashes" + ("" if group.name == ALL else f' where {config.data.group} is "{group.name}"')
+        where = "" if group.name == ALL else f" where {config.data.group} is {group.name}"
         found = [
-            f"That chance is clearly {way} with {_listed(rows)}."
+            f"That chance is {way} with {_listed(rows)}."
             for way, rows in {"higher": raising, "lower": lowering}.items()
             if len(rows)
         ]
-        opening = f'Of {among}, {crashes / total:.1%} are of the worst severity, "{worst}".'
+        opening = f"Of {total:,} crashes{where}, {crashes / total:.1%} are {worst}, the worst severity."
         paragraphs.append(" ".join([opening, *(found or ["No covariate clearly changes that chance."])]))
-    return [*paragraphs, _CAUTION]
+        if len(raising):
+            leaders[where] = f'"{raising["term"][0]}"'
+    if len(leaders) == len(groups) > 1 and len(set(leaders.values())) == 1:
+        leaders = {" in every group": leaders.popitem()[1]}
+    leading = "; ".join(term + where for where, term in leaders.items())
+    headline = (
+        f"The clearest sign of a worse crash is {leading}." if leaders else "Nothing clearly makes crashes worse."
+    )
+    return [headline, *paragraphs, _CAUTION]
 
 
 def sections(groups: Sequence[Analysed], config: Config) -> list[Section]:
@@ -133,9 +141,7 @@ def _model(group: Analysed, key: str) -> list[Block]:
     columns = [Column("kind", "Parameter"), Column("term", "Term"), Column("estimate", "Estimate"), Column("sd", "SD")]
     columns += [Column("r_hat", "R-hat"), Column("ess_bulk", "Effective draws", ",.0f")] * ("draws" in tables)
     terms = [Column("term", "Term"), Column("crashes", "Crashes"), Column("vif", "VIF", ".2f")]
-    rule = (
-        f"A richer model must gain {MARGIN} standard errors, unless `keep` names it. It is then fitted to all crashes."
-    )
+    rule = f"A richer model must gain {MARGIN} standard errors, unless the config keeps it. It is then fitted to all crashes."
     labels = {"log_likelihood": "Log-likelihood at the mode", "waic": "Marginal WAIC", "max_r_hat": "Largest R-hat"}
     blocks: list[Block] = [
         Table(f"{key}_comparison", "Models on held-out crashes", tables["comparison"], comparison, rule),
