@@ -4,7 +4,7 @@ import zipfile
 import polars as pl
 import pytest
 
-from triage.data.reader import read_table
+from triage.data.reader import read_header, read_table
 from triage.errors import InputError
 from triage.review import Question
 from triage.review.sheets import export_sheet, read_sheet, refuse_filled_sheet
@@ -103,3 +103,9 @@ def test_a_repeat_changes_nothing_and_conflicts_are_reported(queue_of):
     assert [conflict.by for conflict in queue.record("ben", {"r1": "KA"}).disagreements] == ["ana"]
     queue.record("ana", {"r0": "KA"}, replace=True)
     assert queue.settled().select("status", "grade").rows() == [("done", "KA"), ("disputed", None)]
+
+
+@pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
+def test_an_export_with_nothing_waiting_is_a_header(queue_of, tmp_path, name):
+    export_sheet(queue_of(1), [], tmp_path / name, with_answers=True)
+    assert read_header(tmp_path / name) == ["record_id", "grade", "note", "answers", "narrative", "review_key"]

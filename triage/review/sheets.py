@@ -16,13 +16,14 @@ import polars as pl
 from triage.config import ReadOptions
 from triage.data.layout import name_key
 from triage.data.reader import read_header, read_table, source_name
-from triage.data.writer import atomic_output, write_table
+from triage.data.writer import atomic_output, table_writer
 from triage.errors import InputError
 from triage.review.queue import MAX_NOTE, Given, Queue
 
 KEY = "review_key"
 _OURS = {name_key(name) for name in ("record_id", "grade", "note", "narrative", "answers", "suggestion", KEY)}
 _EXCEL_ROWS, _EXCEL_CHARACTERS = 1_048_575, 32_767
+_ROWS_AT_ONCE = 20_000
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?", re.IGNORECASE)
 _ROUNDED = re.compile(r"\d{15}0+|[\d.,]+[eE]\+\d+")
 _DATE = re.compile(r"(?:\d{1,4}|[a-z]{3,9})(?:[-/.: ]?(?:\d{1,4}|(?<=[-/. ])[a-z]{3,9})){1,5}", re.IGNORECASE)
@@ -55,11 +56,19 @@ def export_sheet(queue: Queue, items: list[int], out: Path, *, with_answers: boo
         given = queue.answers().group_by("item").agg(answers=line.str.join("\n"))
         sheet = sheet.with_columns(rows.join(given, "item", "left", maintain_order="left")["answers"])
     key = rows.select(pl.format(f"q{queue.digest[:6]}_{{}}", "item").alias(KEY))
-    sheet = sheet.hstack(shown(queue, items, _OURS)).hstack(key)
+
+    def part(start: int, count: int) -> pl.DataFrame:
+        content = shown(queue, items[start : start + count], _OURS)
+        return sheet.slice(start, count).hstack(content).hstack(key.slice(start, count))
+
     if out.suffix.lower() == ".xlsx":
-        _write_workbook(sheet, queue, out)
+        if len(items) > _EXCEL_ROWS:
+            raise InputError(f"{out.name}: Excel holds {_EXCEL_ROWS:,} records. Use --limit, or write a .csv file.")
+        _write_workbook(part(0, len(items)), queue, out)
     else:
-        write_table(sheet, out)
+        with table_writer(out) as write:
+            for start in range(0, len(items) or 1, _ROWS_AT_ONCE):
+                write(part(start, _ROWS_AT_ONCE))
 
 
 def refuse_filled_sheet(out: Path) -> None:
@@ -77,8 +86,6 @@ def _write_workbook(sheet: pl.DataFrame, queue: Queue, out: Path) -> None:
     """Laid out for grading: wrapped narratives, a list of answers, and nothing but text in any cell."""
     import xlsxwriter
 
-    if len(sheet) > _EXCEL_ROWS:
-        raise InputError(f"{out.name}: Excel holds {_EXCEL_ROWS:,} records. Use --limit, or write a .csv file.")
     half = _EXCEL_CHARACTERS // 2  # Excel counts some characters twice.
     columns = [
         column.str.slice(start, half).rename(f"{column.name} (from character {start + 1})" if start else column.name)
