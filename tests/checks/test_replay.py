@@ -14,6 +14,7 @@ from triage.checks.export import export
 from triage.checks.replay import replay
 from triage.checks.verify import verify
 from triage.errors import CheckFailed, InputError
+from triage.external import evaluate_probabilities
 
 KEY = (0, "redacted", "early_fusion")
 
@@ -201,3 +202,13 @@ def test_a_run_replays_with_other_arithmetic(small_run):
     command = [sys.executable, "-m", "triage", "replay", small_run.path, "--models"]
     done = subprocess.run(command, env=os.environ | older, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_an_evaluation_replays_and_its_forgery_does_not(light_run, forge, victim, tmp_path):
+    given = light_run.predictions.select("record_id", "truth", "p_O", "p_BC", "p_KA")
+    run = triage.load(evaluate_probabilities(given, {"tracking.enabled": False}, tmp_path / "evaluation"))
+    assert replay(run).differences == []
+    assert replay(triage.load(export(run.path, tmp_path / "a.zip").path)).differences == []
+    assert first_difference(forge({layout.PREDICTIONS: without(victim)}, run=run)).record_id == victim
+    with pytest.raises(InputError, match="only its logits"):
+        replay(run, refit=True)

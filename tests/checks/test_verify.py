@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import closing
 
 import polars as pl
 import pytest
@@ -10,6 +11,7 @@ from triage.audit import layout
 from triage.audit.folder import new_folder
 from triage.checks.verify import verify
 from triage.errors import InputError
+from triage.review.opening import open_queue
 
 CONTENT = [layout.RESULTS, layout.POINT, f"{layout.model_folder(0, 'full', 'catboost')}/model.cbm"]
 FILES = st.sampled_from([*CONTENT, layout.MANIFEST, layout.SEAL])
@@ -128,3 +130,29 @@ def test_a_newer_format_is_refused(forge):
 def test_a_missing_store_is_not_created(small_run):
     with pytest.raises(InputError, match=r"no mlflow\.db"):
         verify(small_run.path, mlflow=True)
+
+
+@pytest.mark.slow
+def test_a_batch_is_checked_with_its_table_and_its_reviews(light_run, crashes, cli, tmp_path):
+    crashes.head(40).write_csv(tmp_path / "new.csv")
+    cli("score", light_run.path, "new.csv", "--out", batch := tmp_path / "graded.csv")
+    assert verify(batch, source=tmp_path / "new.csv").passed == ["files", "source", "table"]
+    assert not verify(batch, review_head="0" * 64).ok
+
+    with closing(open_queue(batch)) as queue:
+        queue.record("simulated", {queue.settled()["record_id"][0]: "KA"})
+        found = verify(batch, review_head=queue.head.hash)
+        assert (found.ok, found.reviews.events, verify(queue.path).ok) == (True, 1, True)
+        queue.database.execute("UPDATE work SET grade = 'O'")
+    assert "review queue" in cli("verify", batch, status=1).stdout
+    batch.write_text(batch.read_text().replace("true", "false", 1))
+    assert ("graded.csv", "changed") in problems(batch)
+
+
+@pytest.mark.slow
+def test_a_cohort_is_checked_with_its_table(crashes, cli, tmp_path):
+    crashes.head(40).write_csv(tmp_path / "new.csv")
+    cli("cohort", "new.csv", "--terms", "dementia", "--out", hits := tmp_path / "hits.csv")
+    assert (verify(hits).kind, problems(hits)) == ("cohort", set())
+    hits.unlink()
+    assert problems(hits) == {("hits.csv", "missing")}

@@ -21,12 +21,12 @@ def record_differences(run: SavedRun, records: pl.DataFrame | None) -> Iterator[
     """`records` is None where an export withholds them; truth is then compared among the predictors alone."""
     stated = run.folder.manifest.synthetic
     yield from json_differences(layout.MANIFEST, stated, run.config.data.synthetic, "synthetic")
-    if run.folder.manifest.kind != "run":
-        return
     splits = run.folder.read_table(layout.SPLITS)
+    yield from _predictions(run, splits, records)
+    if run.folder.manifest.kind != "run":  # An evaluation's parts may be its user's own.
+        return
     if records is not None:
         yield from table_differences(layout.SPLITS, splits, split_records(usable(records), run.config))
-    yield from _predictions(run, splits, records)
     for file in filter(run.folder.has, (layout.FUNNEL, layout.FINDINGS)):
         stored = run.folder.read_json(file)
         for name, expected in _funnel(run, splits, records, stored):

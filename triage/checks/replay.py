@@ -204,10 +204,10 @@ def _why(name: str, run: SavedRun) -> str:
     if name in run.folder.withheld:
         return "withheld"
     if layout.is_fitted(name):
-        return "needs --models or --refit"
+        return "needs --models"
     reasons = {
         layout.DATA: "needs --source",
-        layout.SPLITS: "redrawing it needs the records",
+        layout.SPLITS: "only a run's own splits can be drawn again, and only from its records",
         layout.REPORT: "it differs here, as other versions or fonts may cause; use the one that `triage report` makes",
         layout.FINDINGS: "only its counts of records are checked",
     }

@@ -86,7 +86,8 @@ def verify(
         from triage.audit.mirror.copy import copy_problems
 
         checks["mlflow"] = copy_problems(folder, None if mlflow is True else mlflow)
-    if (reviews := verify_reviews(path, parent=folder.digest, head=review_head)) or review_head:
+    chained_to = next(iter(folder.manifest.parents), "") if folder.manifest.kind == "batch" else folder.digest
+    if (reviews := verify_reviews(path, parent=chained_to, head=review_head)) or review_head:
         checks["reviews"] = _chain_problems(reviews)
     return Verification(
         ok=not any(checks.values()),

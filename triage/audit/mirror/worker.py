@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _UNUSED = ("numpy", "pandas", "polars", "pyarrow", "scipy")
 _ARTIFACTS = "mlflow-artifacts"
 VIEW = "crash-triage"
-_COLUMNS = [f"params.`{name}`" for name in ("predictor", "setting", "coverage")]
+_COLUMNS = ["tags.`triage.digest`"] + [f"params.`{name}`" for name in ("predictor", "setting", "coverage")]
 _COLUMNS += [f"metrics.`{name}`" for name in ("missed_ka", "false_ka", "cost", "macro_f1", "log_loss")]
 # Left to itself, the UI opens on traces, shows no parameter or metric, and folds the predictors away.
 _EXPERIMENT_TAGS = {
