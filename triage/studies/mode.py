@@ -34,7 +34,8 @@ class Mode:
         if loose := [name for name, error in zip(names, self.errors, strict=True) if error > _LARGEST_ERROR]:
             raise InputError(f"The model is not identified: the data do not settle {', '.join(loose[:8])}. {advice}")
         if not self.converged:
-            raise InputError(f"The fit did not converge, least of all in {names[self.errors.argmax()]}. {advice}")
+            loosest = names[int(self.errors.argmax())]
+            raise InputError(f"The fit did not converge, least of all in {loosest}. {advice}")
 
 
 def climb(density: LogDensity, start: np.ndarray, steps: int, root: np.ndarray | None = None) -> np.ndarray:

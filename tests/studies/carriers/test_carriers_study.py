@@ -83,6 +83,8 @@ def test_selection_keeps_large_carriers_and_common_items(study, table):
         (lambda t: pl.concat([t, t[:1]]), {}, "each carrier and item one row"),
         (lambda t: t.filter(pl.col("violations") > 0), {}, "Add the rows with 0 violations"),
         (lambda t: t.with_columns(violations=0), {}, "No item was found"),
+        (lambda t: t[:0], {}, "has no rows"),
+        (lambda t: t[:5], {"select__min_carriers": 1}, "need 5 carriers or more"),
         (lambda t: t, {"select__min_power_units": 10**6}, "None of the 120 carriers"),
         (lambda t: t, {"model": "poisson", "data__miles": None}, "need data.miles"),
     ],

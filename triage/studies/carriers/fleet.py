@@ -26,7 +26,7 @@ class Fleet:
     """Both (carriers, items). No inspection is no evidence."""
 
     def take(self, carriers: np.ndarray, items: list[str]) -> "Fleet":
-        cells = np.ix_(carriers, [self.items.index(item) for item in items])
+        cells = np.ix_(carriers, np.array([self.items.index(item) for item in items]))
         return Fleet(self.carriers.filter(carriers), items, self.violations[cells], self.inspections[cells])
 
     def evidence(self, config: Config) -> tuple[np.ndarray, np.ndarray]:
@@ -44,6 +44,8 @@ def columns_of(data: CarrierData) -> list[str]:
 
 
 def read_fleet(table: pl.DataFrame, data: CarrierData, place: str) -> Fleet:
+    if table.is_empty():
+        raise InputError(f"{place} has no rows.")
     ids = table[data.id] if data.id else pl.int_range(1, len(table) + 1, eager=True).cast(pl.String)
     facts = pl.DataFrame({"carrier_id": _filled(ids, place)}).with_columns(
         inspections=parse_counts(table[data.total_inspections], place, data.read) if data.total_inspections else None,

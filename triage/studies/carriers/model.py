@@ -21,6 +21,7 @@ Prior = Literal["centred", "edstan", "none"]
 MAX_NODES = 20_001
 _LOG_ALPHA_MEAN = {"centred": 0.0, "edstan": 1.0}
 _BETA_SD = 3.0
+_FEWEST_CARRIERS = 5
 _CELLS = 100_000  # Of a block of posteriors, which then stays in the processor's cache.
 _EDGE_MASS = 1e-3
 
@@ -179,6 +180,11 @@ def _require_identified(patterns: Patterns, names: Sequence[str]) -> None:
     """A prior would hide these faults behind a number."""
     violations, trials = patterns.violations, patterns.trials
     binomial = patterns.family == "binomial"
+    if len(patterns.of_carrier) < _FEWEST_CARRIERS:
+        raise InputError(
+            f"The model is not identified: scores are relative, and need {_FEWEST_CARRIERS} carriers or more. "
+            "To score a few, name an earlier study as frozen.path."
+        )
     for name, found, tried in zip(names, violations.sum(axis=0), trials.sum(axis=0), strict=True):
         if found == 0 or (binomial and found == tried):
             raise InputError(f'Item "{name}" is found in {"every" if found else "no"} inspection. Leave it out.')

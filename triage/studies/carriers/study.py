@@ -27,7 +27,7 @@ def conduct(config: Config, work: Workspace) -> Outcome:
     frozen = _frozen_items(config, work)
     fleet, notes = select(fleet, config, None if frozen is None else frozen["item"].to_list())
     violations, trials = fleet.evidence(config)
-    seen = trials.any(axis=1)
+    seen = trials.sum(axis=1) > 0
     if not seen.any():
         raise InputError(f"{work.place}: no carrier has an inspection{' and mileage' * (config.model == 'poisson')}.")
     if not seen.all():

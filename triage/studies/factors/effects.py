@@ -24,7 +24,8 @@ def marginal_effects(fit: Fit, rows: Rows, covariates: Sequence[Covariate]) -> t
         alike = replace(rows, x=x, level=np.zeros_like(rows.level)).collapse()
         return np.array([alike.count @ fit.model.probabilities(point, alike) for point in points]) / alike.count.sum()
 
-    scenarios, changes = {AS_OBSERVED: averaged(rows.x)}, {}
+    scenarios = {AS_OBSERVED: averaged(rows.x)}
+    changes: dict[str, np.ndarray] = {}
     for covariate in covariates:
         shares = {name: averaged(x) for name, x in _scenarios(rows.x, covariate)}
         scenarios |= shares

@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import Field
 
 from triage.config import Section
-from triage.errors import CheckFailed, InputError
+from triage.errors import InputError
 from triage.studies.factors.model import Likelihood, Model, Rows
 from triage.studies.factors.sampling import diagnose, sample
 from triage.studies.mode import Z95, Mode, find_mode
@@ -76,7 +76,7 @@ def bayes(model: Model, rows: Rows, sampler: Sampler, seed: int = 0) -> Fit:
             chosen = np.random.default_rng(seed).permutation(len(points))[:EFFECT_DRAWS]
             return Fit(model, mode, estimates, points[chosen], values)
         log.info("Sampling at acceptance %s fell short of its diagnostics.", attempt.acceptance)
-    raise CheckFailed(f"The sampler did not converge: {'; '.join(faults)}. Raise sampler.draws, or simplify the model.")
+    raise InputError(f"The sampler did not converge: {'; '.join(faults)}. Raise sampler.draws, or simplify the model.")
 
 
 def reported(model: Model, points: np.ndarray) -> tuple[pl.DataFrame, np.ndarray]:

@@ -1,6 +1,6 @@
 """The whole method for one group of crashes: text, design, held-out comparison, the fit and its effects."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -44,8 +44,10 @@ def analyse_group(group: Group, levels: tuple[str, ...], config: Config) -> Anal
 
     def build(features: Features) -> tuple[Model, Rows]:
         design, random = designs["topics" in features], config.random
-        varying = (design.columns(random.coefficients), design.columns(random.thresholds), random.gaps)
-        model = Model(design.terms, levels, config.link, *varying if "random" in features else (), clusters=clusters)
+        model = Model(design.terms, levels, config.link, clusters=clusters)
+        if "random" in features:
+            coefficients, widening = design.columns(random.coefficients), design.columns(random.thresholds)
+            model = replace(model, random=coefficients, widening=widening, random_gaps=random.gaps)
         require_identified(model, rows := Rows(design.x, level, count, cluster))
         return model, rows
 

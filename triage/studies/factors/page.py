@@ -141,7 +141,7 @@ def _model(group: Analysed, key: str) -> list[Block]:
     columns = [Column("kind", "Parameter"), Column("term", "Term"), Column("estimate", "Estimate"), Column("sd", "SD")]
     columns += [Column("r_hat", "R-hat"), Column("ess_bulk", "Effective draws", ",.0f")] * ("draws" in tables)
     terms = [Column("term", "Term"), Column("crashes", "Crashes"), Column("vif", "VIF", ".2f")]
-    rule = f"A richer model must gain {MARGIN} standard errors, unless the config keeps it. It is then fitted to all crashes."
+    rule = f"A richer model must gain {MARGIN} standard errors, or be named in the config's keep."
     labels = {"log_likelihood": "Log-likelihood at the mode", "waic": "Marginal WAIC", "max_r_hat": "Largest R-hat"}
     blocks: list[Block] = [
         Table(f"{key}_comparison", "Models on held-out crashes", tables["comparison"], comparison, rule),

@@ -5,7 +5,7 @@ import logging
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from triage.errors import CheckFailed, InputError
+from triage.errors import InputError
 from triage.studies.factors import page
 from triage.studies.factors.config import Config
 from triage.studies.factors.crashes import ALL, columns_of, prepare
@@ -26,8 +26,8 @@ def conduct(config: Config, work: Workspace) -> Outcome:
         try:
             with threadpool_limits(1, "blas"):  # The products are small; threads would only spin.
                 analysed.append(analyse_group(group, prepared.levels, config))
-        except (InputError, CheckFailed) as error:
-            raise type(error)(f"{within}{error}") from None
+        except InputError as error:
+            raise InputError(f"{within}{error}") from None
         notes += [within + note for note in analysed[-1].notes]
 
     figures = {
