@@ -22,7 +22,8 @@ NEURAL = {
     "embedding": {},
     "llm": {"cache": False, "fields": False},
 }
-CASES = {name: {} for name in BUILT_IN if name != "distilbert"} | NEURAL  # That one is a second name for "encoder".
+# "distilbert" is a second name for "encoder".
+CASES = {name: {} for name in BUILT_IN if name != "distilbert"} | {"ordered_probit": {}} | NEURAL
 NAMES = [pytest.param(name, marks=[pytest.mark.slow] * (name in NEURAL)) for name in CASES]
 
 

@@ -134,9 +134,8 @@ def test_llama_cpp_agrees_with_transformers_and_its_overflow_is_deferred(
     served = language_model(server=llama_server)
     prediction = served.predict(inputs_of(*TEXTS[1:], "long " * 1200))
     assert prediction.failures == [None, None, "prompt too long"]
-    assert softmax(prediction.logits[:2]) == pytest.approx(
-        softmax(exact.predict(inputs_of(*TEXTS[1:])).logits), abs=0.02
-    )
+    # Only O compares: a server gives one token, so there "B" and "K" count towards their grades.
+    assert prediction.logits[:2, 0] == pytest.approx(exact.predict(inputs_of(*TEXTS[1:])).logits[:, 0], abs=0.05)
     assert served.provenance()["model"] == "smol.gguf"
 
 

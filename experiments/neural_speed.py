@@ -1,0 +1,180 @@
+"""The neural fast paths beside plain transformers, on distinct CISS narratives, in one process.
+
+python experiments/neural_speed.py tuning|scoring|llm [RECORDS]
+"""
+
+import os
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+import torch
+import transformers
+from timing import data_file
+
+from triage.config_loading import load_config
+from triage.data.reader import read_table
+from triage.data.records import class_indices, labelled_records, model_fields
+from triage.data.roles import resolve_roles
+from triage.fitting import screen
+from triage.leakage.control import fit_control
+from triage.predictors.neural.encoder import Encoder, EncoderOptions
+from triage.predictors.neural.llm import SMALL_MODEL, LanguageModel, LanguageModelOptions
+from triage.predictors.neural.prompts import Prompter
+from triage.predictors.protocol import Examples, Inputs, Training
+from triage.probability import log_softmax
+
+DISTILBERT = EncoderOptions().model
+
+
+def ciss(*sizes: int) -> list[Examples]:
+    """Disjoint samples from 2017 to 2020, with outcome terms masked."""
+    table = read_table(data_file("ciss_2017_2021.csv")).filter(pl.col("year").cast(int) < 2021)
+    config = resolve_roles(table, load_config("ciss"))[0]
+    records = labelled_records(table, config, "CISS").filter(pl.col("set_aside").is_null())
+    records = records.unique("narrative", keep="first", maintain_order=True).sample(fraction=1, shuffle=True, seed=0)
+    control = fit_control("masked", records["narrative"], class_indices(records["truth"]), config.leakage)
+    fields = screen(records, config).fields
+    parts = [records.slice(start, size) for start, size in zip(np.cumsum([0, *sizes]), sizes, strict=False)]
+    return [
+        Examples(
+            Inputs(part["record_id"], model_fields(part, config.data, fields), control.apply(part["narrative"])),
+            class_indices(part["truth"]),
+            np.ones(len(part)),
+        )
+        for part in parts
+    ]
+
+
+def first(inputs: Inputs, count: int, start: int = 0) -> Inputs:
+    rows = slice(start, start + count)
+    return Inputs(inputs.ids[rows], inputs.fields[rows], inputs.narrative[rows])
+
+
+def log_loss(logits: np.ndarray, truth: np.ndarray) -> float:
+    return float(-log_softmax(logits)[np.arange(len(truth)), truth].mean())
+
+
+@contextmanager
+def stopwatch(name: str, seconds: dict[str, float]) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    seconds[name] = time.perf_counter() - start
+
+
+def race(contenders: dict[str, Callable[[Inputs], object]], inputs: Inputs, rounds: int) -> None:
+    """Records a second. Contenders take turns on the same records, so a drifting clock speed treats all alike."""
+    size, seconds = len(inputs) // rounds, dict.fromkeys(contenders, 0.0)
+    for contender in contenders.values():
+        contender(first(inputs, 1))
+    for turn in range(rounds):
+        for name, contender in contenders.items():
+            start = time.perf_counter()
+            contender(first(inputs, size, turn * size))
+            seconds[name] += time.perf_counter() - start
+    ours = next(iter(seconds.values()))
+    for name, taken in seconds.items():
+        print(f"{name:44} {size * rounds / taken:7.1f} records/s   ours is {taken / ours:.2f}x")
+
+
+def print_peak(name: str) -> None:
+    print(f"Peak memory, {name}: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB")
+
+
+def tuning(records: int = 480) -> None:
+    """One epoch of the same layers in the same number of steps, from loading the model to the validation pass."""
+    train, validation, test = ciss(records, records // 8, records)
+    options, seconds, losses = EncoderOptions(epochs=1), dict[str, float](), {}
+    tokenizer = transformers.AutoTokenizer.from_pretrained(DISTILBERT)
+    _ = transformers.DistilBertModel, transformers.Trainer  # Imports are timed for neither side.
+    with stopwatch("ours", seconds):
+        (ours := Encoder(options)).fit(Training(train, validation))
+    losses["ours"] = log_loss(ours.predict(test.inputs).logits, test.truth)
+    print_peak("ours")
+
+    def rows(examples: Examples) -> list[dict[str, Any]]:
+        pairs = zip(examples.inputs.narrative, examples.truth, strict=True)
+        return [dict(tokenizer(text, truncation=True), label=int(label)) for text, label in pairs]
+
+    with stopwatch("Trainer", seconds), tempfile.TemporaryDirectory() as folder:
+        transformers.set_seed(0)
+        model = transformers.AutoModelForSequenceClassification.from_pretrained(DISTILBERT, num_labels=3)
+        model.get_input_embeddings().requires_grad_(False)
+        arguments = transformers.TrainingArguments(
+            folder,
+            num_train_epochs=1,
+            per_device_train_batch_size=options.batch_size,
+            learning_rate=options.learning_rate,
+            save_strategy="no",
+            disable_tqdm=True,
+            dataloader_pin_memory=False,
+        )
+        # It pads to the longest narrative of each batch, which is kinder to it than the longest of all.
+        trainer = transformers.Trainer(model, arguments, train_dataset=rows(train), processing_class=tokenizer)
+        trainer.train()
+        trainer.predict(rows(validation))
+    with torch.inference_mode():
+        logits = [model.eval()(torch.tensor([row["input_ids"]])).logits[0].numpy() for row in rows(test)]
+    losses["Trainer"] = log_loss(np.array(logits), test.truth)
+    for name, taken in seconds.items():
+        print(f"{name:8} {taken:6.1f} s   log loss {losses[name]:.4f}   ours is {taken / seconds['ours']:.2f}x")
+
+
+def scoring(records: int = 192) -> None:
+    """Time does not depend on the weights, so the encoder is barely trained. neural_precision.py measures quality."""
+    train, test = ciss(16, records)
+    contenders: dict[str, Callable[[Inputs], object]] = {}
+    for precision in ("auto", "float32", "int8"):
+        (ours := Encoder(EncoderOptions(epochs=1, layers=1, precision=precision))).fit(Training(train, train))
+        contenders[f"ours, {ours.path.precision} on {ours.path.kernels} ({precision})"] = ours.predict
+        if precision == "auto":
+            ours.predict(test.inputs)
+            print_peak("ours")
+
+    def classify(pipeline: Any, size: int, inputs: Inputs) -> object:
+        return pipeline(inputs.narrative.to_list(), batch_size=size, truncation=True, top_k=None)
+
+    for dtype, sizes in [("float32", (1, 4, 16)), ("bfloat16", (1, 4))][: 1 + (ours.path.kernels != "emulated")]:
+        pipeline = transformers.pipeline("text-classification", DISTILBERT, dtype=dtype)
+        contenders |= {f"pipeline, {dtype}, batches of {size}": partial(classify, pipeline, size) for size in sizes}
+    race(contenders, test.inputs, rounds=1)
+
+
+def llm(records: int = 24) -> None:
+    """The rivals load the model as transformers does by default, and stop as soon as an answer could be whole."""
+    train, test = ciss(16, records)
+    (ours := LanguageModel(LanguageModelOptions(cache=False))).fit(Training(train, train))
+    ours.predict(first(test.inputs, 4))
+    print_peak("ours")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMALL_MODEL)
+    model = transformers.AutoModelForCausalLM.from_pretrained(SMALL_MODEL)
+
+    def generate(prompter: Prompter, answer: str, inputs: Inputs) -> None:
+        length = len(tokenizer.encode(answer)) + 1  # And the token that ends the turn.
+        for record in prompter.records(inputs):
+            prompt = tokenizer.apply_chat_template(
+                prompter.messages(record), add_generation_prompt=True, return_tensors="pt"
+            )
+            model.generate(**prompt, do_sample=False, max_new_tokens=length)
+
+    answers = {"json": '{"severity": "BC", "confidence": 0.8}', "likelihood": "KA"}
+    rivals = {
+        f"generating {answer}": partial(generate, ours.saved.prompter.model_copy(update={"mode": mode}), answer)
+        for mode, answer in answers.items()
+    }
+    print(f"Ours runs in {ours.provenance()['precision']}, the rivals in {model.dtype}.")
+    race({"ours": ours.predict, **rivals}, test.inputs, rounds=2)
+
+
+if __name__ == "__main__":
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    with tempfile.TemporaryDirectory() as os.environ["TRIAGE_CACHE_DIR"]:
+        {"tuning": tuning, "scoring": scoring, "llm": llm}[sys.argv[1]](*map(int, sys.argv[2:]))
