@@ -51,8 +51,7 @@ class Client:
 
     def post(self, action: str, content: dict[str, Any]) -> tuple[dict[str, Any], float]:
         """The reply and its time. As in the page, a call without a reply is sent again."""
-        give_up = time.monotonic() + SECONDS_OF_PATIENCE
-        while time.monotonic() < give_up:
+        for _ in range(10 * SECONDS_OF_PATIENCE):  # Counted in tries, so that a suspended machine is no failure.
             start = time.perf_counter()
             try:
                 self.connection.request("POST", f"/api/{action}", json.dumps(content), self.headers)

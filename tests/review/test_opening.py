@@ -101,7 +101,7 @@ def test_a_cohort_is_confirmed_with_the_same_commands(cli, tmp_path):
     (tmp_path / "all.csv").write_text("crash_id,narrative\n1,Driver has dementia.\n2,A deer.\n3,No dementia noted.\n")
     cli("cohort", "all.csv", "--terms", "dementia", "--out", "hits.csv")
     (tmp_path / "filled.csv").write_text("record_id,grade\n1,Yes\n3,n\n")
-    cli("review", "import", "hits.csv", "filled.csv", "--reviewer", "ana")
+    assert "2 want a second" in cli("review", "import", "hits.csv", "filled.csv", "--reviewer=ana", "--twice=1").stdout
     cli("review", "results", "hits.csv", "--out", "final.csv", "--labels", "cohort.csv")
     assert read_table(tmp_path / "final.csv").select("record_id", "grade").rows() == [("1", "yes"), ("3", "no")]
     assert read_table(tmp_path / "cohort.csv")["crash_id"].to_list() == ["1"]

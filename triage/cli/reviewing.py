@@ -22,7 +22,7 @@ review = typer.Typer(help="Have people grade the deferred crashes, and measure t
 app.add_typer(review, name="review")
 
 Batch = Annotated[Path, typer.Argument(metavar="BATCH", help="A scored file, a run folder, a cohort file or a queue.")]
-Twice = Annotated[float | None, typer.Option(help="New queue: the share that two people grade; by default 0.1.")]
+Twice = Annotated[float | None, typer.Option(help="New queue: the share graded twice; by default 0.1 (a cohort, 0).")]
 Sample = Annotated[
     int | None, typer.Option(help="New queue: how many automatic decisions to mix in; by default 5%, at most 2,000.")
 ]
@@ -204,7 +204,7 @@ def _opened(batch: Path, **options: Any) -> Iterator["Queue"]:
         if new and _is_cohort(batch):
             from triage.cohort import confirmation_queue
 
-            confirmation_queue(batch).close()
+            confirmation_queue(batch, twice=options["twice"] or 0.0).close()
         with closing(open_queue(batch, **options)) as queue:
             yield queue
     except InputError:
