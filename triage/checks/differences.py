@@ -10,6 +10,8 @@ import polars as pl
 
 TOLERANCE = 1e-6
 """Absolute up to 1 and relative above. Processors and libraries round differently, by far less than this."""
+FIGURE_TOLERANCE = 5e-5
+"""Resampling adds in single precision, and figures are stored to six decimals."""
 _NAMING = ("split", "setting", "predictor", "other", "part", "calibration", "policy", "coverage", "column")
 
 
@@ -27,15 +29,16 @@ class Difference:
 def table_differences(
     file: str, stored: pl.DataFrame, expected: pl.DataFrame, tolerance: float = TOLERANCE, *, quote: bool = True
 ) -> Iterator[Difference]:
-    """The first row that differs, then the one that differs most. Without `quote`, no cell is shown."""
+    """The first row that differs, then the one that differs most in that column. Only `quote` shows cells."""
     if odd := sorted(set(stored.columns) ^ set(expected.columns)):
         yield Difference(file, f"the columns {', '.join(odd[:8])} are either missing or unknown")
         return
     rows = min(len(stored), len(expected))
     gaps = np.column_stack([_gaps(stored[name][:rows], expected[name][:rows]) for name in expected.columns])
     wrong = np.flatnonzero((gaps > tolerance).any(axis=1)).tolist()
-    widest = np.nan_to_num(gaps[wrong], posinf=0).max(axis=1)
-    for row in dict.fromkeys([wrong[0], wrong[widest.argmax()]] if wrong else []):
+    first = wrong[:1]
+    widest = [int(gaps[:, (gaps[row] > tolerance).argmax()].argmax()) for row in first]
+    for row in dict.fromkeys(first + widest):
         name = expected.columns[(gaps[row] > tolerance).argmax()]
         cells = f"is {stored[row, name]!r}, and should be {expected[row, name]!r}" if quote else "differs"
         rank = f"{len(wrong):,} of {rows:,} rows differ" if row == wrong[0] else "this row differs most"

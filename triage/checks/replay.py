@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from triage.audit import layout, provenance
 from triage.audit.folder import json_bytes
 from triage.checks.consistency import record_differences
-from triage.checks.differences import TOLERANCE, Difference, json_differences, table_differences
+from triage.checks.differences import FIGURE_TOLERANCE, TOLERANCE, Difference, json_differences, table_differences
 from triage.checks.verify import source_problems
 from triage.data.reader import Source, read_table, source_name
 from triage.data.records import labelled_records
@@ -124,7 +124,8 @@ class _Stages:
             if not folder.has(name):
                 yield Difference(name, "the run should hold this file, and does not")
             elif isinstance(expected, pl.DataFrame):
-                yield from table_differences(name, folder.read_table(name), expected, TOLERANCE)
+                tolerance = TOLERANCE if name == layout.PREDICTIONS else FIGURE_TOLERANCE
+                yield from table_differences(name, folder.read_table(name), expected, tolerance)
             else:
                 yield from json_differences(name, folder.read_json(name), from_json(json_bytes(expected)))
         for name in folder.manifest.files:
