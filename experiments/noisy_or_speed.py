@@ -17,7 +17,8 @@ from triage.studies.misreporting.noisy_or import NoisyOr
 
 
 def plain(training: list[str], flag: np.ndarray, scored: list[str]) -> np.ndarray:
-    counter = CountVectorizer(ngram_range=(1, 2), token_pattern=r"\w+", min_df=5)
+    # Python counts a fraction such as ¼ as a word; the project's tokeniser does not.
+    counter = CountVectorizer(ngram_range=(1, 2), token_pattern=r"[^\W¼½¾]+", min_df=5)
     counts = counter.fit_transform(training)
     p = (counts.T @ flag.astype(int) + 1) / (counts.T @ np.ones(len(flag)) + 2)
     return counter.transform(scored) @ np.where(p >= 0.5, -np.log1p(-p), 0)

@@ -3,7 +3,8 @@ data:
   demo: true
   county: county
   severity: severity
-  factors: {rural: rural}
+  factors:
+    road: {column: rural, groups: {urban: [no], rural: [yes]}}
 attribute:
   name: a pregnancy
   terms: [pregnan*, trimester*, weeks along]

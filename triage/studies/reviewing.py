@@ -60,7 +60,7 @@ class Reviews:
     records: pl.DataFrame
     """The records less their narratives, with `label`: true, false, or null for unsure."""
     codings: pl.DataFrame
-    """Each coder's own answer, and each ruling."""
+    """Each coder's own answer and each ruling, with the `head` hash of the queue that people worked in."""
 
 
 def review_tables(
@@ -108,7 +108,8 @@ def review(work: Workspace, asks: Mapping[str, Ask]) -> dict[str, Reviews]:
             label = pl.col("grade").replace_strict({"yes": True, "no": False}, default=None, return_dtype=pl.Boolean)
             labels = queue.settled().select("record_id", label=label)
             records = ask.records.drop("narrative", "truth", strict=False)
-            codings = queue.answers().select("record_id", "reviewer", "kind", "grade")
+            head = pl.lit(queue.head.hash if lasting else None, pl.String)
+            codings = queue.answers().select("record_id", "reviewer", "kind", "grade", head=head)
             found[name] = Reviews(records.join(labels, "record_id", maintain_order="left"), codings)
     if waiting:
         raise Waiting(waiting)

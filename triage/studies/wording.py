@@ -12,7 +12,7 @@ from triage.studies.protocol import Figure
 def spoken(figure: Figure, form: str, label: str = "") -> str:
     """Such as "482 (442 to 518)"."""
     value, low, high = (show(end, form) for end in figure)
-    return value if figure.low is None else f"{value} ({label}{low} to {high})"
+    return value if figure.low is None or figure.low == figure.high else f"{value} ({label}{low} to {high})"
 
 
 def figure_table(name: str, caption: str, figures: Mapping[str, Figure], labels: Mapping[str, str], form: str) -> Table:

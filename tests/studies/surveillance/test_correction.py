@@ -138,6 +138,7 @@ def test_what_cannot_be_estimated_names_its_cause(attempt, cause):
         ("sharp classifier", [1450, 57, 200, 5133], [0.001, 0.1, 0.9, 0.999], 3e-5),
         ("rough classifier", [1450, 57, 200, 5133], [0.02, 0.3, 0.8, 0.98], 3e-5),
         ("few hits, few misses", [200, 50, 100, 500], [0.05, 0.4, 0.7, 0.97], 4e-6),
+        ("most hits are false", [5000, 20, 20, 500], [0.011, 0, 1, 0.99], 4e-6),
         ("hardly any false hit", [0, 0, 30, 900], [0, 0, 0.9, 0.99], 3e-5),
     ],
 )

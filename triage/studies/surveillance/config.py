@@ -148,6 +148,13 @@ class Config(StudyConfig):
     suppress_below: int = Field(5, ge=0)
     """The report hides smaller counts of cases by county or detail."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_attribute(cls, values: Any) -> Any:
+        if isinstance(values, dict) and not values.get("attribute"):
+            raise ValueError("say what to count, as in --set attribute.terms=[deer], or name a config")
+        return values
+
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         if (self.persons.path or self.data.demo) and "role" not in self.attribute.details:

@@ -68,9 +68,13 @@ class Validation:
         return Validation(self.size, yes, no, 0 * self.unsure)
 
     def resample_accuracy(self, draws: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """The published draws: reviews resampled within strata, and a Beta if no false positive was seen."""
+        """The published draws: reviews resampled within strata, and a Beta if no false positive was seen.
+
+        Resampling would take a stratum whose reviews all agree for certain, so that one is drawn from its posterior.
+        """
         decided = np.maximum(self.yes + self.no, 1)
         cases = self.size * random.binomial(decided, self.yes / decided, (draws, len(decided))) / decided
+        cases = np.where(self.yes * self.no == 0, self.draw_cases(draws, random), cases)
         sensitivity, specificity = accuracy(*self.cells(cases))
         if not self.no @ POSITIVE:
             specificity = jeffreys(self.no.sum(), self.no.sum(), draws, random)
