@@ -103,6 +103,8 @@ class TermList:
     def entry_of(self, match: str) -> str:
         """The term behind a match: of several that fit, the most specific."""
         words = " ".join(_WORD.findall(match.replace("*", " "))).casefold()
+        if words in self.terms:
+            return words
         fitting = [t for t in self.terms if t.count(" ") == words.count(" ") and fnmatchcase(words, t.casefold())]
         return max(fitting, key=lambda term: (-term.count("*"), len(term)), default=match.lower())
 

@@ -228,3 +228,15 @@ def test_a_few_records_give_no_class_mix(score, crashes, new):
     crashes.head(3).write_csv(new)
     drift = score().facts.drift
     assert (drift.class_mix, drift.warnings) == (None, [])
+
+
+@pytest.mark.parametrize("column", ["narrative", "light", "speed_limit"])
+def test_a_model_of_one_column_scores_long_files_as_it_scores_short_ones(quick_run, score, crashes, new, column):
+    table = crashes.select("crash_id", "severity", column)
+    run = quick_run(
+        table, config=None, settings=["full"], predictors=["early_fusion" if column == "narrative" else "catboost"]
+    )
+    blank = table.with_columns(pl.lit(None, table[column].dtype).alias(column))
+    for rows in (table, blank):
+        pl.concat([rows, rows]).write_csv(new)
+        assert grades(score(run=run)).tail(900).equals(run.score(rows))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 
@@ -150,8 +150,7 @@ def _text_columns(path: Path, header: list[str], stated: Sequence[str], read: Re
             raise InputError(f'{path.name} has no column "{name}". {suggestion(name, header)}')
     if stated:
         return list(dict.fromkeys(str(find_column(name, header)) for name in stated))
-    with closing(read_batches(path, read, batch_rows=SAMPLE_ROWS)) as batches:
-        sample = next(batches).drop(ADDED, strict=False)
+    sample = next(read_batches(path, read, batch_rows=SAMPLE_ROWS)).drop(ADDED, strict=False)
     # An agency may split a narrative over several columns, and a missed one would be missed records.
     named = [name for name in sample.columns if "narrative" in name.lower()]
     if not (found := list(dict.fromkeys(filter(None, [find_role("narrative", sample), *named])))):

@@ -30,7 +30,7 @@ def to_records(table: pl.DataFrame, data: Data, place: str, fields: Sequence[str
     position = pl.format("row-{}", row)
     narrative = pl.col(data.narrative).str.replace_all("\r\n", "\n", literal=True) if data.narrative else None
     numeric = [name for name in fields if name in data.numeric or name in data.bins]
-    typed = {column.name: column for column in as_categories(table[[name for name in fields if name not in numeric]])}
+    typed = as_categories([table[name] for name in fields if name not in numeric])
     faults = table.get_column(FAULT, default=None)
     for name in numeric:
         where = f'{place}, column "{name}"'

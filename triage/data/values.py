@@ -44,17 +44,16 @@ def as_category(column: pl.Expr) -> pl.Expr:
 _RESPELT = as_category(pl.col("cell"))
 
 
-def as_categories(table: pl.DataFrame) -> list[pl.Series]:
-    """`as_category` of each column. A table has few distinct values, so each is respelt only once."""
-    if not table.width:
-        return []
-    cells = pl.concat(table.get_columns(), rechunk=table.height < 1000).to_frame("cell")
-    respelt = _RESPELT
-    if table.height >= 1000:
-        seen = cells.unique().drop_nulls()
+def as_categories(columns: Sequence[pl.Series]) -> dict[str, pl.Series]:
+    """`as_category` of each column, by name. Long columns have few distinct values, so each is respelt only once."""
+    if not columns:
+        return {}
+    height, respelt = len(columns[0]), _RESPELT
+    cells = pl.concat(columns, rechunk=height < 1000).to_frame("cell")
+    if height >= 1000 and len(seen := cells.unique().drop_nulls()):
         respelt = pl.col("cell").replace_strict(seen["cell"], seen.select(respelt)["cell"], default=None)
-    text = cells.select(respelt.cast(pl.String)).to_series()
-    return [text.slice(index * table.height, table.height).alias(name) for index, name in enumerate(table.columns)]
+    text = cells.select(respelt).to_series()
+    return {column.name: text.slice(index * height, height) for index, column in enumerate(columns)}
 
 
 def as_number(column: pl.Expr, decimal: str | None = None) -> pl.Expr:

@@ -113,7 +113,9 @@ def class_mix(grid: pl.DataFrame, reference: pl.DataFrame, reference_records: fl
     slopes = (ratios[:, :2] - ratios[:, 2:]) / (ratios @ shares)[:, None]
     covariance = np.linalg.inv((slopes.T * weight) @ slopes + 1e-9 * np.eye(2))
     # The reference rows, which calibrated the model, are a sample too.
-    error = np.sqrt(np.r_[np.diag(covariance), covariance.sum()] * (1 / grid["count"].sum() + 1 / reference_records))
+    error = np.sqrt(
+        np.r_[np.diag(covariance), covariance.sum()] * (1 / float(grid["count"].sum()) + 1 / reference_records)
+    )
     low, high = np.clip([shares - Z_95 * error, shares + Z_95 * error], 0, 1)
     return [
         ClassShare(severity=name, in_run=prior[at], estimated=shares[at], low=low[at], high=high[at])

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -166,7 +167,7 @@ def _after(batches: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]
         rows = max(rows - len(batch), 0)
 
 
-def _is_scored(out: Path, run: SavedRun, source: InputFile, config: dict[str, object]) -> bool:
+def _is_scored(out: Path, run: SavedRun, source: InputFile, config: dict[str, Any]) -> bool:
     """Whether this very job made the record beside `out`, so that doing it again disturbs no review."""
     with suppress(InputError, CheckFailed):
         earlier = open_folder(record_path(out), "batch").manifest
@@ -174,6 +175,6 @@ def _is_scored(out: Path, run: SavedRun, source: InputFile, config: dict[str, ob
     return False
 
 
-def _job_key(run: SavedRun, source: InputFile, config: dict[str, object]) -> str:
+def _job_key(run: SavedRun, source: InputFile, config: dict[str, Any]) -> str:
     made_with = provenance.library_versions(), provenance.code_revision()[0]
     return hashlib.sha256(to_json([run.digest, source.sha256, config, made_with])).hexdigest()[:32]
