@@ -23,7 +23,9 @@ def rows(section: type[BaseModel], prefix: str = "") -> Iterator[str]:
         if isinstance(field.default, BaseModel):
             yield from rows(type(field.default), f"{prefix}{name}.")
             continue
-        default = "the recipe's" if field.is_required() else f"`{json.dumps(to_jsonable_python(field.default))}`"
+        default = "the recipe's"
+        if not field.is_required():
+            default = f"`{json.dumps(to_jsonable_python(field.get_default(call_default_factory=True)))}`"
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
         meaning = (field.description or "") + (f" One of {', '.join(f'`{c}`' for c in choices)}." if choices else "")
         yield f"| `{prefix}{name}` | {default} | {' '.join(meaning.split())} |"

@@ -98,9 +98,10 @@ def override(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[st
         if dotted.count(".") >= MAX_CONFIG_DEPTH:
             raise InputError(f"The key {dotted[:40]}... is nested more than {MAX_CONFIG_DEPTH} deep.")
         for step in [None, value] if value == {} else [value]:  # An empty mapping clears what the file stated.
-            for key in reversed(dotted.split(".")):
+            first, *rest = dotted.split(".")
+            for key in reversed(rest):
                 step = {key: step}
-            values = merge(values, step)
+            values = merge(values, {first: step})
     return values
 
 

@@ -52,6 +52,11 @@ class Network:
             body.load_state_dict(load_file(folder / "model.safetensors"), assign=True)
             return cls(body, Tokenizer.from_file(str(folder / "tokenizer.json")))
 
+    @property
+    def max_tokens(self) -> int:
+        assert self.tokenizer.truncation is not None
+        return self.tokenizer.truncation["max_length"]
+
     def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
         """`weights` is the body's state from before it was prepared for scoring."""
         self.body.config.save_pretrained(folder)
@@ -62,7 +67,7 @@ class Network:
         """Each text's tokens, and how many texts were truncated. Only our own mask becomes the model's mask token."""
         self.tokenizer.encode_special_tokens = True  # That is, as ordinary text.
         ours, theirs = self.tokenizer.token_to_id(MASK), self.body.config.triage_mask_id
-        longest = self.tokenizer.truncation["max_length"] * CHARACTERS_PER_TOKEN
+        longest = self.max_tokens * CHARACTERS_PER_TOKEN
         tokens, truncated = [], 0
         for text in texts:
             encoding = self.tokenizer.encode(text[:longest])
@@ -85,7 +90,7 @@ class Network:
         lengths = [len(row) for row in tokens]
         progress = Progress("Reading narratives", sum(lengths))
         for width, rows in path.batches(lengths, step=32 if path.device == "cuda" else 1):
-            width = min(width, self.tokenizer.truncation["max_length"])
+            width = min(width, self.max_tokens)
             vectors[rows] = self.pool([tokens[row] for row in rows], width, path.device).cpu().numpy()
             progress.advance(sum(lengths[row] for row in rows))
         return vectors
