@@ -1,6 +1,7 @@
 """The published rule as a yardstick, and the penalty on missed KA that a run chooses against it."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -28,6 +29,7 @@ def choose_penalty(
 ) -> float:
     """The least penalty that halves the published rule's missed KA at this coverage, but none that costs more than it.
 
+    Whatever it costs, the penalty is large enough to miss no more than that rule does.
     `published` holds that rule's probabilities for the same rows. Both rules are judged by what `validation`'s
     calibrated probabilities expect of them, which is far steadier than counting errors among a few hundred rows.
     """
@@ -43,10 +45,13 @@ def choose_penalty(
     penalties = PENALTY_GRID * matrix.max()
 
     @cache
-    def outcome(index: int) -> tuple[bool, bool]:
-        spent, misses = expected(by_confidence.penalised(penalties[index]), validation)
-        return spent > COST_LIMIT * budget, misses <= MISS_TARGET * missed
+    def outcome(index: int) -> tuple[float, float]:
+        return expected(by_confidence.penalised(penalties[index]), validation)
 
-    first = bisect_left(range(len(penalties) - 1), True, key=lambda index: any(outcome(index)))
-    too_dear, _ = outcome(first)
-    return float(penalties[max(first - too_dear, 0)])
+    def first(holds: Callable[[float, float], bool]) -> int:
+        return bisect_left(range(len(penalties) - 1), True, key=lambda index: holds(*outcome(index)))
+
+    halving = first(lambda _, misses: misses <= MISS_TARGET * missed)
+    matching = first(lambda _, misses: misses <= missed)
+    affordable = first(lambda spent, _: spent > COST_LIMIT * budget) - 1
+    return float(penalties[max(matching, min(halving, affordable))])
