@@ -64,7 +64,7 @@ def test_what_is_written_is_read_back(tmp_path):
     assert pl.read_ndjson(folder.file(layout.PROMPTS).read_bytes())["a"].to_list() == ["x\ny", "é"]
     assert (folder.manifest.seeds, folder.manifest.parents) == ([3], ["a" * 64])
     assert folder.manifest.models == {"encoder": {"revision": "abc"}}
-    assert folder.manifest.withholdable == [layout.DATA, layout.PROMPTS]
+    assert folder.manifest.withholdable == [layout.DATA, layout.POINT, layout.PROMPTS, layout.RESULTS]
     assert folder.beside("mirror.json") == folder.beside(".mirror.json") == tmp_path / "a [1].mirror.json"
 
 

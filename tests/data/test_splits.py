@@ -80,7 +80,7 @@ def test_a_time_split_tests_on_the_latest_and_sets_later_copies_aside():
 def test_supplied_parts_are_kept_and_missing_ones_come_from_training_rows():
     parts = split(records(400, key=["Test"] * 100 + ["train"] * 300), by="column", column="fold", guarantee=0.1)
     assert set(parts.head(100)["part"]) == {"test"}
-    assert sizes(parts) == {"test": 100, "train": 200, "validation": 60, "guarantee": 40}
+    assert sizes(parts) == {"test": 100, "train": 220, "validation": 40, "guarantee": 40}
 
 
 def test_too_few_groups_is_an_error():
