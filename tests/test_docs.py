@@ -1,20 +1,34 @@
-"""The manual's commands and examples run as written."""
+"""The manual's commands and examples run as written, each page in a folder of its own."""
 
 import re
 import runpy
 import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
+from typer.testing import CliRunner
 
-from triage.config_loading import load_config, parse_yaml
+from triage.cli import app
+from triage.config_loading import load_config, parse_assignments
+from triage.data.demo import demo_cohort
+from triage.review.queue import Queue
+from triage.studies.carriers.demo import demo_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+# These need a cluster, a model, a fixed port or a whole public data set. Their features have tests of their own.
+ONLY_PARSED = re.compile(r"--ray|--public-url|^browse|^run (ciss|paper_tables)|^study \w+ \w+_\w+|^study NAME")
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+    return [block for language, block in found if language in languages]
 
 
 def commands(page):
@@ -22,12 +36,81 @@ def commands(page):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("triage ")]
 
 
+def pages(having):
+    return pytest.mark.parametrize("page", filter(having, PAGES), ids=lambda page: page.stem)
+
+
+def probabilities(records=3000):
+    random = np.random.default_rng(0)
+    p = random.dirichlet([1, 1, 1], records)
+    truth = np.array(["O", "BC", "KA"])[(p.cumsum(axis=1) < random.random((records, 1))).sum(axis=1)]
+    return pl.DataFrame(p, schema=["p_O", "p_BC", "p_KA"]).with_row_index("record_id").with_columns(truth=truth)
+
+
+@pytest.fixture
+def named_files(small_run, tmp_path):
+    """What the manual's examples take for granted."""
+    table = demo_cohort(seed=2, records=2000)
+    table.write_csv(tmp_path / "crashes.csv")
+    for start, name in enumerate(["2023.csv", "2024.csv", "march.csv"]):
+        table.slice(300 * start, 300).write_csv(tmp_path / name)
+    probabilities().write_csv(tmp_path / "probabilities.csv")
+    demo_table(0).write_csv(tmp_path / "counts.csv")
+    for name in ("RUN", "OTHER"):
+        shutil.copytree(small_run.path, tmp_path / name)
+
+
+def serve_and_answer(arguments, folder):
+    command = [sys.executable, "-m", "triage", *arguments]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert any("/?token=" in line for line in server.stdout)
+        finally:
+            server.terminate()
+    with closing(Queue(folder / f"{arguments[2]}.review")) as queue:
+        if "yes" in queue.question.values:  # A cohort must be confirmed before the page can go on.
+            queue.record("reviewer", dict.fromkeys(queue.settled()["record_id"], "yes"))
+
+
+@pytest.mark.slow
+@pages(lambda page: commands(page) or blocks(page, "python"))
+def test_examples_run(page, named_files, small_run, cli, tmp_path, monkeypatch):
+    for arguments in commands(page):
+        if arguments[:2] == ["review", "serve"] and not ONLY_PARSED.search(shlex.join(arguments)):
+            serve_and_answer(arguments, tmp_path)
+        elif not ONLY_PARSED.search(shlex.join(arguments)):
+            cli(*(small_run.predictions["record_id"][0] if word == "RECORD_ID" else word for word in arguments))
+    features = np.random.default_rng(0).normal(size=(300, 3))
+    names = {
+        "frame": probabilities() if page.stem == "your-own-model" else demo_table(0),
+        "records": demo_cohort(seed=2, records=50).select(record_id="crash_id", narrative="narrative"),
+        **dict.fromkeys(["X", "X_new"], features),
+        "y": np.array(["O", "BC", "KA"])[features.argmax(axis=1)],
+    }
+    monkeypatch.chdir(tmp_path)
+    for block in blocks(page, "python"):
+        exec(block, names)
+
+
+@pages(commands)
+def test_every_documented_option_exists(page):
+    for arguments in commands(page):
+        assert CliRunner().invoke(app, [*arguments, "--help"]).exit_code == 0, arguments
+        if arguments[0] == "run" and ONLY_PARSED.search(shlex.join(arguments)):
+            stated = [arguments[index + 1] for index, word in enumerate(arguments) if word == "--set"]
+            assert load_config(arguments[1], parse_assignments(stated)).predictors
+
+
 def test_the_config_reference_matches_the_schema():
     reference = runpy.run_path(str(ROOT / "docs/config_reference.py"))
     assert reference["PAGE"].read_text(encoding="utf-8") == reference["page"](), "run docs/config_reference.py"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pages(Path.exists)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings]
