@@ -9,11 +9,15 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import polars as pl
 import pytest
 
+import triage
 from triage.audit import layout
 from triage.audit.mirror.process import STORE
 from triage.checks.verify import verify
+from triage.config_loading import load_config
+from triage.decision.forecasts import Key
 from triage.scoring.point import OperatingPoint
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="uses Linux limits and signals")]
@@ -24,7 +28,14 @@ COMMANDS = {
     "export": "export run --out out/run.zip",
     "choose": "choose run --coverage 0.8 --out out/point.json",
     "report": "report run --out out/report",
+    "score": "score run crashes.csv --out out/graded.csv",
+    "cohort": "cohort crashes.csv --terms dementia --out out/hits.csv",
+    "init": "init crashes.csv --out out/crashes.yaml",
+    "results": "review results run --out out/final.csv",
 }
+TESTED = Key(0, "full", "majority")
+# These refuse an output that exists; the others replace it.
+MAKING_ANEW = ("run", "init")
 OUTPUTS = {name: command.split()[-1] for name, command in COMMANDS.items()}
 # Counts the steps that touch out/, and ends the process without any clean-up just before the chosen one.
 KILL_AT = """
@@ -73,6 +84,10 @@ def looks_finished(home, name):
     elif name == "report":
         assert (out / layout.REPORT).read_text().rstrip().endswith("</html>")
         assert all((out / file).stat().st_size for file in (out / "contents.txt").read_text().splitlines()[1:])
+    elif name == "init":
+        assert load_config(out).data.target == "severity"
+    elif name == "results":
+        assert len(pl.read_csv(out)) == len(triage.load(home / "run").forecast(TESTED).part("test"))
     else:
         assert verify(out).ok
     return True
@@ -83,21 +98,23 @@ def test_a_killed_command_leaves_its_output_whole_or_plainly_unfinished(home, na
     steps = int(attempt(home, COMMANDS[name], KILL_AT.format(step=0)).stdout.split()[-1])
     assert looks_finished(home, name)
     for step in random.Random(0).sample(range(1, steps + 1), int(os.environ.get("TRIAGE_KILLS", 2))):
-        if name == "run":
-            shutil.rmtree(home / OUTPUTS[name], ignore_errors=True)
+        if name in MAKING_ANEW:
+            shutil.rmtree(home / "out")
+            (home / "out").mkdir()
         killed = attempt(home, COMMANDS[name], KILL_AT.format(step=step))
         assert killed.returncode in (-9, 0), killed.stderr
         # The others were replacing an earlier output, which must have survived.
-        assert looks_finished(home, name) or name == "run"
+        assert looks_finished(home, name) or name in MAKING_ANEW
 
 
-@pytest.mark.parametrize(("name", "size"), [("run", 20_000), ("export", 20_000), ("choose", 100), ("report", 20_000)])
-def test_a_full_disk_is_reported_and_leaves_nothing_that_looks_finished(home, name, size):
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_full_disk_is_reported_and_leaves_nothing_that_looks_finished(home, name):
+    size = 100 if name in ("choose", "init") else 20_000
     done = attempt(home, COMMANDS[name], FULL_DISK.format(size=size))
     assert done.returncode == 2
-    assert "cannot be written" in done.stderr
+    assert ("disk I/O error" if name == "results" else "cannot be written") in done.stderr  # SQLite's words.
     assert not looks_finished(home, name)
-    assert not list(home.rglob("*.partial"))
+    assert name == "score" or not list(home.rglob("*.partial"))  # A scoring job resumes from its own.
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -118,6 +135,8 @@ def test_a_read_only_folder_is_reported(home, name):
         *[("export", out) for out in ("run", "run/a.zip")],
         *[("choose", out) for out in ("run", "run/decision/point.json", "crashes.csv")],
         *[("report", out) for out in ("run", "run/report.html", "crashes.csv")],
+        *[(name, "crashes.csv") for name in ("score", "cohort", "init")],
+        *[(name, "run/results.csv") for name in ("score", "cohort", "results")],
     ],
 )
 def test_an_output_never_replaces_an_input(home, name, out):
