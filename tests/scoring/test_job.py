@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 
 from triage.audit.manifest import file_digest
 from triage.audit.outputs import reviews_path
+from triage.config import ReadOptions
 from triage.errors import CheckFailed, InputError
 from triage.scoring import job
 from triage.scoring.batch import COLUMNS, open_batch
@@ -197,15 +198,18 @@ def test_repeated_and_missing_ids_are_pointed_out(score, crashes, new):
 
 
 @pytest.mark.slow
-def test_a_run_rolls_up_new_files_and_keeps_its_decimal_mark(quick_run, score, crashes, new, monkeypatch):
+def test_a_run_rolls_up_new_files_and_reads_each_by_its_own_decimal_mark(quick_run, score, crashes, new, monkeypatch):
     people = pl.concat([crashes, crashes.reverse().with_columns(narrative=pl.lit("A passenger saw it."))])
     people.with_columns(pl.format("{},000", "speed_limit").alias("speed_limit")).write_csv(new)
     run = quick_run(new, data__roll_up=True, data__read__decimal=",", settings=["full"])
     monkeypatch.setattr("triage.data.rolling.WINDOW_ROWS", 500)
     monkeypatch.setattr("triage.data.rolling.BUCKETS", 3)
-    graded = grades(score(run=run))
+    graded = grades(score(run=run, read=ReadOptions(decimal=",")))
     assert graded["record_id"].equals(crashes["crash_id"])
     assert graded.equals(run.score(people))
+    assert graded.equals(run.score(people.with_columns(pl.format("{}.000", "speed_limit").alias("speed_limit"))))
+    with pytest.raises(InputError, match="thousands or decimals"):
+        score(run=run)
 
 
 def test_drift_names_unseen_values_and_a_coverage_that_fell(score, crashes, new):

@@ -27,7 +27,7 @@ from triage.scoring.batch import COLUMNS, Batch, BatchFacts, open_batch
 from triage.scoring.drift import Tally, measure_drift, unseen_values
 from triage.scoring.point import OperatingPoint
 from triage.scoring.saved import SavedRun
-from triage.scoring.scorer import Scorer, read_options_for, read_records
+from triage.scoring.scorer import Scorer, read_records
 from triage.scoring.workers import Mapper, Progress, cores, on_threads
 from triage.scoring.workspace import Parts, unchanged, workspace
 
@@ -51,7 +51,7 @@ def score_file(
     check_suffix(out)
     if batch_size is not None and batch_size < 1:
         raise InputError(f"--batch-size must be at least 1, not {batch_size}.")
-    scorer, read = run.scorer(point), read_options_for(run.config, read)
+    scorer, read = run.scorer(point), read or ReadOptions()
     header, data = read_header(file, read), run.config.data
     with workspace(out, file) as folder:
         config = {"point": point.model_dump(mode="json"), "read": read.model_dump()}

@@ -26,7 +26,7 @@ class Scorer:
 
     def records(self, source: Source, options: ReadOptions | None = None) -> Iterator[pl.DataFrame]:
         config = self.pipeline.config
-        return read_records(source, config, self.pipeline.fields, read_options_for(config, options))
+        return read_records(source, config, self.pipeline.fields, options or ReadOptions())
 
     def score(self, records: pl.DataFrame) -> pl.DataFrame:
         """One row for each record, which no other record can change. One that cannot be read gets no grade."""
@@ -38,12 +38,6 @@ class Scorer:
         return decided(probabilities, failures, self.point.policy).insert_column(0, records["record_id"])
 
 
-def read_options_for(config: Config, stated: ReadOptions | None) -> ReadOptions:
-    """The caller's options, with the run's decimal mark unless they give one. The others belong to a single file."""
-    stated = stated or ReadOptions()
-    return stated if stated.decimal else stated.model_copy(update={"decimal": config.data.read.decimal})
-
-
 def read_records(
     source: Source,
     config: Config,
@@ -53,6 +47,7 @@ def read_records(
 ) -> Iterator[pl.DataFrame]:
     """Batches of records, prepared as the run's own were. Only the columns that the model reads are needed.
 
+    The run's own read options belonged to its file, and play no part.
     Rows to roll up wait in `scratch`, or else in memory.
     """
     data = config.data.model_copy(update={"read": options})
