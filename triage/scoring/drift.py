@@ -45,7 +45,7 @@ class Drift(BaseModel, frozen=True):
 
 
 def unseen_values(run: SavedRun, fields: list[str]) -> list[pl.Expr]:
-    """For each field of a batch of records, the categories or blanks that training never saw, and null elsewhere."""
+    """For each field of a batch and its narrative, the categories or blanks that training never saw, else null."""
     train = run.folder.read_table(layout.SPLITS).filter(split=0, part="train").lazy()
     records = pl.scan_parquet(run.folder.file(layout.DATA), glob=False, hive_partitioning=False)
 
@@ -56,8 +56,12 @@ def unseen_values(run: SavedRun, fields: list[str]) -> list[pl.Expr]:
             new, shown = new | ~column.is_in(seen.drop_nulls().unique().to_list()), column.fill_null(BLANK)
         return pl.when(new & pl.col("fault").is_null()).then(shown).alias(UNSEEN + seen.name.removeprefix(FIELD))
 
-    trained = records.join(train, on="record_id", how="semi").select(FIELD + name for name in fields)
-    return [unseen(column) for column in trained.collect()]
+    trained = records.join(train, on="record_id", how="semi")
+    found = [unseen(column) for column in trained.select(FIELD + name for name in fields).collect()]
+    blank = pl.col("narrative") == ""
+    if (name := run.config.data.narrative) and not trained.select(blank.any()).collect().item():
+        found.append(pl.when(blank & pl.col("fault").is_null()).then(pl.lit(BLANK)).alias(UNSEEN + name))
+    return found
 
 
 class Tally:
