@@ -33,7 +33,7 @@ from triage.evaluation.findings import (
 from triage.evaluation.probe import Probe
 from triage.evaluation.subgroups import subgroup_values
 from triage.fitting import Fitted, Screened, fit_split, logit_rows, parts_of, screen
-from triage.predictors.registry import line_up
+from triage.predictors.registry import line_up, refuse_unknown_models
 from triage.report.run_page import write_report
 from triage.review.written import WRITTEN, written_fields
 from triage.scoring.pipeline import available_inputs
@@ -140,6 +140,7 @@ def _settle_predictors(config: Config, screened: Screened) -> tuple[Config, list
     if not (available := available_inputs(config, screened.fields)):
         raise InputError("No narrative and no usable field is left to learn from. Name a narrative with --text.")
     fed = line_up(config.predictors, config, available)
+    refuse_unknown_models(config)
     listed = [name for name in config.predictors if name in fed]
     missing = "no narrative" if "fields" in available else "no usable field"
     if not listed:

@@ -63,6 +63,13 @@ def build(name: str, config: Config, trusted: Collection[str] | None = None) -> 
     return predictor
 
 
+def refuse_unknown_models(config: Config) -> None:
+    """Options under a misspelt name would be ignored."""
+    for name in config.models:
+        if (kind := kind_of(name, config)) not in BUILT_IN and kind not in entry_points(group=GROUP).names:
+            raise InputError(f'Config, models.{name}: there is no predictor "{kind}". {suggestion(kind, BUILT_IN)}')
+
+
 def line_up(
     names: Iterable[str], config: Config, available: Collection[str], trusted: Collection[str] | None = None
 ) -> dict[str, Predictor]:
