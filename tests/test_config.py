@@ -34,11 +34,13 @@ def test_severity_codes_stay_as_written(tmp_path):
         ("decision: {cost: [[0, 1], [1, 0]]}", "three rows"),
         ("decision: {cost: [[0, 1, 2], [1, 0, 2], [-5, 3, 0]]}", "negative"),
         ("decision: {cost: [[1, 0, 0], [0, 1, 0], [0, 0, 1]]}", "diagonal"),
+        ("decision: {cost: [[0, 1, 2], [1, 0, 2], [1.0e+300, 3, 0]]}", "only their ratios"),
         ("decision: {coverage: 70}", "decision.coverage"),
         ("split: {by: group}", "split.column"),
         ("split: {test: 0.6, validation: 0.5}", "nothing to train on"),
         ("data: {bins: {speed: [50, 30]}}", "rising"),
         ("seed: 1\nseed: 2", "line 2"),
+        ("data: {severity_map: {1:K, 2:A}}", "colon needs a space"),
         ("a: &a [1]\nb: *a", "alias"),
         ("a: " + "[" * 5000, "nested"),
         ("#" * 2_000_000, "bytes"),
@@ -50,6 +52,11 @@ def test_a_bad_config_names_its_fault(tmp_path, text, message):
     (path := tmp_path / "mine.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         load_config(path)
+
+
+@pytest.mark.parametrize(("key", "value"), [("decimal", ","), ("separator", "|"), ("date_format", "%d/%m/%Y")])
+def test_a_read_option_is_set_as_the_messages_spell_it(key, value):
+    assert getattr(load_config(None, parse_assignments([f"data.read.{key}={value}"])).data.read, key) == value
 
 
 KEYS = st.sampled_from([*Config.model_fields, "data.bins", "data.read", "split.by", "decision.cost", "models.x", ""])

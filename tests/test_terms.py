@@ -83,6 +83,21 @@ def test_the_largest_list_works_and_a_larger_one_is_refused():
         TermList.parse([*lines, "more"])
 
 
+@pytest.mark.parametrize("entry", ["pe\xf1a av*", "pen\u0303a av*"])
+def test_an_accent_matches_whether_joined_to_its_letter_or_not(entry):
+    texts, terms = ["On PE\xd1A Avenue", "on Pen\u0303a Ave.", "on Pena Ave."], TermList.parse([entry])
+    assert matched([entry], *texts)["has"].to_list() == [True, True, False]
+    assert terms.positions(pl.Series(texts)).to_list() == [0, 1]
+    assert terms.entry_of("Pen\u0303a Ave") == "pe\xf1a av*"
+
+
+def test_the_largest_list_of_accented_letters_works():
+    lines = [
+        "".join("\xe0\xe9\xee\xf5\xfc\xf1\xe7\xe5\xfd\u1ec7"[int(d)] for d in f"{n:04}" * 3) + "*" for n in range(1500)
+    ]
+    assert matched(lines, lines[7].upper().strip("*"), "\xe9")["has"].to_list() == [True, False]
+
+
 def test_lists_load_by_shipped_name_or_path(tmp_path):
     assert len(TermList.load("seeds").terms) == 22
     (path := tmp_path / "own.txt").write_bytes("\ufeffLewy  Body\r\n-auto body\r\n".encode())

@@ -7,6 +7,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from triage.errors import suggestion
 
+LARGEST_FACTOR = 1e12  # Of a cost or a weight. Intervals sum their products in single precision.
+
 
 class Section(BaseModel):
     """A part of a config: frozen, and strict about its keys."""
@@ -44,6 +46,8 @@ def _cost_matrix(rows: list[list[float]]) -> list[list[float]]:
         raise ValueError("give three rows (true O, BC, KA) of three costs (decided O, BC, KA)")
     if any(cost < 0 for row in rows for cost in row):
         raise ValueError("costs cannot be negative")
+    if max(map(max, rows)) > LARGEST_FACTOR:
+        raise ValueError(f"costs cannot be over {LARGEST_FACTOR:g}; only their ratios matter")
     if any(row[level] > min(row) for level, row in enumerate(rows)) or not any(map(any, rows)):
         raise ValueError("a right decision, on the diagonal, must cost less than a wrong one")
     return rows

@@ -13,6 +13,7 @@ from triage.resources import shipped
 
 MAX_CONFIG_BYTES = 1_000_000
 MAX_CONFIG_DEPTH = 20
+MAX_CONFIG_VALUES = 50_000
 
 Model = TypeVar("Model", bound=BaseModel)
 ConfigSource = str | Path | Mapping[str, Any] | None
@@ -59,17 +60,21 @@ class _Loader(yaml.SafeLoader):
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode) or key.value in values:
                 raise yaml.MarkedYAMLError(problem="this key is repeated or is not text", problem_mark=key.start_mark)
+            if node.flow_style and ":" in key.value and not (key.style or value.value):
+                raise yaml.MarkedYAMLError(problem="a colon needs a space after it", problem_mark=key.start_mark)
             values[key.value] = self.construct_object(value, deep=True)
         return values
 
 
 def parse_yaml(text: str | bytes, place: str) -> Any:
     try:
-        depth = 0
+        depth = values = 0
         for event in yaml.parse(text, _Loader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_CONFIG_DEPTH:
                 raise InputError(f"{place} is nested more than {MAX_CONFIG_DEPTH} deep.")
+            if (values := values + isinstance(event, yaml.NodeEvent)) > MAX_CONFIG_VALUES:
+                raise InputError(f"{place} holds over {MAX_CONFIG_VALUES:,} keys and values. Shorten its lists.")
             if isinstance(event, yaml.AliasEvent):  # A few aliases can stand for gigabytes.
                 raise InputError(f"{place} uses the YAML alias *{event.anchor}. Write its value out, or quote it.")
         return yaml.load(text, _Loader)
@@ -88,7 +93,9 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, Any]:
         key, equals, value = assignment.partition("=")
         if not equals or not key.strip():
             raise InputError(f'--set takes KEY=VALUE, such as seed=3, but got "{assignment}".')
-        overrides[key.strip()] = parse_yaml(value, f"--set {key}")
+        # YAML reserves these marks, but they start separators, decimal marks and date formats.
+        literal = value.startswith((",", "|", "%", "#", "\t"))
+        overrides[key.strip()] = value if literal else parse_yaml(value, f"--set {key}")
     return overrides
 
 

@@ -57,9 +57,10 @@ def grade(column: "pl.Series", place: str, stated: Mapping[str, str] | None = No
         # Among letters, a code is a stray if it is a usual filler, or is rare and cannot be a class of its own.
         rare = len(graded) == len(CLASSES) and count <= max(1, _STRAY_SHARE * len(text)) and len(unread) <= 3
         if not (graded and (rare or _UNKNOWN_CODE.fullmatch(_key(value)))):
+            codes = ", ".join(code[:20] for code in sorted(unread)[:12]) + ", ..." * (len(unread) > 12)
             raise InputError(
                 f"{rows}. Agencies number severities differently; "
-                'give data.severity_map, with K, A, B, C, O or "unknown" for each code.'
+                f'give data.severity_map, with K, A, B, C, O or "unknown" for each of {codes}.'
             )
     indices = pl.Series([classes.get(value) for value in counts], dtype=pl.Int8)
     return text.replace_strict(pl.Series(list(counts), dtype=pl.String), indices).cast(pl.Int8)

@@ -12,6 +12,7 @@ expressions, and matching takes time linear in the text.
 """
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -28,6 +29,7 @@ MAX_WORDS = 12
 MAX_CHARACTERS = 120
 MAX_LIST_WORDS = 3_000  # A * counts as a word. The engine refuses a pattern that compiles to over 10 MB.
 MAX_LIST_CHARACTERS = 24_000
+MAX_LIST_BYTES = 1_000_000
 
 # Spaces, punctuation and symbols. Unicode's own \W compiles to a hundred times the size, at every gap in every phrase.
 _GAP = (
@@ -53,7 +55,7 @@ class TermList:
         terms: dict[str, None] = {}
         exclusions: dict[str, None] = {}
         for number, line in enumerate(lines.splitlines() if isinstance(lines, str) else lines, start=1):
-            if not (entry := _COMMENT.sub("", line).strip()):
+            if not (entry := _COMMENT.sub("", unicodedata.normalize("NFC", line)).strip()):
                 continue
             if reason := refusal(entry):
                 raise InputError(f"{source}, line {number}: {reason}")
@@ -71,7 +73,10 @@ class TermList:
         """Read a shipped list by its name, or a UTF-8 file by its path."""
         known = {path.stem: path for path in sorted(shipped("leakage_terms").glob("*.txt"))}
         try:
-            text = known.get(str(name), Path(name)).read_text(encoding="utf-8-sig")
+            with known.get(str(name), Path(name)).open("rb") as file:
+                if len(content := file.read(MAX_LIST_BYTES + 1)) > MAX_LIST_BYTES:
+                    raise InputError(f"{name} is over {MAX_LIST_BYTES:,} bytes. Is it a list, with one term a line?")
+            text = content.decode("utf-8-sig")
         except OSError as error:
             raise InputError(
                 f"{name}: not a shipped term list, nor a file to read ({error.strerror}). "
@@ -102,7 +107,7 @@ class TermList:
 
     def entry_of(self, match: str) -> str:
         """The term behind a match: of several that fit, the most specific."""
-        words = " ".join(_WORD.findall(match.replace("*", " "))).casefold()
+        words = " ".join(_WORD.findall(unicodedata.normalize("NFC", match).replace("*", " "))).casefold()
         if words in self.terms:
             return words
         fitting = [t for t in self.terms if t.count(" ") == words.count(" ") and fnmatchcase(words, t.casefold())]
@@ -191,4 +196,10 @@ def _factored(entries: Sequence[str], depth: int = 6) -> str:
 
 
 def _spelt(entry: str) -> str:
-    return "".join({" ": f"[{_GAP}]+", "*": f"[^{_GAP}]*"}.get(letter) or re.escape(letter) for letter in entry)
+    return "".join({" ": f"[{_GAP}]+", "*": f"[^{_GAP}]*"}.get(letter) or _either_form(letter) for letter in entry)
+
+
+def _either_form(letter: str) -> str:
+    """Some programs store an accented Latin letter as the plain letter and then the accent."""
+    apart = unicodedata.normalize("NFD", letter)
+    return f"(?:{letter}|{apart})" if apart != letter and apart[0].isascii() else re.escape(letter)

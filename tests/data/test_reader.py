@@ -295,6 +295,11 @@ def test_a_workbook_with_several_tables_needs_a_sheet(tmp_path):
     assert read_table(path, ReadOptions(sheet="b")).rows() == [("7", "2021-03-14")]
 
 
+def test_a_workbooks_numbers_keep_their_value_under_a_decimal_comma(tmp_path):
+    path = save_workbook(tmp_path / "t.xlsx", A=[["id", "miles"], [1, 1.125], [2, "15.000"], [3, "2,5"]])
+    assert read_table(path, ReadOptions(decimal=","))["miles"].to_list() == ["1,125", "15.000", "2,5"]
+
+
 def test_input_past_a_limit_is_refused(saved, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="columns is over the limit"):
         read_header(saved(",".join(f"c{n}" for n in range(layout.MAX_COLUMNS + 1))))

@@ -55,6 +55,19 @@ def test_roles_are_inferred_from_names_and_values(crashes):
     assert set(data.excluded) == {"year", "driver_name", "state"}
 
 
+def test_an_exports_row_numbers_are_no_predictor(crashes):
+    row = pl.int_range(pl.len())
+    indexed = crashes.with_columns(column_1=row * 7, X=(row + 1).shuffle(0), traffic=(row * 37).shuffle(0))
+    config, notes = resolve_roles(read_table(indexed), load_config())
+    assert "Left out (row numbers): column_1, X." in notes
+    assert "traffic" in config.data.numeric
+
+
+def test_accents_read_alike_however_they_are_stored():
+    records = prepared({"severity": ["K", "O"], "text": ["On Pe\xf1a Road", "On Pen\u0303a Road"]}, narrative="text")
+    assert records["narrative"].to_list() == ["On Pe\xf1a Road"] * 2
+
+
 def test_a_misspelt_column_gets_a_suggestion(crashes):
     with pytest.raises(InputError, match='Did you mean "narrative"'):
         resolve_roles(read_table(crashes), load_config({"data": {"narrative": "narative"}}))

@@ -78,6 +78,12 @@ def test_an_ambiguous_number_names_the_option(values):
         parse_numbers(column(*values), "x")
 
 
+@pytest.mark.parametrize(("values", "decimal"), [(("1.125", "0.125"), ","), (("1,125", "2,5"), ".")])
+def test_a_stated_mark_that_the_column_contradicts_is_refused(values, decimal):
+    with pytest.raises(InputError, match=f'data row 2 holds "{values[1]}", but the decimal mark'):
+        parse_numbers(column(*values), "x", decimal)
+
+
 def test_a_narrative_in_a_numeric_column_is_not_quoted():
     with pytest.raises(InputError) as caught:
         parse_numbers(column("Jane was driving north on the county road when she slid"), "x")

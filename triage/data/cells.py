@@ -12,6 +12,7 @@ from triage.data.values import MAYBE_THOUSANDS
 from triage.errors import InputError
 
 MAX_CELL_CHARACTERS = 1_000_000
+MAX_ROW_BYTES = 8 << 20
 # A spreadsheet runs text that starts like this. Apostrophes count, so that guarding can be undone exactly.
 FORMULA_START = r"'*\s*[=+\-@]"
 

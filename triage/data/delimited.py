@@ -19,13 +19,12 @@ import numpy as np
 import polars as pl
 
 from triage.config import ReadOptions
-from triage.data.cells import FAULT, faulty
+from triage.data.cells import FAULT, MAX_ROW_BYTES, faulty
 from triage.data.layout import SAMPLE_ROWS, Layout, find_layout, find_separator, is_total, sample_rows
 from triage.errors import InputError
 
 BLOCK_BYTES = 4 << 20
 SAMPLE_BYTES = 1 << 18
-MAX_ROW_BYTES = 8 << 20
 _QUOTE, _NEWLINE = b'"\n'
 _SHORT, _LONG = "too few cells", "too many cells"
 _UNCLOSED = 'a quote opens a cell and is not closed at its end. Close it, and write a quote inside a cell as "".'
@@ -112,7 +111,8 @@ def _text(block: bytes, place: str, row: int) -> str:
 def _undecodable(place: str, encoding: str) -> InputError:
     return InputError(
         f"{place}: the text is not {encoding}. Name its encoding with data.read.encoding (or --encoding): "
-        'cp1252 for a CSV saved on Windows, utf-16 for "Unicode text".'
+        'cp1252 for a CSV saved on Windows, utf-16 for "Unicode text". '
+        "If it is not text, save it as CSV, Parquet or Excel."
     )
 
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias, Union, cast
 import polars as pl
 
 from triage.config import ReadOptions
-from triage.data.cells import FORMULA_START, as_text, from_objects, tidy, with_decimal_points
+from triage.data.cells import FORMULA_START, MAX_ROW_BYTES, as_text, from_objects, tidy, with_decimal_points
 from triage.data.layout import Layout, check_header, keep_records, name_key
 from triage.errors import InputError, suggestion
 
@@ -179,7 +179,10 @@ def _open_parquet(path: Path, place: str) -> _Table:
 
     damaged = InputError(f"{place}: the Parquet file is cut short or damaged. Copy or export it again.")
     try:
-        names = pyarrow.parquet.read_schema(path).names
+        with pyarrow.parquet.ParquetFile(path) as file:
+            names, groups = file.schema_arrow.names, map(file.metadata.row_group, range(file.num_row_groups))
+            if any(group.total_byte_size > MAX_ROW_BYTES * max(group.num_rows, 1) for group in groups):
+                raise InputError(f"{place}: its rows are over the limit of {MAX_ROW_BYTES >> 20} MB. Shorten them.")
     except pyarrow.ArrowException as error:
         raise damaged from error
 

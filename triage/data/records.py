@@ -10,8 +10,9 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from triage.config import Config, Data
+from triage.config import LARGEST_FACTOR, Config, Data
 from triage.data.cells import FAULT
+from triage.data.text import composed
 from triage.data.values import as_categories, parse_numbers, read_numbers
 from triage.errors import InputError
 from triage.severity import CLASSES, grade
@@ -28,7 +29,7 @@ def to_records(table: pl.DataFrame, data: Data, place: str, fields: Sequence[str
     """
     row = pl.int_range(first_row, first_row + len(table))
     position = pl.format("row-{}", row)
-    narrative = pl.col(data.narrative).str.replace_all("\r\n", "\n", literal=True) if data.narrative else None
+    narrative = composed(pl.col(data.narrative)) if data.narrative else None
     numeric = [name for name in fields if name in data.numeric or name in data.bins]
     typed = as_categories([table[name] for name in fields if name not in numeric])
     faults = table.get_column(FAULT, default=None)
@@ -76,6 +77,10 @@ def read_weights(column: pl.Series, place: str, decimal: str | None = None) -> p
     weights = parse_numbers(column, f'{place}, column "{column.name}"', decimal)
     if (weights < 0).any():
         raise InputError(f'{place}, column "{column.name}": {(weights < 0).sum():,} weights are negative.')
+    if (weights > LARGEST_FACTOR).any():
+        raise InputError(
+            f'{place}, column "{column.name}": some weights are over {LARGEST_FACTOR:g}. Divide them all by one number.'
+        )
     return weights
 
 

@@ -15,6 +15,7 @@ _RECORD_IDS = (rf"record ?{_NUMBERED}", rf"(crash|accident|collision|incident|ca
 _TARGETS = (r"(crash |collision |accident )?(severity|sev id|kabco)", r".*\b(severity|sev|kabco)\b.*")
 _NARRATIVES = r".*\b(narrative|summary|description|remarks|text)\b.*"
 _BOOKKEEPING = r"((crash|accident|report) )?year|site|psu|strat(um|a)|fold|split|unnamed \d+|index|row|cohort .*"
+_INDEX = r"column \d+|index level \d+|objectid|fid"
 _PERSONAL = r"\b((first|last|middle|given|full|driver|person|officer) ?name|surname|dob|birth|ssn|vin|phone|plate)\b"
 _QUANTITY = r"\b(age|speed|mph|kph|hour|year|count|cnt|total|vehicles|occupants|(number|num|no) of|width|length|aadt)\b"
 FREE_TEXT_WORDS = 8
@@ -135,12 +136,22 @@ def _infer_role(column: pl.Series, data: Data) -> str:
         return "personal"
     if _is_free_text(column):
         return "further free text"
+    if distinct > MOST_CODES and distinct == len(column) and _numbers_rows(column, name):
+        return "row numbers"
     is_code = re.search(rf"\b({_NUMBERED}|code|zip)$", name) is not None
     if looks_numeric(column, data.read.decimal) and not is_code:
         return "numeric" if re.search(_QUANTITY, name) or not _few_whole_numbers(column, data) else "categorical"
     if not is_code and distinct > MOST_CODES and filled.str.contains(r"^[-+]?\d[\d.,]*$").sum() > 0.99 * len(filled):
         return "numeric"  # Reading it as numbers will name the cell that is in doubt.
     return "nearly unique" if mostly_distinct else "categorical"
+
+
+def _numbers_rows(column: pl.Series, name: str) -> bool:
+    """Whether distinct values are an index, as pandas, R and GIS exports add. It tells only how a file was sorted."""
+    if (numbers := column.cast(pl.Int64, strict=False)).has_nulls():
+        return False
+    dense = int(numbers.top_k(1)[0]) - int(numbers.bottom_k(1)[0]) < 1.1 * len(numbers)
+    return bool(re.fullmatch(_INDEX, name)) or (dense and not re.search(_QUANTITY, name))
 
 
 def _few_whole_numbers(column: pl.Series, data: Data) -> bool:

@@ -9,6 +9,13 @@ import polars as pl
 _PIECES = pl.col("text").fill_null("").str.to_lowercase().str.replace_all(r"[^\w ]", " ").str.split(" ")
 
 
+def composed(text: pl.Expr) -> pl.Expr:
+    """Accents that are stored apart joined to their letters, which they would otherwise part from their word."""
+    beyond_ascii = pl.when(text.str.len_bytes() > text.str.len_chars()).then(text)
+    apart = pl.when(beyond_ascii.str.contains(r"[\u0300-\u036f]")).then(text)
+    return pl.coalesce(apart.str.normalize("NFC"), text)
+
+
 @dataclass(frozen=True)
 class Tokens:
     """The words of many narratives, end to end, with the record that each came from."""

@@ -105,7 +105,20 @@ def read_numbers(
                 f"{_held(text, index, place, first_record)}, in which the mark may stand for thousands or decimals. "
                 'Set data.read.decimal to "." or ",".'
             )
+    elif decimal is not None:
+        _refuse_other_mark(text, decimal, place, first_record)
     return numbers, _unread(text, numbers)
+
+
+def _refuse_other_mark(text: pl.Series, decimal: str, place: str, first_record: int) -> None:
+    """A stated mark may be another file's. Where 0.125 shows that it is, 1.125 must not become 1125."""
+    other = "." if decimal == "," else ","
+    if (thousands := text.str.contains(MAYBE_THOUSANDS[other])).any():
+        for index in (text.str.contains(rf"^[+-]?\d*[{other}]\d+$") & ~thousands).arg_true():
+            raise InputError(
+                f'{_held(text, index, place, first_record)}, but the decimal mark is given as "{decimal}". '
+                f'Set data.read.decimal to "{other}", or correct the number.'
+            )
 
 
 def looks_numeric(column: pl.Series, decimal: str | None = None) -> bool:

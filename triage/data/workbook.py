@@ -2,7 +2,9 @@
 
 import re
 import zipfile
+import zlib
 from pathlib import Path
+from typing import IO
 
 import fastexcel
 import polars as pl
@@ -22,7 +24,7 @@ def open_workbook(path: Path, options: ReadOptions, place: str) -> tuple[Layout,
             _refuse_expansion(path, place)
         # Given bytes, the library goes by the contents and not by the file's suffix.
         cells = _chosen_sheet(fastexcel.read_excel(path.read_bytes()), options.sheet, place)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{place} is not a readable Excel workbook. If it is a zip archive, unpack it; "
             "if it has a password or is damaged, save it again from Excel."
@@ -30,6 +32,8 @@ def open_workbook(path: Path, options: ReadOptions, place: str) -> tuple[Layout,
     sample = cells.head((options.header_row or 0) + SAMPLE_ROWS).fill_null("").rows()
     layout = find_layout(sample, options.header_row, place)
     text = pl.all().str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}").str.replace(r"^1899-12-31 (\d\d:)", "${1}")
+    if options.decimal == ",":  # A number cell arrives with a point, whatever Excel shows.
+        text = text.str.replace(r"^(-?\d+)\.(\d*[1-9])$", "${1},${2}")
     return layout, cells.slice(layout.header_row).select(text)
 
 
@@ -55,8 +59,24 @@ def _refuse_expansion(path: Path, place: str) -> None:
             if not name.startswith("xl/worksheets/"):
                 continue
             with archive.open(name) as sheet:
-                extent = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
-            if extent:
-                width = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(extent[1])))
-                if width * int(extent[2]) > MAX_CELLS:
+                if _cells_spanned(sheet) > MAX_CELLS:
                     raise InputError(f"{place} has a sheet over the limit of {MAX_CELLS:,} cells. Save it as CSV.")
+
+
+def _cells_spanned(sheet: IO[bytes]) -> int:
+    """From the sheet's stated range or, since some programs state none, from its cells."""
+    chunk = sheet.read(4096)
+    if stated := re.search(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,10})"', chunk):
+        return _column_number(stated[1]) * int(stated[2])
+    columns, height = set(), 0
+    while chunk:
+        columns.update(re.findall(rb' r="([A-Z]{1,3})\d', chunk))
+        if last := re.match(rb'(?s).* r="[A-Z]{1,3}(\d{1,10})"', chunk):
+            height = max(height, int(last[1]))
+        more = sheet.read(1 << 20)
+        chunk = more and chunk[-20:] + more  # An address may straddle two chunks.
+    return max(map(_column_number, columns), default=0) * height
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
