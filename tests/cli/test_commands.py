@@ -2,9 +2,13 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 
 import polars as pl
 import pytest
+import xlsxwriter
+
+from triage.config_loading import load_config
 
 
 def test_help_imports_nothing_heavy():
@@ -42,3 +46,26 @@ def test_bad_input_exits_with_2_and_writes_nothing(cli, small_run, crashes, tmp_
     assert 'no column "light"' in cli("score", small_run.path, "new.csv", "--out", "graded.csv", status=2).stderr
     assert "also an input" in cli("score", small_run.path, "new.csv", "--out", "new.csv", status=2).stderr
     assert not (tmp_path / "graded.csv").exists()
+
+
+def test_the_version_is_the_distributions(cli):
+    assert cli("--version").stdout.split() == ["crash-triage", version("crash-triage")]
+
+
+def test_init_says_what_would_stop_a_run_and_keeps_the_read_options(cli, tmp_path):
+    (tmp_path / "t.csv").write_text('severity,speed\n1,"1,250"\n4,"2,500"\n')
+    printed = cli("init", "t.csv", "--read", "decimal=,").stdout
+    assert "Settle this before a run" in printed
+    assert "each of 1, 4" in printed
+    assert load_config(tmp_path / "t.yaml").data.read.decimal == ","
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["run --data", "init", "evaluate", "score RUN", "cohort --terms dementia"])
+def test_every_command_names_an_option_that_it_takes(cli, small_run, tmp_path, command):
+    with xlsxwriter.Workbook(tmp_path / "two.xlsx") as book:
+        for _ in range(2):
+            pl.DataFrame({"a": [1], "b": [2]}).write_excel(book)
+    words = [small_run.path if word == "RUN" else word for word in f"{command} two.xlsx --out out.csv".split()]
+    assert "--read sheet=VALUE" in cli(*words, status=2).stderr
+    assert 'no sheet "third"' in cli(*words, "--read", "sheet=third", status=2).stderr

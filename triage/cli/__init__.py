@@ -3,10 +3,12 @@
 Every module here imports the product inside its functions, so that `triage --help` stays quick.
 """
 
+from typing import Annotated
+
 import typer
 
 from triage.cli import checking, choosing, evaluating, reporting, reviewing, running, scoring, searching, studying
-from triage.cli.console import fail, show_progress
+from triage.cli.console import fail, say, show_progress
 from triage.errors import CheckFailed, InputError
 
 app = typer.Typer(
@@ -18,6 +20,21 @@ app = typer.Typer(
 )
 for commands in (running, evaluating, choosing, scoring, reviewing, reporting, checking, searching, studying):
     app.add_typer(commands.app)
+
+
+def _say_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"crash-triage {version('crash-triage')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_say_version, help="Show the version and exit.")] = False,
+) -> None:
+    """Options that come before a command."""
 
 
 def main() -> None:

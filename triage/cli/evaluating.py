@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from triage.cli.console import number, say, say_table, with_interval
-from triage.cli.options import Assignments, Encoding, Json, NewFolder
+from triage.cli.options import Assignments, Encoding, Json, NewFolder, Reading, config_overrides, takes_read
 
 app = typer.Typer()
 
@@ -14,11 +14,13 @@ _FIGURES = {"accuracy": "Acc.", "ka_recall": "KA recall", "cost": "Cost", "log_l
 
 
 @app.command()
+@takes_read
 def evaluate(
     file: Annotated[Path, typer.Argument(help="A table with record_id, truth, p_O, p_BC and p_KA.")],
     out: NewFolder = None,
     assignments: Assignments = None,
     encoding: Encoding = None,
+    reading: Reading = None,
     as_json: Json = False,
 ) -> None:
     """Calibrate, decide and evaluate another model's probabilities, and seal the record.
@@ -27,11 +29,9 @@ def evaluate(
     """
     from triage import api
     from triage.cli.summary import summarise
-    from triage.config_loading import parse_assignments
     from triage.external import as_given
 
-    overrides = parse_assignments(assignments or []) | ({"data.read.encoding": encoding} if encoding else {})
-    run = api.evaluate(file, out=out, overrides=overrides)
+    run = api.evaluate(file, out=out, overrides=config_overrides(assignments, encoding, reading))
     given = as_given(run).to_dicts()
     if not as_json:
         say_table(

@@ -1,12 +1,19 @@
 """Arguments that several commands share."""
 
+import re
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
 
 import typer
 
+from triage.errors import InputError
+
 if TYPE_CHECKING:
     from triage.config import ReadOptions, Review
+
+Arguments = ParamSpec("Arguments")
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 NewFolder = Annotated[Path | None, typer.Option("--out", help="The folder to create; by default one in audit_logs/.")]
@@ -40,6 +47,34 @@ def read_options(encoding: str | None, reading: list[str] | None) -> "ReadOption
 
     stated = dict(pair.partition("=")[::2] for pair in reading or [])
     return validate(ReadOptions, stated | ({"encoding": encoding} if encoding else {}), "--read")
+
+
+def config_overrides(
+    assignments: list[str] | None, encoding: str | None, reading: list[str] | None, **roles: str | None
+) -> dict[str, Any]:
+    """`--set`, and the options that stand for keys under `data`, as dotted keys."""
+    from triage.config_loading import parse_assignments
+
+    read = read_options(encoding, reading).model_dump(exclude_unset=True)
+    data = roles | {f"read.{key}": value for key, value in read.items()}
+    stated = {f"data.{key}": value for key, value in data.items() if value is not None}
+    return parse_assignments(assignments or []) | stated
+
+
+def takes_read(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
+    """The reader's messages name config keys. A command with `--read` adds how to give them."""
+
+    @wraps(command)
+    def advising(*arguments: Arguments.args, **options: Arguments.kwargs) -> None:
+        try:
+            command(*arguments, **options)
+        except InputError as error:
+            if not (keys := dict.fromkeys(re.findall(r"data\.read\.(?!encoding)(\w+)", str(error)))):
+                raise
+            flags = " or ".join(f"--read {key}=VALUE" for key in keys)
+            raise InputError(f"{error} On the command line: {flags}") from error
+
+    return advising
 
 
 def review_assumptions(stated: "Review", minutes: float | None, confusion: str | None) -> "Review":

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from triage.cli.console import say, say_json
-from triage.cli.options import Encoding, Json, Reading, read_options
+from triage.cli.options import Encoding, Json, Reading, read_options, takes_read
 from triage.errors import CheckFailed, InputError
 
 if TYPE_CHECKING:
@@ -111,6 +111,7 @@ def export(
 
 
 @review.command("import")
+@takes_read
 def import_sheet(
     batch: Batch,
     file: Annotated[Path, typer.Argument(help="A table with record_id and grade, and perhaps note.")],

@@ -1,12 +1,12 @@
 """`triage run` and `triage init`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from triage.cli.console import say
-from triage.cli.options import Assignments, Encoding, Json, NewFolder
+from triage.cli.options import Assignments, Encoding, Json, NewFolder, Reading, config_overrides, takes_read
 
 app = typer.Typer()
 
@@ -15,14 +15,8 @@ Text = Annotated[str | None, typer.Option("--text", help="The narrative column."
 Id = Annotated[str | None, typer.Option("--id", help="The column that names each record.")]
 
 
-def _overrides(assignments: list[str] | None, encoding: str | None, **roles: str | None) -> dict[str, Any]:
-    from triage.config_loading import parse_assignments
-
-    stated = {f"data.{key}": value for key, value in (roles | {"read.encoding": encoding}).items() if value is not None}
-    return parse_assignments(assignments or []) | stated
-
-
 @app.command()
+@takes_read
 def run(
     config: Annotated[
         str | None, typer.Argument(help="A YAML file, or a shipped config: demo, ciss, sgo, cris.")
@@ -34,17 +28,19 @@ def run(
     out: NewFolder = None,
     assignments: Assignments = None,
     encoding: Encoding = None,
+    reading: Reading = None,
     as_json: Json = False,
 ) -> None:
     """Fit, calibrate and evaluate predictors, and seal the record. With no arguments, run the demo."""
     from triage import api
     from triage.cli.summary import summarise
 
-    overrides = _overrides(assignments, encoding, target=target, narrative=text, id=id_)
+    overrides = config_overrides(assignments, encoding, reading, target=target, narrative=text, id=id_)
     summarise(api.run(config, data=data, out=out, overrides=overrides), as_json)
 
 
 @app.command()
+@takes_read
 def init(
     file: Annotated[Path, typer.Argument(help="The crash table.")],
     target: Target = None,
@@ -55,11 +51,13 @@ def init(
     ] = None,
     assignments: Assignments = None,
     encoding: Encoding = None,
+    reading: Reading = None,
 ) -> None:
     """Write a commented config with the roles inferred for a table."""
     from triage.starter import write_starter
 
-    path, notes = write_starter(file, out, _overrides(assignments, encoding, target=target, narrative=text, id=id_))
+    overrides = config_overrides(assignments, encoding, reading, target=target, narrative=text, id=id_)
+    path, notes = write_starter(file, out, overrides)
     for note in notes:
         say(note)
     say(f"Wrote {path}. Check the roles in it, then: triage run {path}")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from triage.cli.console import say, say_json, say_table
-from triage.cli.options import Encoding, Json, Reading, RunFolder, Trust, read_options
+from triage.cli.options import Encoding, Json, Reading, RunFolder, Trust, read_options, takes_read
 
 if TYPE_CHECKING:
     from triage.scoring.batch import Batch
@@ -16,6 +16,7 @@ Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on a runn
 
 
 @app.command()
+@takes_read
 def score(
     run: RunFolder,
     file: Annotated[Path, typer.Argument(help="The records to grade.")],

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from triage.cli.console import say, say_json, say_table
-from triage.cli.options import Encoding, Json, Reading, read_options
+from triage.cli.options import Encoding, Json, Reading, read_options, takes_read
 from triage.cli.scoring import Ray
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ Table = Annotated[Path, typer.Option(help="The .csv, .tsv, .parquet or .xlsx fil
 
 
 @app.command()
+@takes_read
 def cohort(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The records to search.")],
     terms: Annotated[str, typer.Option(metavar="LIST", help="A file of terms, one a line, or the shipped `dementia`.")],
