@@ -4,14 +4,12 @@ import pytest
 from scipy import special
 
 from triage.errors import InputError
-from triage.studies.logistic import design, fit_logit, variance_inflation
+from triage.studies.logistic import Logit, design, fit_logit, odds_table, with_intercept
 
 
 @pytest.mark.slow
-def test_clustered_errors_and_inflation_are_statsmodels():
+def test_clustered_errors_are_statsmodels():
     api = pytest.importorskip("statsmodels.api")
-    from statsmodels.stats.outliers_influence import variance_inflation_factor
-
     random = np.random.default_rng(0)
     x, clusters = np.c_[np.ones(500), random.normal(size=(500, 2)) @ [[1, 0.5], [0, 1]] + 2000], np.arange(500) % 12
     outcome = (random.random(500) < special.expit(x[:, 1] - 2000)).astype(float)
@@ -19,11 +17,10 @@ def test_clustered_errors_and_inflation_are_statsmodels():
     theirs = api.Logit(outcome, x).fit(disp=0, cov_type="cluster", cov_kwds={"groups": clusters})
     assert ours["coefficient"].to_numpy() == pytest.approx(theirs.params, rel=1e-5)
     assert ours["se"].to_numpy() == pytest.approx(theirs.bse, rel=1e-4)
-    assert variance_inflation(x)[1] == pytest.approx(variance_inflation_factor(x, 1))
 
 
 def test_separation_gives_firths_estimate_which_adds_a_half_to_each_cell():
-    names, x = design(pl.DataFrame({"light": ["dark"] * 20 + ["day"] * 6}))
+    names, x = with_intercept(design(pl.DataFrame({"light": ["dark"] * 20 + ["day"] * 6})))
     fit = fit_logit(names, x, np.r_[np.ones(5), np.zeros(15), np.ones(6)])
     assert fit.firth
     assert fit.table()["odds_ratio"][1] == pytest.approx((6.5 / 0.5) / (5.5 / 15.5))
@@ -36,11 +33,31 @@ def test_a_number_that_separates_gets_a_finite_estimate():
 
 
 def test_unidentified_models_name_the_term():
-    names, x = design(pl.DataFrame({"road": ["rural", "urban"] * 5, "town": ["no", "yes"] * 5}))
+    names, x = with_intercept(design(pl.DataFrame({"road": ["rural", "urban"] * 5, "town": ["no", "yes"] * 5})))
     with pytest.raises(InputError, match=r'not identified: "town: yes"'):
         fit_logit(names, x, np.arange(10) // 5)
     with pytest.raises(InputError, match="one group is empty"):
         fit_logit(names[:2], x[:, :2], np.ones(10))
+    with pytest.raises(InputError, match='"lanes" never varies'):
+        design(pl.DataFrame({"lanes": [2.0, 2.0]}))
+
+
+def test_each_term_says_what_it_is_set_against():
+    factors = {"light": ["day", "day", "dark", None] * 4, "wet": ["n", "y"] * 6 + ["y", "n"] * 2, "age": range(16)}
+    coded = design(pl.DataFrame(factors), {"light": "dark", "wet": "absent", "unused": "x"})
+    table = odds_table(fit_logit(*with_intercept(coded), np.arange(16) % 3 == 0), coded)
+    assert table.select("term", "against").rows()[1:] == [
+        ("light: day", "dark"),
+        ("light: unknown", "dark"),
+        ("wet: yes", "no"),
+        ("age", "1 less"),
+    ]
+    assert coded.x[:, -1].tolist() == list(range(16))
+
+
+def test_the_published_alcohol_coefficients_give_their_odds_ratio_and_p():
+    table = Logit(["daylight", "urban"], np.array([2.046, 0.423]), np.diag([0.261, 0.222]) ** 2).table()
+    assert (round(table["odds_ratio"][0], 1), round(table["p"][1], 3)) == (7.7, 0.057)
 
 
 def test_clustered_intervals_cover():

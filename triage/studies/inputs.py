@@ -1,4 +1,4 @@
-"""The columns that the counting studies read: ids, dates, flags and factors."""
+"""The columns that studies read: ids, dates, counts, flags and factors."""
 
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +11,7 @@ from triage.data.records import refuse_repeated_ids
 from triage.data.values import MISSING_MARKERS, as_category, parse_numbers, parse_times
 from triage.errors import InputError
 
+LARGEST_COUNT = 10**9
 _FLAGS = {"y": True, "t": True, "1": True, "n": False, "f": False, "0": False}
 _UNKNOWN = (*MISSING_MARKERS, "u", "9", "99")
 
@@ -95,6 +96,18 @@ def crash_ids(column: pl.Series, place: str) -> pl.Series:
 
 def times(column: pl.Series, place: str, options: ReadOptions) -> pl.Series:
     return parse_times(column, f'{place}, column "{column.name}"', options.date_format)
+
+
+def parse_counts(column: pl.Series, place: str, options: ReadOptions) -> pl.Series:
+    """Whole numbers from 0, null where blank."""
+    place = f'{place}, column "{column.name}"'
+    numbers = parse_numbers(column, place, options.decimal)
+    for row in (~numbers.is_between(0, LARGEST_COUNT) | (numbers != numbers.round())).arg_true()[:1]:
+        raise InputError(
+            f"{place}: data row {row + 1:,} holds {numbers[row]:g}, which is not a count. "
+            f"Give whole numbers from 0 to {LARGEST_COUNT:,}."
+        )
+    return numbers.cast(pl.Int64)
 
 
 def flags(column: pl.Series, place: str) -> pl.Series:

@@ -8,6 +8,7 @@ import polars as pl
 from scipy import special, stats
 
 from triage.errors import InputError
+from triage.studies.factors.design import Design, code, variance_inflation
 
 MAX_LEVELS = 60
 MAX_STEPS = 200
@@ -35,24 +36,32 @@ class Logit:
         )
 
 
-def design(factors: pl.DataFrame, references: Mapping[str, str] | None = None) -> tuple[list[str], np.ndarray]:
-    """An intercept, numbers as they are, and an indicator for each level of a text column but its reference.
+def design(factors: pl.DataFrame, references: Mapping[str, str] | None = None) -> Design:
+    """Numbers as they are, and an indicator for each level of a text column but its reference.
 
     The reference is the commonest level unless one that occurs is given. Missing text is the level "unknown".
     """
-    columns = {"intercept": np.ones(len(factors))}
+    factors = factors.with_columns(pl.col(pl.String).fill_null("unknown"))
     for column in factors:
-        if column.dtype != pl.String:
-            columns[column.name] = column.cast(pl.Float64).to_numpy()
-            continue
-        text = column.fill_null("unknown")
-        levels = text.unique().sort().to_list()
-        if len(levels) > MAX_LEVELS:
-            raise InputError(f'"{column.name}" has {len(levels):,} levels; a factor may have {MAX_LEVELS}. Group them.')
-        stated = (references or {}).get(column.name)
-        reference = stated if stated in levels else text.mode().min()
-        columns |= {f"{column.name}: {level}": (text == level).to_numpy() for level in levels if level != reference}
-    return list(columns), np.column_stack(list(columns.values())).astype(float)
+        if column.dtype == pl.String and (levels := column.n_unique()) > MAX_LEVELS:
+            raise InputError(f'"{column.name}" has {levels:,} levels; a factor may have {MAX_LEVELS}. Group them.')
+        if column.dtype != pl.String and column.n_unique() < 2:
+            raise InputError(f'The regression is not identified: "{column.name}" never varies. Leave that factor out.')
+    occurring = {
+        name: level for name, level in (references or {}).items() if level in factors.get_column(name, default=[])
+    }
+    return code(factors, np.ones(len(factors)), occurring, dict.fromkeys(factors.columns, (0.0, 1.0)))
+
+
+def with_intercept(coded: Design) -> tuple[list[str], np.ndarray]:
+    return ["intercept", *coded.terms], np.c_[np.ones(len(coded.x)), coded.x]
+
+
+def odds_table(fit: Logit, coded: Design) -> pl.DataFrame:
+    """The fit of `with_intercept(coded)`, with what each term is set against and its variance inflation."""
+    against = [each.levels[0] if each.levels else "1 less" for each in coded.covariates for _ in each.columns]
+    inflation = variance_inflation(coded, np.ones(len(coded.x)))
+    return fit.table().with_columns(against=pl.Series([None, *against], dtype=pl.String), vif=np.r_[np.nan, inflation])
 
 
 def fit_logit(
@@ -99,13 +108,6 @@ def require_identified(names: Sequence[str], x: np.ndarray) -> None:
                 f'The regression is not identified: "{name}" is constant or follows from the terms before it. '
                 "Leave that factor out."
             )
-
-
-def variance_inflation(x: np.ndarray) -> np.ndarray:
-    """For each column; NaN for the first, which is the intercept."""
-    if x.shape[1] == 1:
-        return np.array([np.nan])
-    return np.r_[np.nan, np.diag(np.linalg.inv(np.atleast_2d(np.corrcoef(x[:, 1:], rowvar=False))))]
 
 
 def _newton(x: np.ndarray, outcome: np.ndarray, weights: np.ndarray, firth: bool) -> np.ndarray | None:

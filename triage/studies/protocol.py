@@ -16,6 +16,7 @@ NAME_SOMETHING.yaml.
 """
 
 import hashlib
+import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,12 +65,16 @@ class Figure(NamedTuple):
     high: float | None = None
 
 
+Figures = Mapping[str, Figure]
+Tables = Mapping[str, pl.DataFrame]
+
+
 @dataclass(frozen=True)
 class Outcome:
     answer: Sequence[str]
     """Paragraphs in plain words. The report opens on them and the command prints them."""
-    figures: Mapping[str, Figure]
-    tables: Mapping[str, pl.DataFrame]
+    figures: Figures
+    tables: Tables
     sections: Sequence["frame.Section"]
     warnings: Sequence[str] = ()
 
@@ -79,8 +84,12 @@ class Waiting(InputError):
 
     def __init__(self, unanswered: Mapping[Path, int]) -> None:
         self.unanswered = dict(unanswered)
-        steps = [f"{count:,} records wait for an answer: triage review serve {at}" for at, count in unanswered.items()]
-        super().__init__("\n".join([*steps, "When they are answered, run the same study again."]))
+        steps = [
+            f"{count:,} records wait for an answer: triage review serve {shlex.quote(str(at))}"
+            for at, count in unanswered.items()
+        ]
+        after = "When they are answered, and any disagreements are settled, run the same study again."
+        super().__init__("\n".join([*steps, after]))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from scipy import stats
 from triage.errors import InputError
 from triage.studies.misreporting.circumstances import profile, regress
 from triage.studies.misreporting.diagnoses import codes, is_injury, records_alcohol
-from triage.studies.misreporting.estimate import Agreement, against_flagged, missed_count
+from triage.studies.misreporting.estimate import Agreement, against_flagged, missed_count, recall
 from triage.studies.reviewing import cohen_kappa
 
 
@@ -42,6 +42,13 @@ def test_the_interval_covers_every_possible_total():
     coverage = (chances * ((low <= totals) & (totals <= high))).sum(axis=1)
     print(f"coverage, missed count: least {coverage.min():.3f}, mean {coverage.mean():.3f}")
     assert coverage.min() >= 0.95
+
+
+def test_recall_leaves_room_for_misses_under_the_cut_off():
+    assert recall(missed_count(50, 50, 40), missed_count(100, 100, 10)) == (0.8, 0.8, 0.8)
+    unseen = missed_count(3000, 100, 0)
+    assert recall(missed_count(50, 50, 40), unseen) == (1, 40 / (40 + unseen.high), 1)
+    assert recall(missed_count(0, 0, 0), unseen).value is None
 
 
 def test_the_published_linkage_table():

@@ -57,6 +57,13 @@ def test_the_study_waits_for_people_and_resumes(tmp_path, tables, kind):
     assert figures["alcohol.missed_if_unsure_is_no"].value == len(others)
 
 
+def test_the_state_config_opens_a_queue_for_every_topic_at_once(tmp_path, tables):
+    rest = {"road": pl.lit("rural"), "location": pl.lit("intersection"), "vehicles": 2, "drugs": "alcohol"}
+    with pytest.raises(Waiting) as waiting:
+        run_study("misreporting", "misreporting_state", data=tables[0].with_columns(**rest), out=tmp_path / "run")
+    assert [path.name for path in waiting.value.unanswered] == ["run.distraction", "run.alcohol", "run.drugs"]
+
+
 def test_the_searched_years_boxes_teach_the_model_nothing(tmp_path, tables):
     last = pl.col("date").dt.year() == 2022
     changed = tables[0].with_columns(alcohol=pl.when(last).then(pl.lit("N")).otherwise("alcohol"))

@@ -19,12 +19,15 @@ def test_scottish_lip_cancer_is_smoothed_as_published(data_dir):
     table = pl.read_csv(data_dir / "studies/scotland_lip.csv")
     cases, expected, at = table["cases"].to_numpy(), table["expected"].to_numpy(), table["county"].to_list().index
     fit, skye = smooth(cases, expected), at("skye-lochalsh")
-    assert (fit.rate, fit.variance, *fit.prior) == pytest.approx((0.999627, 0.8027, 1.244866, 1.245331), abs=5e-7)
+    weight = fit.own_weight[skye]
+    precision = expected[skye] * (1 - weight) / weight
+    prior = fit.rate * precision, precision
+    assert (fit.rate, fit.variance, *prior) == pytest.approx((0.999627, 0.8027, 1.244866, 1.245331), abs=5e-7)
     assert (fit.smoothed[skye], fit.low[skye], fit.high[skye]) == pytest.approx((3.8728, 1.8767, 6.5799), abs=5e-5)
     assert fit.smoothed[[at("glasgow"), at("annandale")]] == pytest.approx([0.3251, 0.4088], abs=5e-5)
     likeliest = optimize.minimize(
         lambda prior: -stats.nbinom.logpmf(cases, prior[0], prior[1] / (prior[1] + expected)).sum(),
-        fit.prior,
+        prior,
         method="Nelder-Mead",
         tol=1e-8,
     )

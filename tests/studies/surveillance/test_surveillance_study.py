@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -53,6 +54,48 @@ def test_the_study_waits_for_people_twice_and_resumes(tmp_path, table):
     assert study.figures["total"].low <= table["truth"].sum() <= study.figures["total"].high
     assert not study.table("reviews")["simulated"].any()
     assert study.figures["kappa"].value is None
+
+
+def test_the_audit_reads_on_while_it_keeps_finding_cases(tmp_path, table):
+    stated = {"attribute.terms": ["pregnan*"], "audit.reviews": 30, "review.simulated.column": "truth"}
+    study = run_study("surveillance", PLAIN, data=table, out=tmp_path / "run", overrides=stated)
+    missed = len(table.filter("truth", ~pl.col("narrative").str.contains("pregnan")))
+    assert missed > 2 * 30
+    assert len(study.table("audit")) > 1
+    assert study.figures["missed_by_screen"].low <= missed <= study.figures["missed_by_screen"].high
+
+
+def test_the_report_hides_a_small_count_and_the_one_that_would_give_it_away(tmp_path, table):
+    first = pl.col("truth") & pl.col("narrative").str.contains("trimester") & (pl.col("crash_id") < 600)
+    kind = (
+        pl.when(first)
+        .then(pl.lit("rare"))
+        .when(pl.col("rural") == "yes")
+        .then(pl.lit("some"))
+        .otherwise(pl.lit("most"))
+    )
+    stated = {"attribute.details.kind.column": "kind", "review.simulated.column": "truth", "suppress_below": 10}
+    study = run_study("surveillance", PLAIN, data=table.with_columns(kind=kind), out=tmp_path / "run", overrides=stated)
+    cases = dict(study.table("details").select("answer", "cases").rows())
+    assert 0 < cases["rare"] < 10 <= cases["some"]
+    text = " ".join(re.sub("<[^>]*>", " ", study.report.read_text()).split())
+    assert f"kind most {cases['most']} kind rare hidden kind some hidden" in text
+
+
+def test_the_pregnancy_config_answers_its_details_and_adjusts_for_age(tmp_path, table):
+    (drivers := demo_tables(1, len(table))[1]).write_csv(tmp_path / "persons.csv")
+    stated = {
+        "persons.path": str(tmp_path / "persons.csv"),
+        "expected": {"fertility": {2017: 60}, "birth_rates": {2017: [0.001] * 2 + [120] + [0.001] * 3}},
+        "review.simulated.column": "truth",
+        "tracking.enabled": False,
+    }
+    study = run_study("surveillance", "surveillance_pregnancy", data=table, out=tmp_path / "run", overrides=stated)
+    assert study.figures["total"].low <= table["truth"].sum() <= study.figures["total"].high
+    late = study.table("details").filter(detail="stage", answer="late")["cases"][0]
+    assert late == table["narrative"].str.contains("third trimester").sum()
+    women = drivers.join(table.filter(year=2017), "crash_id").filter(pl.col("age").is_between(25, 29), sex="F")
+    assert study.table("completeness")["expected"][0] == pytest.approx(len(women) * 0.12 * 40 / 52, rel=1e-3)
 
 
 def test_an_outside_classifier_short_hits_and_undated_crashes(tmp_path, table):

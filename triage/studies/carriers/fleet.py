@@ -10,8 +10,7 @@ from triage.data.values import parse_numbers
 from triage.errors import InputError, suggestion
 from triage.studies.carriers.config import CarrierData, Config
 from triage.studies.carriers.rates import MILES
-from triage.studies.inputs import named
-from triage.studies.whole_numbers import parse_counts
+from triage.studies.inputs import named, parse_counts
 
 MAX_ITEMS = 1000
 

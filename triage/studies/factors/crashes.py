@@ -15,8 +15,7 @@ from triage.leakage.screen import screen_columns
 from triage.severity import BC, CLASSES, KA, O, grade
 from triage.studies.factors.config import Config, FactorData
 from triage.studies.factors.design import spoken
-from triage.studies.inputs import categories, named
-from triage.studies.whole_numbers import parse_counts
+from triage.studies.inputs import categories, named, parse_counts
 
 ALL = "all crashes"
 MAX_GROUPS, MAX_CLUSTERS = 30, 1000

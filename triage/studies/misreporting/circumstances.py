@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from triage.studies.logistic import Logit, design, fit_logit, variance_inflation
+from triage.studies.logistic import Logit, design, fit_logit, odds_table, with_intercept
 
 
 def profile(missed: pl.DataFrame, flagged: pl.DataFrame) -> pl.DataFrame:
@@ -27,6 +27,6 @@ def regress(
     """Misses against `controls` times as many flagged crashes, which makes the intercept arbitrary."""
     missed, flagged = (part.drop_nulls(pl.selectors.numeric()) for part in (missed, flagged))
     rows = pl.concat([missed, flagged[np.random.default_rng(seed).permutation(len(flagged))[: controls * len(missed)]]])
-    names, x = design(rows, references)
-    fit = fit_logit(names, x, (np.arange(len(rows)) < len(missed)).astype(float))
-    return fit, fit.table().with_columns(vif=variance_inflation(x))
+    coded = design(rows, references)
+    fit = fit_logit(*with_intercept(coded), (np.arange(len(rows)) < len(missed)).astype(float))
+    return fit, odds_table(fit, coded)

@@ -39,7 +39,8 @@ def demo_tables(seed: int, crashes: int = 12_000) -> tuple[pl.DataFrame, pl.Data
 
     first, last = (np.char.capitalize(pick(_SYLLABLES) + pick(_SYLLABLES) + pick(_SYLLABLES)) for _ in range(2))
     date, light = np.datetime64("2019-01-01") + random.integers(0, 1461, crashes), pick(("day", "day", "dark", "lit"))
-    narrative, columns, involved = "Unit 1, driven by " + first + " " + last + ", " + pick(_EVENTS), {}, {}
+    narrative = "Unit 1, driven by " + first + " " + last + ", " + pick(_EVENTS)
+    columns, involved = dict[str, np.ndarray](), {}
     for topic, (share, missed, signs, denial) in _TOPICS.items():
         involved[topic] = chance(share)
         written = involved[topic] & chance(0.85)

@@ -1,15 +1,13 @@
 """Missed flags from a review sample, and from the table of police against hospital."""
 
-from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
 
 from triage.errors import InputError
+from triage.review.service import Sample, judged_count
 from triage.studies.protocol import Figure
-
-TAIL = 0.025
 
 
 def missed_count(candidates: int, reviewed: int, confirmed: int) -> Figure:
@@ -20,10 +18,7 @@ def missed_count(candidates: int, reviewed: int, confirmed: int) -> Figure:
         return Figure(confirmed, confirmed, confirmed)
     if not reviewed:
         raise InputError(f"Empty stratum: none of {candidates:,} records has a yes or a no. Settle some in the queue.")
-    totals, law = range(confirmed, candidates - (reviewed - confirmed) + 1), stats.hypergeom
-    low = bisect_left(totals, True, key=lambda total: law.sf(confirmed - 1, candidates, total, reviewed) > TAIL)
-    high = bisect_left(totals, True, key=lambda total: law.cdf(confirmed, candidates, total, reviewed) <= TAIL)
-    return Figure(candidates * confirmed / reviewed, totals[low], totals[high - 1])
+    return Figure(*judged_count(Sample(candidates, reviewed, confirmed, 0)))
 
 
 def against_flagged(missed: Figure, flagged: int) -> tuple[Figure, Figure]:
@@ -32,6 +27,14 @@ def against_flagged(missed: Figure, flagged: int) -> tuple[Figure, Figure]:
         return Figure(None), Figure(None)
     ends = np.array(missed, dtype=float)
     return Figure(*(ends / flagged).tolist()), Figure(*(ends / (ends + flagged)).tolist())
+
+
+def recall(found: Figure, beyond: Figure) -> Figure:
+    """The candidates' share of all misses. Each limit pairs one count's lowest with the other's highest."""
+    own, other = np.array(found, dtype=float), np.array(beyond, dtype=float)[[0, 2, 1]]
+    if not own[0] + other[0]:
+        return Figure(None)
+    return Figure(*(own / (own + other)).tolist())
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,8 @@ class Weights:
 
     def log_odds(self, levels: np.ndarray) -> np.ndarray:
         weights = np.c_[np.log(self.m / self.u), np.zeros(len(self.m))]
-        return self.prior_log_odds + sum(weight[column] for weight, column in zip(weights, levels.T, strict=True))
+        each = (weight[column] for weight, column in zip(weights, levels.T, strict=True))
+        return sum(each, np.full(len(levels), self.prior_log_odds))
 
 
 def fit_weights(levels: np.ndarray, random_levels: np.ndarray, possible_pairs: int, most_links: int) -> Weights:

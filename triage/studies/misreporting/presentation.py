@@ -1,48 +1,53 @@
 """The misreporting study in words, tables and charts. Terms stay out of the report: a name can rank among them."""
 
-from collections.abc import Mapping
-
 import altair as alt
 import polars as pl
 
 from triage.report.frame import Block, Chart, Column, Note, Section, Table
 from triage.studies.misreporting.config import Config
-from triage.studies.protocol import Figure
+from triage.studies.protocol import Figure, Figures, Tables
 from triage.studies.wording import figure_table, odds_ratio_blocks, reviewer_agreement, spoken
-
-Figures = Mapping[str, Figure]
-Tables = Mapping[str, pl.DataFrame]
 
 
 def answer(figures: Figures, config: Config, year: int) -> list[str]:
-    paragraphs = []
-    for name in config.topics:
-        own = _of(name, figures)
-        text = (
-            f"In {year}, the {name.replace('_', ' ')} box was missed in about "
-            f"{spoken(own['missed'], ',.0f', '95% interval ')} crashes whose narratives show it, and ticked in "
-            f"{own['flagged'].value:,}."
-        )
-        if own["flagged"].value:
-            text += (
-                f" The misses are {own['missed_share'].value:.1%} of all known cases, and would add "
-                f"{own['missed_per_flagged'].value:.1%} to the ticked ones."
-            )
-        if "hidden" in own:
-            text += (
-                f" This was a test: {own['hidden'].value:,} ticks were hidden, and "
-                f"{own['hidden_among_candidates'].value:,} of them are among the candidates."
-            )
-        paragraphs.append(text)
-    if config.topics:
-        paragraphs.append("Each count is a floor: it omits what the narrative does not say and the model did not find.")
+    paragraphs, topics = [], {name.replace("_", " "): _of(name, figures) for name in config.topics}
+    if topics:
+        *first, last = (f"the {name} box in {_roughly(own['missed'])}" for name, own in topics.items())
+        boxes = f"{', '.join(first)} and {last}" if first else last
+        test = any("hidden" in own for own in topics.values())
+        lead = f"In {year}, with some ticks hidden as a test," if test else f"In {year},"
+        paragraphs = [
+            f"{lead} narratives show that a tick is missing from {boxes}.",
+            *(_against_ticked(name, own) for name, own in topics.items()),
+            "Each count is a floor: it omits what the narrative does not say and the model did not find.",
+        ]
     if own := _of("linkage", figures):
         positive = (own["both"].value or 0) + (own["hospital_only"].value or 0)
         paragraphs.append(
-            f"Hospitals recorded alcohol in {positive:,} linked drivers. Police missed {own['hospital_only'].value:,}"
-            + (f", or {spoken(own['missed_share'], '.1%')}." if positive else ".")
+            f"Over all years, hospitals recorded alcohol in {positive:,} linked drivers. Police missed "
+            f"{own['hospital_only'].value:,}" + (f", or {spoken(own['missed_share'], '.1%')}." if positive else ".")
         )
     return paragraphs
+
+
+def _roughly(missed: Figure) -> str:
+    crashes = "1 crash" if round(missed.value or 0) == 1 else f"{missed.value:,.0f} crashes"
+    return crashes if missed.low == missed.high else f"about {crashes}"
+
+
+def _against_ticked(name: str, own: Figures) -> str:
+    missed = spoken(own["missed"], ",.0f", "95% interval ")
+    text = f"{name.capitalize()}: {missed} missed and {own['flagged'].value:,} ticked."
+    if own["flagged"].value:
+        text += (
+            f" The misses are {spoken(own['missed_share'], '.1%')} of all known cases, and would add "
+            f"{spoken(own['missed_per_flagged'], '.1%')} to the ticked ones."
+        )
+    if "hidden" in own:
+        text += (
+            f" The search found {own['hidden_among_candidates'].value:,} of the {own['hidden'].value:,} hidden ticks."
+        )
+    return text
 
 
 def sections(figures: Figures, tables: Tables, config: Config) -> list[Section]:
@@ -54,7 +59,7 @@ def sections(figures: Figures, tables: Tables, config: Config) -> list[Section]:
         Section(
             "Hospital linkage", _linkage(_of("linkage", figures), tables["linkage"]) if "linkage" in tables else []
         ),
-        Section("Reviews", [reviewer_agreement(figures)] if config.topics else []),
+        Section("Reviews", [reviewer_agreement(figures, tables)] if config.topics else []),
     ]
 
 
@@ -68,7 +73,7 @@ def _topic(name: str, figures: Figures, tables: Tables) -> list[Block]:
         "flagged": "Ticked",
         "not_searched": "Box unknown, or unticked with too short a narrative",
         "searched": "Unticked and searched",
-        "candidates": "Candidates",
+        "candidates": "Candidates: at or over the cut-off",
         "reviewed": "Read, with a yes or a no",
         "confirmed": "Confirmed",
         "missed": "Missed",
@@ -81,14 +86,16 @@ def _topic(name: str, figures: Figures, tables: Tables) -> list[Block]:
     curve = curve.unpivot(["precision", "recall"], index="cutoff").drop_nulls()
     chart = alt.Chart(curve).mark_line(point=True)
     chart = chart.encode(
-        alt.X("cutoff:O", title="Cut-off"),
+        alt.X("cutoff:O", title="Cut-off").axis(labelAngle=0),
         alt.Y("value:Q", title=None, axis=alt.Axis(format="%"), scale=alt.Scale(domain=[0, 1])),
         alt.Color("variable:N", title=None),
         alt.StrokeDash("variable:N", title=None),
     )
     kept = f" Terms need p ≥ {best['min_probability']:g} and {best['min_narratives']} narratives." if filters else ""
-    blocks: list[Block] = [
-        figure_table(f"{name}_count", "From crashes to misses", figures, labels, ",.0f"),
+    blocks: list[Block] = [figure_table(f"{name}_count", "From crashes to misses", figures, labels, ",.0f")]
+    if (recall := figures.get("recall")) and recall.value is not None:
+        blocks.append(f"The candidates hold {spoken(recall, '.0%')} of the misses that narratives show.")
+    blocks += [
         f"The cut-off is {best['cutoff']:g}, with an F-score of {best['f_score']:.2f} on the held-out crashes that "
         f"chose it.{kept} Scores rank crashes; they are not calibrated probabilities.",
         Chart(f"{name}_tuning", "How well the model finds ticked boxes in held-out crashes", chart),

@@ -1,6 +1,7 @@
 """One topic's search: learn the flag from earlier years, and rank the target year's unflagged crashes."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -44,11 +45,11 @@ def search(earlier: pl.DataFrame, unflagged: pl.DataFrame, options: Model, seed:
         occurrences = model.occurrences(unflagged["narrative"])
         total, terms, triggers = occurrences @ model.weights, model.terms, model.triggers(occurrences)
     else:
-        learner = options.kind, options.options, seed
-        p = learn_presence(*first, *learner)(second[0])
+        learn = partial(learn_presence, predictor=options.kind, options=options.options, seed=seed)
+        p = learn(*first)(second[0])
         tuning = pl.DataFrame([performance(p, second[1], cutoff) for cutoff in options.cutoff])
         tuning = tuning.sort("f_score", descending=True, maintain_order=True)
-        total = evidence(learn_presence(texts, flag, *learner)(unflagged["narrative"]).clip(max=1 - 1e-15))
+        total = evidence(learn(texts, flag)(unflagged["narrative"]).clip(max=1 - 1e-15))
         terms, triggers = None, pl.Series([None] * len(total), dtype=pl.String)
     stratum = pl.Series(np.where(reaches(score(total), tuning["cutoff"][0]), CANDIDATE, BELOW), dtype=pl.String)
     scored = unflagged.with_columns(score=score(total), evidence=total, stratum=stratum, triggers=triggers)

@@ -13,11 +13,12 @@ from triage.studies.misreporting import hospital, presentation
 from triage.studies.misreporting.circumstances import profile, regress
 from triage.studies.misreporting.config import Config, Topic
 from triage.studies.misreporting.demo import demo_tables
-from triage.studies.misreporting.estimate import against_flagged, missed_count
+from triage.studies.misreporting.estimate import against_flagged, missed_count, recall
 from triage.studies.misreporting.search import BELOW, CANDIDATE, Search, review_sample, search
 from triage.studies.protocol import Figure, Outcome, Study, Workspace
 from triage.studies.redaction import redact
 from triage.studies.reviewing import SIMULATED, Ask, cohen_kappa, review, review_tables
+from triage.studies.wording import FIRTH
 
 FEWEST_MISSES = 10
 
@@ -35,8 +36,9 @@ def conduct(config: Config, work: Workspace) -> Outcome:
     assert source is not None
     data, topics, found = config.data, config.topics, Findings()
     columns = [data.narrative, *data.names, *(factor.column for factor in data.factors.values())] if topics else []
-    boxes = (name for topic in topics.values() for name in (topic.flag, topic.simulated and topic.simulated.column))
-    table = work.read(source, columns=named(data.id, data.date, *columns, *boxes))
+    boxes = [topic.flag for topic in topics.values()]
+    truths = [topic.simulated.column for topic in topics.values() if topic.simulated]
+    table = work.read(source, columns=named(data.id, data.date, *columns, *boxes, *truths))
     crashes = pl.DataFrame(
         {"record_id": crash_ids(table[data.id], work.place), "time": times(table[data.date], work.place, data.read)}
     ).with_columns(year=pl.col("time").dt.year())
@@ -115,7 +117,7 @@ def _count(name: str, topic: Topic, result: Search, reviews: pl.DataFrame, flagg
     counts = {
         "candidates": len(candidates),
         "reviewed": read.count(),
-        "confirmed": read.sum(),
+        "confirmed": int(read.sum()),
         "unsure": read.null_count(),
     }
     figures = {key: Figure(count) for key, count in counts.items()} | {"missed": missed}
@@ -123,8 +125,7 @@ def _count(name: str, topic: Topic, result: Search, reviews: pl.DataFrame, flagg
     figures["missed_if_unsure_is_no"] = missed_count(len(candidates), len(read), int(read.sum()))
     if len(below):
         figures["missed_below_cutoff"] = beyond = missed_count(len(rest), below.count(), int(below.sum()))
-        total = (missed.value or 0) + (beyond.value or 0)
-        figures["recall"] = Figure((missed.value or 0) / total if total else None)
+        figures["recall"] = recall(missed, beyond)
     if topic.hide:
         hidden, recovered = int(result.scored["hidden"].sum()), int(candidates["hidden"].sum())
         figures |= {"hidden": Figure(hidden), "hidden_among_candidates": Figure(recovered)}
@@ -157,7 +158,7 @@ def _describe(name: str, missed: pl.DataFrame, flagged: pl.DataFrame, config: Co
     fit, found.tables[f"{name}_regression"] = regress(
         missed, flagged, references(factors), config.controls, config.seed
     )
-    found.warnings.extend([f"A factor separates the {name} misses, so Firth's penalty was used."] * fit.firth)
+    found.warnings.extend([FIRTH.format(f"a missed {name} box")] * fit.firth)
 
 
 def _read_persons(source: Source, linking: bool, config: Config, work: Workspace) -> pl.DataFrame:

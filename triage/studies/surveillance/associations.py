@@ -7,8 +7,9 @@ import polars as pl
 
 from triage.data.records import FIELD
 from triage.severity import BC, KA
+from triage.studies.factors.design import Design
 from triage.studies.inputs import references
-from triage.studies.logistic import Logit, design, fit_logit
+from triage.studies.logistic import Logit, design, fit_logit, odds_table, with_intercept
 from triage.studies.surveillance.config import Config
 from triage.studies.surveillance.documentation import bias_grid, fit_case_control, fit_ordinal
 
@@ -26,28 +27,30 @@ class CaseControl:
         chosen = controls[random.permutation(len(controls))[:most]]
         return cls(pl.concat([alone.filter("case"), chosen]), len(chosen) / max(len(controls), 1))
 
-    def complete(self, factors: list[str], config: Config, *needed: str) -> tuple[pl.DataFrame, list[str], np.ndarray]:
+    def complete(self, factors: list[str], config: Config, *needed: str) -> tuple[pl.DataFrame, Design]:
         """The rows that lack no number, and their design."""
         numbers = [FIELD + name for name in factors if config.factors[name].numeric]
         rows = self.rows.drop_nulls([*numbers, *needed])
         if not factors:
-            return rows, ["intercept"], np.ones((len(rows), 1))
-        return rows, *design(rows.select(**{name: FIELD + name for name in factors}), references(config.factors))
+            return rows, Design(np.empty((len(rows), 0)), ())
+        return rows, design(rows.select(**{name: FIELD + name for name in factors}), references(config.factors))
 
 
-def who_is_documented(sample: CaseControl, config: Config) -> tuple[Logit, int, float]:
-    """The fit, its rows, and its area under the ROC curve on those rows."""
+def who_is_documented(sample: CaseControl, config: Config) -> tuple[Logit, pl.DataFrame, int, float]:
+    """The fit, its table, its rows, and its area under the ROC curve on those rows."""
     from sklearn.metrics import roc_auc_score
 
-    rows, names, x = sample.complete(list(config.factors), config)
+    rows, coded = sample.complete(list(config.factors), config)
+    names, x = with_intercept(coded)
     case = rows["case"].to_numpy().astype(float)
     fit = fit_case_control(names, x, case, sample.control_share, _counties(rows))
-    return fit, len(rows), float(roc_auc_score(case, x @ fit.coefficients))
+    return fit, odds_table(fit, coded), len(rows), float(roc_auc_score(case, x @ fit.coefficients))
 
 
 def severity_models(sample: CaseControl, config: Config) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The odds ratio of documentation in the ordinal model and at each cut, and the bias grid."""
-    rows, names, x = sample.complete(config.adjust_for, config, "severity")
+    rows, coded = sample.complete(config.adjust_for, config, "severity")
+    names, x = with_intercept(coded)
     case, level = rows["case"].to_numpy(), rows["severity"].to_numpy()
     names, x = [names[0], "documented", *names[1:]], np.insert(x, 1, case, axis=1)
     weights, clusters = np.where(case, 1, 1 / sample.control_share), _counties(rows)

@@ -81,7 +81,7 @@ class AuditOptions(Section):
     sample: int = Field(500_000, ge=1)
     """Random non-hits to score."""
     reviews: int = Field(100, ge=1)
-    """The most flagged non-hits that people read."""
+    """The most non-hits that people read in the flagged band, and in each further one."""
     near_threshold: int = Field(30, ge=0)
     """The most non-hits scored between 0.3 and 0.5 that people read."""
     sensitivity: float = Field(1.0, gt=0, le=1)

@@ -16,6 +16,8 @@ from triage.studies.surveillance.validation import FEWEST_REVIEWS, POSITIVE, STR
 class Count:
     years: np.ndarray
     validation: Validation
+    audits: dict[str, Audit]
+    """By band of non-hits."""
     plug_in: Totals
     draws: Totals
     by_strata: bool
@@ -48,7 +50,8 @@ def correct_strata(
         and validation.size[POSITIVE].any()
         and validation.size[~POSITIVE].any()
     ):
-        plug_in = correct(funnel, *map(float, accuracy(*validation.cells(validation.cases))), rate)
+        sensitivity, specificity = map(float, accuracy(*validation.cells(validation.cases)))
+        plug_in = correct(funnel, sensitivity, specificity, rate)
         drawn = validation.resample_accuracy(draws, random)
         return plug_in, draw_totals(funnel, *drawn, rates, random), drawn
     shares = jeffreys(validation.yes, validation.yes + validation.no, (draws, 1, len(STRATA)), random)
@@ -61,7 +64,8 @@ def correct_strata(
 
 def count(crashes: pl.DataFrame, labelled: Labelled, config: Config, random: np.random.Generator) -> Count:
     years = crashes.filter(pl.col("status").is_in(["hit", "non-hit"]))["year"].unique().sort().to_numpy()
-    reviews, audited = labelled.reviews["validation"].records, labelled.audited
+    reviews = pl.concat(each.records.select("stratum", "label") for each in labelled.reviews.values())
+    audited = labelled.audited
 
     def answers(stratum: str) -> list[int]:
         labels = reviews.filter(stratum=stratum)["label"]
@@ -73,9 +77,10 @@ def count(crashes: pl.DataFrame, labelled: Labelled, config: Config, random: np.
 
     hits = np.column_stack([per_year(labelled.hits.filter(stratum=name), years) for name in STRATA])
     validation = Validation(hits.sum(axis=0), *np.array([answers(name) for name in STRATA]).T)
-    audits = [audit(FLAGGED), *([audit(NEAR)] if sum(answers(NEAR)[:2]) else [])]
+    bands = audited.drop_nulls("stratum").sort("p", descending=True)["stratum"].unique(maintain_order=True)
+    audits = {band: audit(band) for band in [FLAGGED, *bands] if band != NEAR or sum(answers(NEAR)[:2])}
     non_hits = per_year(crashes.filter(status="non-hit"), years)
-    *totals, drawn = correct_strata(hits, non_hits, validation, audits, config.draws, random)
+    *totals, drawn = correct_strata(hits, non_hits, validation, list(audits.values()), config.draws, random)
     known = per_year(labelled.hits.filter("positive", stratum=TRAINING), years)
     plug_in, draws = (Totals(each.among_hits + known, each.missed, each.clipped) for each in totals)
 
@@ -84,8 +89,8 @@ def count(crashes: pl.DataFrame, labelled: Labelled, config: Config, random: np.
         "total": figure(found + missed),
         "total_plug_in": Figure(plug_in.cases.sum()),
         "total_cross_check": figure(validation.draw_cases(config.draws, random).sum(axis=1) + known.sum() + missed),
-        "positives": Figure(labelled.hits["positive"].sum()),
-        "sum_of_probabilities": Figure(labelled.hits["p"].sum()),
+        "positives": Figure(int(labelled.hits["positive"].sum())),
+        "sum_of_probabilities": Figure(float(labelled.hits["p"].sum())),
         "among_hits": figure(found),
         "missed_by_screen": figure(missed),
         "screen_recall": figure(found / np.where(found + missed > 0, found + missed, np.nan)),
@@ -94,4 +99,4 @@ def count(crashes: pl.DataFrame, labelled: Labelled, config: Config, random: np.
     for at, name in enumerate(["sensitivity", "specificity"]):
         figures[name] = Figure(float(seen[at]), *(figure(drawn[at])[1:] if drawn else ()))
         figures[f"{name}_worst_case"] = Figure(float(worst[at]))
-    return Count(years, validation, plug_in, draws, drawn is None, figures)
+    return Count(years, validation, audits, plug_in, draws, drawn is None, figures)

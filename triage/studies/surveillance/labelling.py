@@ -14,6 +14,8 @@ from triage.studies.surveillance.screen import DETAIL, Screened, sentences_with
 from triage.studies.surveillance.validation import EDGES, STRATA, THRESHOLD, allocate, stratum_of
 
 TRAINING, FLAGGED, NEAR = "training", "flagged non-hit", "near-threshold non-hit"
+# The audit reads on while over this share of a band's lower half are cases.
+RUNNING_DRY = 0.05
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Labelled:
     hits: pl.DataFrame
     """With `p`, `positive` and `stratum`, and no text. A training record's `p` is its label."""
     audited: pl.DataFrame
-    """Likewise; `stratum` is null under the near-threshold band."""
+    """Likewise; `stratum` is null under the bands that people sampled."""
     reviews: dict[str, Reviews]
     """By queue. Records have `stratum`, `inclusion` and `label`."""
 
@@ -49,6 +51,9 @@ def label(screened: Screened, config: Config, work: Workspace) -> Labelled:
     for name, count in {FLAGGED: config.audit.reviews, NEAR: config.audit.near_threshold}.items():
         sample.append(_sample(audited, name, count, config.seed))
     reviews |= review(work, {"validation": _ask(pl.concat(sample, how="diagonal"), config)})
+    if not config.classifier.column:
+        audited, further = _read_on(audited, reviews["validation"], config, work)
+        reviews |= further
 
     details = (
         pl.when("positive").then(name).otherwise(pl.lit("none")).alias(name)
@@ -80,6 +85,25 @@ def _classify(hits: pl.DataFrame, screened: Screened, config: Config) -> tuple[p
     texts = pl.concat([cases, screened.background["narrative"]])
     p = learn_presence(texts, np.arange(len(texts)) < len(cases), "narrative", {"c": 1.0}, config.seed)
     return hits, screened.audited.with_columns(p=p(screened.audited["narrative"]))
+
+
+def _read_on(
+    audited: pl.DataFrame, latest: Reviews, config: Config, work: Workspace
+) -> tuple[pl.DataFrame, dict[str, Reviews]]:
+    """Sample ever wider bands down the ranking until cases run dry. One band alone would cap the misses at its size."""
+    band, reviews, stratum = FLAGGED, dict[str, Reviews](), pl.col("stratum")
+    while audited["stratum"].has_nulls():
+        read = audited.join(latest.records.filter(stratum=band).drop_nulls("label"), "record_id").sort("p", "record_id")
+        lower = read["label"].head((len(read) + 1) // 2)
+        if lower.sum() <= RUNNING_DRY * len(lower):
+            break
+        number = len(reviews) + 2
+        band, queue = f"non-hit, band {number}", f"audit-{number}"
+        place = pl.when(stratum.is_null()).then("p").rank("ordinal", descending=True)
+        audited = audited.with_columns(stratum.fill_null(pl.when(place <= 3 * stratum.count()).then(pl.lit(band))))
+        reviews |= review(work, {queue: _ask(_sample(audited, band, config.audit.reviews, config.seed), config)})
+        latest = reviews[queue]
+    return audited, reviews
 
 
 def _sample(records: pl.DataFrame, stratum: str, most: int, seed: int) -> pl.DataFrame:

@@ -1,35 +1,32 @@
 """The surveillance study in words, tables and charts. Only aggregates appear."""
 
-from collections.abc import Mapping
-
 import altair as alt
 import polars as pl
 
 from triage.report.frame import Block, Chart, Column, Note, Section, Table
-from triage.studies.protocol import Figure
+from triage.studies.protocol import Figure, Figures, Tables
 from triage.studies.surveillance.config import Config
 from triage.studies.wording import figure_table, odds_ratio_blocks, reviewer_agreement, spoken
 
-Figures = Mapping[str, Figure]
-Tables = Mapping[str, pl.DataFrame]
 HIDDEN = "hidden"
 
 
 def answer(figures: Figures, tables: Tables, config: Config, unit: str) -> list[str]:
     years = tables["years"]["year"].to_list()
     period = f"In {years[0]}" if len(years) == 1 else f"From {years[0]} to {years[-1]}"
-    read = tables["years"]["hits"].sum() + tables["years"]["non_hits"].sum()
+    read = (tables["years"]["hits"] + tables["years"]["non_hits"]).sum()
     rate = f"The rate is {spoken(figures['rate'], '.2f')} per 1,000 {unit}."
     if ratio := figures.get("yearly_rate_ratio"):
         change = Figure(*(None if end is None else end - 1 for end in ratio))
         verdict = "rises" if (change.low or 0) > 0 else "falls" if (change.high or 0) < 0 else "shows no clear trend"
-        rate += f" It {verdict}: {spoken(change, '+.1%')} a year."
+        unusual = ", ".join(str(year) for year in years if year in config.unusual_years)
+        rate += f" It {verdict}: {spoken(change, '+.1%')} a year{f', leaving out {unusual}' if unusual else ''}."
     paragraphs = [
         f"{period}, about {spoken(figures['total'], ',.0f', '95% interval ')} of {read:,} crash narratives "
         f"describe {config.attribute.name}.",
         rate,
-        f"As far as the audit of other narratives can see, the terms find {spoken(figures['screen_recall'], '.1%')} "
-        "of them. This counts what was written down, not all that happened.",
+        f"The search terms find {spoken(figures['screen_recall'], '.1%')} of the cases, as far as an audit of the "
+        "other narratives can tell. This counts what was written down, not all that happened.",
     ]
     if "completeness" in figures:
         paragraphs[-1] += f" Narratives record {spoken(figures['completeness'], '.1%')} of the cases to be expected."
@@ -57,6 +54,8 @@ def sections(figures: Figures, tables: Tables, config: Config, unit: str) -> lis
         "total_cross_check": "Total, from each score band's confirmed share",
     }
     counts: list[Block] = [
+        "A hit is a narrative with a search term, and a positive is a hit that the classifier takes for a case. Cases "
+        "are the positives corrected for its errors, plus those that the terms missed. Brackets hold 95% intervals.",
         _yearly(years, "cases", "Cases", "Corrected cases a year, with 95% intervals"),
         _yearly(years, "rate", "Per 1,000", f"Cases per 1,000 {unit}"),
         Table("years", "By year", years, by_year),
@@ -69,13 +68,14 @@ def sections(figures: Figures, tables: Tables, config: Config, unit: str) -> lis
         Section("Where", _counties(tables["counties"], config.suppress_below) if "counties" in tables else []),
         Section("Who gets documented", _documentation(figures, tables) if "documentation" in tables else []),
         Section("Severity", _severity(tables) if "severity" in tables else []),
-        Section("The screen", _screen(tables, config)),
+        Section("The screen", _screen(figures, tables, config)),
         Section("The classifier", _classifier(figures, tables)),
     ]
 
 
 def _yearly(years: pl.DataFrame, value: str, title: str, caption: str, form: str = "~r") -> Chart:
-    base = alt.Chart(years.select("year", pl.col(f"^{value}(_low|_high)?$"))).encode(alt.X("year:O", title=None))
+    base = alt.Chart(years.select("year", pl.col(f"^{value}(_low|_high)?$")))
+    base = base.encode(alt.X("year:O", title=None).axis(labelAngle=0, labelOverlap=True))
     axis = alt.Axis(title=title, format=form)
     band = base.mark_rule().encode(alt.Y(f"{value}_low:Q", axis=axis), y2=f"{value}_high")
     return Chart(f"{value}_by_year", caption, band + base.mark_line(point=True).encode(alt.Y(f"{value}:Q", axis=axis)))
@@ -99,7 +99,10 @@ def _completeness(table: pl.DataFrame) -> list[Block]:
 
 
 def _hidden(table: pl.DataFrame, below: int, *columns: str) -> pl.DataFrame:
-    shown = ~pl.col("cases").is_between(1, below - 1)
+    """Small counts go; so does the next smallest, where the total would give a lone one away."""
+    small = pl.col("cases").is_between(1, below - 1)
+    hide = small | ((small.sum() == 1) & (pl.col("cases").replace(0, None).rank("ordinal") == 2).fill_null(False))
+    shown = ~(hide.over("detail") if "detail" in table.columns else hide)
     return table.with_columns(pl.when(shown).then(name).alias(name) for name in ("cases", *columns))
 
 
@@ -121,10 +124,11 @@ def _counties(table: pl.DataFrame, below: int) -> list[Block]:
     ]
     chart = alt.Chart(table.select("rate", "smoothed", "denominator").drop_nulls()).mark_point()
     chart = chart.encode(alt.X("rate:Q", title="As counted"), alt.Y("smoothed:Q", title="Smoothed"))
+    note = f"Counts from 1 to {below - 1} are hidden, and the next smallest if there is only one." * (below > 1)
     return [
         "Small areas are drawn towards the overall rate. These rates count the classifier's positives, uncorrected.",
         Chart("county_rates", "Each area's rate per 1,000, before and after smoothing", chart),
-        Table("counties", "Areas, highest first", table, columns, f"Counts under {below} are hidden.", len(table) > 15),
+        Table("counties", "Areas, highest first", table, columns, note, len(table) > 15),
     ]
 
 
@@ -140,12 +144,17 @@ def _documentation(figures: Figures, tables: Tables) -> list[Block]:
 def _severity(tables: Tables) -> list[Block]:
     grid = tables["bias_grid"]
     ratios = grid["odds_ratio"].drop_nulls().sort()
+    shares = sorted(set(grid["documented_other"]))
     heat = (
         alt.Chart(grid.drop_nulls())
         .mark_rect()
         .encode(
-            alt.X("documented_other:O", title="Share documented in other crashes"),
-            alt.Y("documented_serious:O", title="Share documented in KA crashes", sort="descending"),
+            alt.X("documented_other:O", title="Share documented in other crashes")
+            .scale(domain=shares)
+            .axis(labelAngle=0, format=".0%", labelFontSize=9),
+            alt.Y("documented_serious:O", title="Share documented in KA crashes")
+            .scale(domain=shares[::-1])
+            .axis(format=".0%"),
             alt.Color("odds_ratio:Q", title="Odds ratio")
             .scale(type="log", domain=[0.05, 1, 20], range=["#0b5cad", "#f4f4f4", "#c4560c"], clamp=True)
             .legend(values=[0.05, 1, 20], format="~g"),
@@ -156,15 +165,23 @@ def _severity(tables: Tables) -> list[Block]:
         *odds_ratio_blocks("severity", "Odds of a worse crash, for documented cases", tables["severity"]),
         Note(
             "Officers may record the attribute more often when a crash is serious. Over the shares tried, the odds "
-            f"ratio for KA runs from {ratios[0]:.2f} to {ratios[-1]:.2f}, {verdict}."
+            f"ratio for KA runs from {ratios[0]:.2g} to {ratios[-1]:,.2f}, {verdict}."
         ),
         Chart("bias_grid", "The odds ratio for KA if only these shares are documented; blank is impossible", heat),
     ]
 
 
-def _screen(tables: Tables, config: Config) -> list[Block]:
+def _screen(figures: Figures, tables: Tables, config: Config) -> list[Block]:
     years, yields = tables["years"], [Column("hits", "Hits"), Column("positive_share", "Positive", ".1%")]
     terms = [Column("term", "Term"), Column("core", "Core"), *yields, Column("sole", "Only term")]
+    bands = [
+        Column("band", "Band"),
+        Column("flagged", "Non-hits"),
+        Column("reviewed", "Read"),
+        Column("confirmed", "Cases"),
+    ]
+    test = figures.get("audit_homogeneity_p")
+    pooled = f"Years are pooled. A test of their being alike gives p = {test.value:.2g}." if test else ""
     return [
         Table(
             "funnel",
@@ -174,8 +191,9 @@ def _screen(tables: Tables, config: Config) -> list[Block]:
         ),
         Table("terms", "What each term finds", tables["terms"], terms, folded=len(tables["terms"]) > 10),
         Table("term_kinds", "Core and everyday terms", tables["term_kinds"], [Column("kind", "Found by"), *yields]),
-        f"The classifier scored {years['audited'].sum():,} random non-hits and flagged {years['flagged'].sum():,}. It "
-        f"is assumed to find {config.audit.sensitivity:.0%} of the cases among them; if fewer, more were missed.",
+        f"The audit scored {years['audited'].sum():,} random non-hits, and reviewers read the likeliest. These bands "
+        f"are assumed to hold {config.audit.sensitivity:.0%} of the cases among them; if fewer, more were missed.",
+        Table("audit", "Cases that the terms missed, in the audit", tables["audit"], bands, pooled),
     ]
 
 
@@ -195,6 +213,6 @@ def _classifier(figures: Figures, tables: Tables) -> list[Block]:
     return [
         figure_table("accuracy", "Accuracy among hits, weighted", figures, labels, ".3f"),
         Table("strata", "Reviews by score", tables["strata"], strata, "Hits that trained the classifier are not here."),
-        reviewer_agreement(figures),
+        reviewer_agreement(figures, tables),
         Table("review_plan", "What a larger sample would buy", tables["review_plan"], plan, "For hits only, at 95%."),
     ]

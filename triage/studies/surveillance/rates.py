@@ -31,11 +31,6 @@ class Smoothed:
     high: np.ndarray
     own_weight: np.ndarray
 
-    @property
-    def prior(self) -> tuple[float, float]:
-        """The shape and rate of the gamma prior."""
-        return self.rate**2 / self.variance, self.rate / self.variance
-
 
 def smooth(counts: np.ndarray, exposures: np.ndarray) -> Smoothed:
     """Gamma-Poisson shrinkage with moment estimates (Marshall 1991)."""

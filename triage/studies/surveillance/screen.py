@@ -37,9 +37,8 @@ def screen(source: Source, config: Config, work: Workspace) -> Screened:
     data, terms, place, simulated = config.data, config.attribute.screen, work.place, config.review.simulated
     every = named(data.id, data.year, data.county, data.severity, *(factor.column for factor in data.factors.values()))
     given = [detail.column for detail in config.attribute.details.values()]
-    columns = named(
-        *every, data.narrative, config.classifier.column, simulated and simulated.column, *given, *data.names
-    )
+    truth = simulated.column if simulated else None
+    columns = named(*every, data.narrative, config.classifier.column, truth, *given, *data.names)
     text, random = pl.col(data.narrative), np.random.default_rng(config.seed)
     status = (
         pl.when(terms.contains(text))

@@ -6,7 +6,7 @@ import polars as pl
 from triage.data.reader import source_name
 from triage.errors import InputError
 from triage.studies.inputs import named
-from triage.studies.protocol import Figure, Outcome, Study, Workspace
+from triage.studies.protocol import Figure, Outcome, Study, Tables, Workspace
 from triage.studies.reviewing import SIMULATED, review_tables
 from triage.studies.surveillance import associations, population, presentation
 from triage.studies.surveillance.config import Config
@@ -17,6 +17,7 @@ from triage.studies.surveillance.labelling import FLAGGED, Labelled, label
 from triage.studies.surveillance.screen import DETAIL, screen
 from triage.studies.surveillance.trend import fit_trends
 from triage.studies.surveillance.validation import STRATA
+from triage.studies.wording import FIRTH
 from triage.terms import TermList
 
 
@@ -62,10 +63,9 @@ def conduct(config: Config, work: Workspace) -> Outcome:
         tables["counties"] = population.county_rates(units)
     sample = associations.CaseControl.draw(units, config.controls, random)
     if config.factors:
-        fit, rows, area = associations.who_is_documented(sample, config)
-        tables["documentation"] = fit.table()
+        fit, tables["documentation"], rows, area = associations.who_is_documented(sample, config)
         figures |= {"documentation_rows": Figure(rows), "documentation_auc": Figure(area)}
-        warnings += ["A factor separates cases from controls, so Firth's penalty was used."] * fit.firth
+        warnings += [FIRTH.format("being documented")] * fit.firth
     if config.data.severity:
         tables["severity"], tables["bias_grid"] = associations.severity_models(sample, config)
 
@@ -91,6 +91,7 @@ def _funnel_tables(crashes: pl.DataFrame, labelled: Labelled, found: Count, conf
         "term_kinds": kinds.agg(hits=pl.len(), positive_share=pl.mean("positive")).sort("kind"),
         "hits": hits.with_columns(pl.col("terms").list.join("; ")).sort("record_id"),
         "strata": pl.DataFrame({"stratum": STRATA} | vars(validation)),
+        "audit": pl.DataFrame([{"band": band} | vars(audit) for band, audit in found.audits.items()]),
         "review_plan": pl.DataFrame({"reviews": reviews, "margin": [validation.margin(size) for size in reviews]}),
         "years": pl.DataFrame(
             {
@@ -115,7 +116,7 @@ def _funnel_tables(crashes: pl.DataFrame, labelled: Labelled, found: Count, conf
     return tables
 
 
-def _warnings(tables: dict[str, pl.DataFrame], found: Count, config: Config) -> list[str]:
+def _warnings(tables: Tables, found: Count, config: Config) -> list[str]:
     undated, clipped = (
         tables["funnel"].filter(status="no year")["crashes"].sum(),
         found.draws.clipped.any(axis=1).mean(),

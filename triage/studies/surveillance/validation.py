@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from triage.errors import InputError
+from triage.studies.mode import Z95
 from triage.studies.surveillance.correction import jeffreys
 
 THRESHOLD = 0.5
@@ -88,4 +89,4 @@ class Validation:
     def margin(self, reviews: int) -> float:
         """Half the width of the cross-check's interval to expect from this many reviews, at the shares seen so far."""
         share, taken = (self.yes + 0.5) / (self.yes + self.no + 1), allocate(self.size, reviews)
-        return float(1.96 * np.sqrt(self.size * (self.size - taken) @ (share * (1 - share) / np.maximum(taken, 1))))
+        return float(Z95 * np.sqrt(self.size * (self.size - taken) @ (share * (1 - share) / np.maximum(taken, 1))))
