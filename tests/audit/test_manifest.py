@@ -73,6 +73,11 @@ def commit_all(folder):
     return output.strip()
 
 
+def test_a_named_index_is_hashed_with_its_frame():
+    frames = (pl.DataFrame({"id": [name], "speed": [30]}).to_pandas().set_index("id") for name in "ab")
+    assert len({describe_input(frame, 1).sha256 for frame in frames}) == 2
+
+
 def test_a_checkout_gives_its_commit_and_whether_it_was_edited(tmp_path):
     (package := tmp_path / "triage").mkdir()
     commit = commit_all(tmp_path)

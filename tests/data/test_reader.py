@@ -275,6 +275,12 @@ def test_pandas_types_do_not_change_the_text(copies):
     assert read_table(pd.DataFrame({"id": [2**60] * copies, "x": 0.5}))[0, 0] == str(2**60)
 
 
+@pytest.mark.parametrize("drop", [True, False])
+def test_a_named_pandas_index_is_a_column(drop):
+    frame = pl.DataFrame({"crash_id": ["007", "8"], "speed": ["30", "55"]})
+    assert read_table(frame.to_pandas().set_index("crash_id", drop=drop)).equals(frame)
+
+
 def test_a_frame_keeps_its_empty_records():
     assert read_table(pl.DataFrame({"text": [None, " "]})).rows() == [(None,), (None,)]
     assert read_table(CLEAN.clear()).schema == read_table(CLEAN.clear().to_pandas()).schema == CLEAN.schema

@@ -102,7 +102,8 @@ def describe_input(source: Any, rows: int) -> InputFile:
     digest = hashlib.sha256()
     for start in range(0, len(source), _ROWS_HASHED_AT_ONCE):
         if hasattr(source, "iloc"):
-            text = source.iloc[start : start + _ROWS_HASHED_AT_ONCE].to_csv(index=False, lineterminator="\n")
+            part = source.iloc[start : start + _ROWS_HASHED_AT_ONCE]
+            text = part.to_csv(index=any(source.index.names), lineterminator="\n")  # A named index is read too.
         else:
             text = source.slice(start, _ROWS_HASHED_AT_ONCE).write_ndjson()
         digest.update(text.encode(errors="backslashreplace"))

@@ -143,7 +143,8 @@ def _open(source: Source, options: ReadOptions, place: str, lenient: bool = Fals
     if isinstance(source, pl.DataFrame):
         return _Table(_typed_header(source.columns, place), lambda chosen: _slices(source, chosen))
     if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
-        return _Table(_typed_header(source.columns, place), lambda chosen: _from_pandas(source, chosen, options))
+        frame = _with_named_index(source)
+        return _Table(_typed_header(frame.columns, place), lambda chosen: _from_pandas(frame, chosen, options))
     if not isinstance(source, str | PathLike):
         raise InputError(f"Records come as a file's path or a pandas or Polars DataFrame, not {type(source).__name__}.")
     path = Path(source).expanduser()
@@ -207,6 +208,12 @@ def _slices(frame: pl.DataFrame, chosen: list[int]) -> Iterator[list[pl.Series]]
     for part in frame.iter_slices(50_000):
         columns = part.get_columns()
         yield [columns[position] for position in chosen]
+
+
+def _with_named_index(frame: "pandas.DataFrame") -> "pandas.DataFrame":
+    """An index with a name, often the id, is a column, as it is once the frame is saved."""
+    levels = [name for name in frame.index.names if name and not find_column(str(name), list(map(str, frame.columns)))]
+    return frame.reset_index(levels) if levels else frame
 
 
 def _from_pandas(frame: "pandas.DataFrame", chosen: list[int], options: ReadOptions) -> Iterator[list[pl.Series]]:
