@@ -35,7 +35,7 @@ def test_grades_are_small_integers_even_for_no_rows():
 
 
 def test_numbers_are_never_guessed():
-    with pytest.raises(InputError, match=r'2 rows hold "4"\. Agencies number.*data\.severity_map.*each of 1, 4\.'):
+    with pytest.raises(InputError, match=r'2 rows hold "4"\. Agencies number.*data\.severity_map.*each code \(1, 4\)'):
         graded(["4", "4", "1", "Unknown"])
     with pytest.raises(InputError, match='"5"'):
         graded(["4", "5"], {"4": "K"})

@@ -60,7 +60,7 @@ def grade(column: "pl.Series", place: str, stated: Mapping[str, str] | None = No
             codes = ", ".join(code[:20] for code in sorted(unread)[:12]) + ", ..." * (len(unread) > 12)
             raise InputError(
                 f"{rows}. Agencies number severities differently; "
-                f'give data.severity_map, with K, A, B, C, O or "unknown" for each of {codes}.'
+                f'give data.severity_map, with K, A, B, C, O or "unknown" for each code ({codes}).'
             )
     indices = pl.Series([classes.get(value) for value in counts], dtype=pl.Int8)
     return text.replace_strict(pl.Series(list(counts), dtype=pl.String), indices).cast(pl.Int8)

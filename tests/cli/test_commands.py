@@ -52,11 +52,19 @@ def test_the_version_is_the_distributions(cli):
     assert cli("--version").stdout.split() == ["crash-triage", version("crash-triage")]
 
 
+def test_text_that_the_terminal_cannot_show_is_escaped(cli, tmp_path, monkeypatch):
+    (tmp_path / "a\xf1o.csv").write_text("id,narrative\n1,The driver has dementia.\n")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    search = ["cohort", "a\xf1o.csv", "--terms", "dementia", "--out", "hits.csv"]
+    assert "a\\xf1o.csv: 1 hits" in cli(*search).stdout
+    assert json.loads(cli(*search, "--json").stdout)["files"][0]["name"] == "a\xf1o.csv"
+
+
 def test_init_says_what_would_stop_a_run_and_keeps_the_read_options(cli, tmp_path):
     (tmp_path / "t.csv").write_text('severity,speed\n1,"1,250"\n4,"2,500"\n')
     printed = cli("init", "t.csv", "--read", "decimal=,").stdout
     assert "Settle this before a run" in printed
-    assert "each of 1, 4" in printed
+    assert "each code (1, 4)" in printed
     assert load_config(tmp_path / "t.yaml").data.read.decimal == ","
 
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from triage.cli import checking, choosing, evaluating, reporting, reviewing, running, scoring, searching, studying
-from triage.cli.console import fail, say, show_progress
+from triage.cli.console import escape_unprintable, fail, say, show_progress
 from triage.errors import CheckFailed, InputError
 
 app = typer.Typer(
@@ -38,6 +38,7 @@ def _options(
 
 
 def main() -> None:
+    escape_unprintable()
     show_progress()
     try:
         app(prog_name="triage")

@@ -1,5 +1,7 @@
 """How commands speak: results to stdout, progress and errors to stderr, and users' text always as text."""
 
+import io
+import json
 import logging
 import math
 import re
@@ -22,7 +24,7 @@ def say(text: object = "") -> None:
 def say_json(content: Any) -> None:
     from pydantic_core import to_json
 
-    print(to_json(content, indent=2, inf_nan_mode="null").decode())
+    print(json.dumps(json.loads(to_json(content, inf_nan_mode="null")), indent=2))  # As ASCII, for any terminal.
 
 
 def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -47,6 +49,12 @@ def with_interval(row: dict[str, Any], name: str, form: str = ".3f") -> str:
     """A figure and its interval, from the cells NAME, NAME_low and NAME_high."""
     value, low, high = (number(row.get(name + end), form) for end in ("", "_low", "_high"))
     return value if "undefined" in (value, low) else f"{value} [{low}, {high}]"
+
+
+def escape_unprintable() -> None:
+    """A pipe on Windows, or an old locale, cannot hold every letter of a narrative."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def show_progress() -> None:
