@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binom
 from sklearn import metrics
 
 from triage.decision.policies import DEFERRED, Graded, Policy
@@ -73,6 +74,17 @@ def test_no_misses_among_three_crashes_is_not_certainty():
     graded = Graded(np.full((6, 3), 1 / 3), np.array([0, 0, 1, 2, 2, 2]), np.ones(6))
     found = with_intervals(figures(graded, graded.truth), confusion(graded.truth, graded.truth))
     assert found["missed_ka_high"] == pytest.approx(0.7076, abs=1e-4)
+
+
+@pytest.mark.parametrize(("severe", "rate"), [(6, 0.3), (21, 0.12), (73, 0.04)])
+def test_a_rate_from_few_events_is_covered(severe, rate):
+    graded = Graded(np.full((severe + 50, 3), 1 / 3), np.repeat([2, 0], [severe, 50]), np.ones(severe + 50))
+    covered = 0
+    for missed in range(severe + 1):
+        action = np.r_[[0] * missed, graded.truth[missed:]].astype(int)
+        found = with_intervals(figures(graded, action), confusion(graded.truth, action))
+        covered += binom.pmf(missed, severe, rate) * (found["missed_ka_low"] <= rate <= found["missed_ka_high"])
+    assert covered >= 0.95
 
 
 @pytest.mark.parametrize("records", [300, 3000])

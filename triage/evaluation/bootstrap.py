@@ -8,6 +8,7 @@ import numpy as np
 LEVEL = 0.95
 # Independent units pooled at random are still independent, so resampling such blocks costs the same at any size.
 MAX_BLOCKS = 1024
+FEW_RECORDS = 20
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,20 @@ def interval(draws: np.ndarray) -> tuple[float, float]:
 
 
 def rate_interval(draws: np.ndarray, records: float) -> tuple[float, float]:
-    """As `interval`, but a rate of 0 or 1, which every resample repeats, gets the exact binomial bound."""
-    if records < 1 or 1e-12 < draws[0] < 1 - 1e-12 or np.isnan(draws[0]):
-        return interval(draws)
-    reach = 1 - ((1 - LEVEL) / 2) ** (1 / records)
-    return (0.0, reach) if draws[0] < 0.5 else (1 - reach, 1.0)
+    """As `interval`, but widened to the exact binomial limits where few records lie on one side of the rate.
+
+    Resampling cannot draw what it has not seen, so there its own limits are too close.
+    """
+    low, high = interval(draws)
+    events = round(float(draws[0]) * records, 6)
+    if records < 1 or np.isnan(events) or min(events, records - events) >= FEW_RECORDS:
+        return low, high
+    from scipy.special import betaincinv
+
+    tail = (1 - LEVEL) / 2
+    least = betaincinv(events, records - events + 1, tail) if events > 0 else 0
+    most = betaincinv(events + 1, records - events, 1 - tail) if events < records else 1
+    return round(float(np.fmin(low, least)), 6), round(float(np.fmax(high, most)), 6)
 
 
 def across_splits(values: np.ndarray, test_over_rest: float) -> tuple[float, float, float]:
