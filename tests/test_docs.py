@@ -37,7 +37,7 @@ def commands(page):
 
 
 def pages(having):
-    return pytest.mark.parametrize("page", filter(having, PAGES), ids=lambda page: page.stem)
+    return pytest.mark.parametrize("page", [page for page in PAGES if having(page)], ids=lambda page: page.stem)
 
 
 def probabilities(records=3000):

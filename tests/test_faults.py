@@ -107,6 +107,15 @@ def test_a_killed_command_leaves_its_output_whole_or_plainly_unfinished(home, na
         assert looks_finished(home, name) or name in MAKING_ANEW
 
 
+@pytest.mark.parametrize("step", [5, 40, 90])
+def test_a_report_killed_while_it_changes_never_mixes_old_and_new(home, step):
+    attempt(home, COMMANDS["report"])
+    out = home / OUTPUTS["report"]
+    before = {file: file.read_bytes() for file in out.rglob("*.*")}
+    assert attempt(home, COMMANDS["report"] + " --minutes 4", KILL_AT.format(step=step)).returncode == -9
+    assert not looks_finished(home, "report") or before == {file: file.read_bytes() for file in out.rglob("*.*")}
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_full_disk_is_reported_and_leaves_nothing_that_looks_finished(home, name):
     size = 100 if name in ("choose", "init") else 20_000

@@ -28,11 +28,14 @@ def publish(page: Page, out: Path) -> list[Path]:
         raise InputError(
             f"{out / others[0]} would be overwritten, and triage did not write it. Give --out a new folder."
         )
-    for name in earlier:
-        (out / name).unlink(missing_ok=True)
-    replace_file(out / INDEX, "\n".join([_HEADING, *files, ""]).encode())
-    for name, content in reversed(files.items()):  # The page comes last, so a folder that has it is whole.
-        replace_file(out / name, content)
+    # A PDF's bytes vary from one drawing to the next, so its SVG speaks for it.
+    if earlier != files.keys() or any((out / n).read_bytes() != files[n] for n in files if not n.endswith(".pdf")):
+        # The page goes first and comes last, so a folder that has it is whole.
+        for name in [layout.REPORT, *earlier]:
+            (out / name).unlink(missing_ok=True)
+        replace_file(out / INDEX, "\n".join([_HEADING, *files, ""]).encode())
+        for name, content in reversed(files.items()):
+            replace_file(out / name, content)
     return [out / name for name in files]
 
 
