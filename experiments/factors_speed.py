@@ -15,9 +15,9 @@ from timing import data_file
 
 from triage.config_loading import read_config
 from triage.data.reader import read_table
+from triage.studies.design import code
 from triage.studies.factors.config import Config
 from triage.studies.factors.crashes import prepare
-from triage.studies.factors.design import code
 from triage.studies.factors.estimation import Sampler, bayes, maximum_likelihood
 from triage.studies.factors.model import Model, Rows
 from triage.studies.factors.sampling import diagnose

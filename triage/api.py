@@ -65,6 +65,12 @@ class Run(SavedRun):
 
         return score_file(self, self.point(coverage, point), file, out, **options)
 
+    def report(self, out: str | Path | None = None) -> Path:
+        """Write the page and the paper output, as `triage report` does, and return the page's path."""
+        from triage.report.rebuild import rebuild
+
+        return rebuild(self, out)[0]
+
     def _repr_html_(self) -> str:
         from triage.report.rebuild import report_page
 

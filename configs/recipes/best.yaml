@@ -1,4 +1,4 @@
-# The default recipe with more and larger members, which are slower to fit and to score.
+# The default recipe with larger members, which are slower to fit and to score.
 split: {validation: 0.1, guarantee: 0.1}
 settings: [full, masked, redacted]
 predictors: [majority, late_fusion, pooled]

@@ -148,7 +148,8 @@ def new_folder(
         yield writer
     except BaseException as error:
         if not writer.is_sealed:
-            _log.info("Stopped unfinished by %s.", type(error).__name__)  # The message may quote a record.
+            # The message may quote a record, and the user is shown it anyway.
+            _log.info("Stopped unfinished by %s.", type(error).__name__, extra={"file_only": True})
             log.close()
             with suppress(OSError):
                 _abandon(path, remove_if_bare=isinstance(error, InputError), keep_directory=existed)

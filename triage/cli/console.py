@@ -60,7 +60,8 @@ def escape_unprintable() -> None:
 def show_progress() -> None:
     logger = logging.getLogger("triage")
     logger.setLevel(logging.INFO)
-    logger.addHandler(logging.StreamHandler(sys.stderr))
+    logger.addHandler(handler := logging.StreamHandler(sys.stderr))
+    handler.addFilter(lambda record: not hasattr(record, "file_only"))
 
 
 def fail(message: str, status: int) -> NoReturn:

@@ -8,7 +8,7 @@ import polars as pl
 from scipy import special, stats
 
 from triage.errors import InputError
-from triage.studies.factors.design import Design, code, variance_inflation
+from triage.studies.design import Design, code, variance_inflation
 
 MAX_LEVELS = 60
 MAX_STEPS = 200

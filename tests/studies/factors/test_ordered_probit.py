@@ -8,8 +8,8 @@ from scipy.optimize import approx_fprime
 from threadpoolctl import threadpool_limits
 
 from triage.errors import InputError
+from triage.studies.design import Covariate, code, variance_inflation
 from triage.studies.factors.comparison import compare
-from triage.studies.factors.design import Covariate, code, variance_inflation
 from triage.studies.factors.effects import marginal_effects, waic
 from triage.studies.factors.estimation import Sampler, bayes, maximum_likelihood
 from triage.studies.factors.model import Likelihood, Model, Rows

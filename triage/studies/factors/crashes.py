@@ -13,8 +13,8 @@ from triage.errors import InputError, suggestion
 from triage.leakage.control import fit_control
 from triage.leakage.screen import screen_columns
 from triage.severity import BC, CLASSES, KA, O, grade
+from triage.studies.design import spoken
 from triage.studies.factors.config import Config, FactorData
-from triage.studies.factors.design import spoken
 from triage.studies.inputs import categories, named, parse_counts
 
 ALL = "all crashes"

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from triage.studies.factors.design import Covariate
+from triage.studies.design import Covariate
 from triage.studies.factors.estimation import Fit
 from triage.studies.factors.model import Likelihood, Rows
 

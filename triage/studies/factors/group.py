@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from triage.errors import InputError
+from triage.studies.design import MAX_VIF, Design, code, variance_inflation
 from triage.studies.factors.comparison import Features, compare
 from triage.studies.factors.config import Config
 from triage.studies.factors.crashes import MAX_CLUSTERS, Group
-from triage.studies.factors.design import MAX_VIF, Design, code, variance_inflation
 from triage.studies.factors.effects import marginal_effects, waic
 from triage.studies.factors.estimation import Fit, bayes, maximum_likelihood, require_identified
 from triage.studies.factors.model import Likelihood, Model, Rows

@@ -7,7 +7,7 @@ import polars as pl
 
 from triage.data.records import FIELD
 from triage.severity import BC, KA
-from triage.studies.factors.design import Design
+from triage.studies.design import Design
 from triage.studies.inputs import references
 from triage.studies.logistic import Logit, design, fit_logit, odds_table, with_intercept
 from triage.studies.surveillance.config import Config
