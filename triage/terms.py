@@ -155,9 +155,11 @@ class TermList:
         stems = {max(term.replace("*", "").split(), key=len) for term in self.terms}
         if not "".join(stems).isascii():
             return pl.col("text").str.contains(_longest_first(self.terms))
+        # A stem that holds another adds nothing, and up to 64 are sought with vector instructions.
+        needed = [stem for stem in sorted(stems) if not any(other in stem and other != stem for other in stems)]
         # The long s is the one letter that matches an ASCII letter in any case, yet does not lower to it.
-        lower = pl.col("text").str.to_lowercase().str.replace_all("ſ", "s", literal=True)
-        return lower.str.contains("|".join(sorted(stems)))
+        text = pl.col("text").str
+        return text.to_lowercase().str.contains("|".join(needed)) | text.contains("ſ", literal=True)
 
     @cached_property
     def _contains(self) -> pl.Expr:

@@ -10,6 +10,7 @@ import gzip
 import io
 import re
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
@@ -23,7 +24,8 @@ from triage.data.cells import FAULT, MAX_ROW_BYTES, faulty
 from triage.data.layout import SAMPLE_ROWS, Layout, find_layout, find_separator, is_total, sample_rows
 from triage.errors import InputError
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 8 << 20
+BLOCKS_AHEAD = 3
 SAMPLE_BYTES = 1 << 18
 _QUOTE, _NEWLINE = b'"\n'
 _SHORT, _LONG = "too few cells", "too many cells"
@@ -58,15 +60,15 @@ def open_delimited(
     if (above := sample[: lines.tell()]).count('"') % 2 and any(name.count(separator) for name in layout.names):
         raise InputError(f"{place}, row {layout.header_row}: {_UNCLOSED}")
     body = head[len(above.encode()) + (len(hint[0].encode()) - 1 if hint else 0) :]
-    return layout, separator, _one_ahead(_blocks(chain([body], chunks), layout, separator, place, lenient))
+    return layout, separator, _ahead(_blocks(chain([body], chunks), layout, separator, place, lenient))
 
 
-def _one_ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Prepare the next block while the caller works on this one."""
+def _ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Prepare the next blocks while the caller works on this one."""
     with ThreadPoolExecutor(1) as thread:
-        coming = thread.submit(next, blocks, None)
-        while (block := coming.result()) is not None:
-            coming = thread.submit(next, blocks, None)
+        coming = deque(thread.submit(next, blocks, None) for _ in range(BLOCKS_AHEAD))
+        while (block := coming.popleft().result()) is not None:
+            coming.append(thread.submit(next, blocks, None))
             yield block
 
 
