@@ -90,7 +90,7 @@ def print_gains(run: Any, part: str) -> None:
 
 
 def compare(out: Path) -> None:
-    listed = [name for name in BUILT_IN if name != "distilbert"]
+    listed = [name for name in [*BUILT_IN, "ordered_probit"] if name != "distilbert"]
     run = triage.load(out) if out.exists() else fit(out, SUBSAMPLE, listed, NEURAL)
     for row in run.results.filter(calibration="scaled", policy="expected_cost", coverage=1.0).iter_rows(named=True):
         cells = (
@@ -99,7 +99,6 @@ def compare(out: Path) -> None:
         )
         print(f"| `{row['predictor']}` | {' | '.join(cells)} | {row['failures']} |")
     print(run.findings.parts, *run.findings.notes, sep="\n")
-    print_gains(run, "validation")
 
 
 def precision(out: Path) -> None:

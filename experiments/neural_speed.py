@@ -128,7 +128,7 @@ def tuning(records: int = 480) -> None:
 
 
 def scoring(records: int = 192) -> None:
-    """Time does not depend on the weights, so the encoder is barely trained. neural_precision.py measures quality."""
+    """Time does not depend on the weights, so the encoder is barely trained. neural_comparison.py measures quality."""
     train, test = ciss(16, records)
     contenders: dict[str, Callable[[Inputs], object]] = {}
     for precision in ("auto", "float32", "int8"):

@@ -6,12 +6,14 @@ from statistics import median
 
 from timing import TRIAGE, baseline_script, data_file, timed
 
-ROUNDS = 3
+ROUNDS = 5
 CISS = data_file("ciss_2017_2021.csv")
 RUN = (*TRIAGE, "run", "ciss", "--data", CISS)
 COMMANDS = {
     "baseline": (sys.executable, baseline_script(), "fit", CISS, "model.joblib"),
     "paper, one setting": (*RUN, "--set", "recipe=paper", "--set", "settings=[masked]"),
+    "default, one setting": (*RUN, "--set", "settings=[redacted]"),
+    "default, every setting": RUN,
 }
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 Every module here imports the product inside its functions, so that `triage --help` stays quick.
 """
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -38,6 +40,9 @@ def _options(
 
 
 def main() -> None:
+    # Libraries make many objects that are never garbage; searching them, and again at exit, costs 0.3 s.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     escape_unprintable()
     show_progress()
     try:
