@@ -88,9 +88,9 @@ def print_peak(name: str) -> None:
     print(f"Peak memory, {name}: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB")
 
 
-def tuning(records: int = 480) -> None:
+def tuning(records: int = 1600) -> None:
     """One epoch of the same layers in the same number of steps, from loading the model to the validation pass."""
-    train, validation, test = ciss(records, records // 8, records)
+    train, validation, test = ciss(records, records // 16, records // 2)
     options, seconds, losses = EncoderOptions(epochs=1), dict[str, float](), {}
     tokenizer = transformers.AutoTokenizer.from_pretrained(DISTILBERT)
     _ = transformers.DistilBertModel, transformers.Trainer  # Imports are timed for neither side.
@@ -127,7 +127,7 @@ def tuning(records: int = 480) -> None:
         print(f"{name:8} {taken:6.1f} s   log loss {losses[name]:.4f}   ours is {taken / seconds['ours']:.2f}x")
 
 
-def scoring(records: int = 192) -> None:
+def scoring(records: int = 600) -> None:
     """Time does not depend on the weights, so the encoder is barely trained. neural_comparison.py measures quality."""
     train, test = ciss(16, records)
     contenders: dict[str, Callable[[Inputs], object]] = {}
@@ -147,7 +147,7 @@ def scoring(records: int = 192) -> None:
     race(contenders, test.inputs, rounds=1)
 
 
-def llm(records: int = 24) -> None:
+def llm(records: int = 64) -> None:
     """The rivals load the model as transformers does by default, and stop as soon as an answer could be whole."""
     train, test = ciss(16, records)
     (ours := LanguageModel(LanguageModelOptions(cache=False))).fit(Training(train, train))
@@ -170,7 +170,7 @@ def llm(records: int = 24) -> None:
         for mode, answer in answers.items()
     }
     print(f"Ours runs in {ours.provenance()['precision']}, the rivals in {model.dtype}.")
-    race({"ours": ours.predict, **rivals}, test.inputs, rounds=2)
+    race({"ours": ours.predict, **rivals}, test.inputs, rounds=4)
 
 
 if __name__ == "__main__":

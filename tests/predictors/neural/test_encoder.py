@@ -106,6 +106,15 @@ def test_an_epoch_holds_every_row_once(lengths, size):
     assert len(batches) == -(-len(lengths) // size)
 
 
+@given(st.lists(st.integers(1, 500), min_size=1, max_size=40), st.integers(1, 2000))
+def test_a_batchs_pieces_hold_every_row_once_within_their_budget(lengths, most):
+    from triage.predictors.neural.tuning import pieces
+
+    found = list(pieces(np.arange(len(lengths)), lengths, most))
+    assert sorted(np.concatenate(found)) == list(range(len(lengths)))
+    assert all(len(piece) == 1 or len(piece) * max(lengths[row] for row in piece) <= most for piece in found)
+
+
 def test_a_folder_without_safetensors_is_refused(training, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "distilbert"}))
     (tmp_path / "pytorch_model.bin").write_bytes(b"a pickle")

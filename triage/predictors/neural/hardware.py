@@ -5,6 +5,7 @@ a linear layer treats each token alone, and a record's padding depends only on i
 """
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -14,6 +15,10 @@ import torch
 from torch import Tensor, nn
 
 log = logging.getLogger(__name__)
+
+# By default oneDNN, and torch above it, keep a kernel for each of 1,024 shapes: over a gigabyte, as lengths vary.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+os.environ.setdefault("LRU_CACHE_CAPACITY", "64")
 
 
 @dataclass(frozen=True)

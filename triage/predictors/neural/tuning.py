@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,6 +30,8 @@ CHECKPOINT_DAYS = 7
 # Sorting only within a pool of batches keeps padding small and still varies a batch's members between epochs.
 BATCHES_PER_POOL = 32
 HEAD_RATE = 1e-3
+# Memory grows with the tokens of one backward pass, so a batch of long narratives takes several.
+PIECE_TOKENS = {"cpu": 1536, "cuda": 16_384}
 log = logging.getLogger(__name__)
 
 
@@ -98,18 +101,23 @@ class Tuning:
         share = min((self.step + 1) / warm_up, (len(self.plan) - self.step) / max(1, len(self.plan) - warm_up))
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * share
-        tokens, truth, device = [self.train[row] for row in rows], self.training.train.truth[rows], self.path.device
         self.network.body.train()
-        with torch.random.fork_rng(), self._mixed_precision():
+        with torch.random.fork_rng():
             torch.manual_seed(self.training.seed * 1_000_003 + self.step)  # Dropout, the same after a restart.
+            for piece in pieces(rows, [len(self.train[row]) for row in rows], PIECE_TOKENS[self.path.device]):
+                self._add_gradient(piece)
+        nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+    def _add_gradient(self, rows: np.ndarray) -> None:
+        tokens, truth, device = [self.train[row] for row in rows], self.training.train.truth[rows], self.path.device
+        with self._mixed_precision():
             vectors = self.network.pool(tokens, max(map(len, tokens)), device)
         losses = nn.functional.cross_entropy(
             self.head(vectors), torch.tensor(truth).long().to(device), reduction="none"
         )
         (losses @ torch.tensor(self.class_weights[truth]).to(losses) / self.options.batch_size).backward()
-        nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
-        self.optimizer.step()
-        self.optimizer.zero_grad()
 
     def _validate(self) -> None:
         self.network.body.eval()
@@ -167,6 +175,15 @@ def epoch(lengths: np.ndarray, size: int, random: np.random.Generator) -> list[n
     order, pool = random.permutation(len(lengths)), size * BATCHES_PER_POOL
     order = order[np.lexsort((lengths[order], np.arange(len(order)) // pool))]
     return [order[start : start + size] for start in random.permutation(np.arange(0, len(order), size))]
+
+
+def pieces(rows: np.ndarray, lengths: list[int], most: int) -> Iterator[np.ndarray]:
+    """A batch's rows, longest first, in pieces of at most `most` tokens when padded. A longer row goes alone."""
+    order, start = np.argsort(lengths, kind="stable")[::-1], 0
+    while start < len(order):
+        size = max(1, most // lengths[order[start]])
+        yield rows[order[start : start + size]]
+        start += size
 
 
 def _freeze_below(body: nn.Module, layers: int | None) -> None:
