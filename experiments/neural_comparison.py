@@ -2,7 +2,7 @@
 
 python experiments/neural_comparison.py compare RUN      fits everything and keeps the run
 python experiments/neural_comparison.py precision RUN    scores that run's records on each path
-python experiments/neural_comparison.py recipe RUN       `best` with and without embeddings, on 2017 to 2020
+python experiments/neural_comparison.py recipe RUN       `best` with and without each encoder, on 2017 to 2020
 """
 
 import logging
@@ -129,7 +129,7 @@ def precision(out: Path) -> None:
 def recipe(out: Path) -> None:
     """The rows called test here come from 2020, so 2021 plays no part in the choice."""
     parts = {"train": (2017, 2019, 10_000), "validation": (2020, 2020, 1000), "test": (2020, 2020, 10_000)}
-    run = triage.load(out) if out.exists() else fit(out, parts, ["pooled"], ["embedding"], recipe="best")
+    run = triage.load(out) if out.exists() else fit(out, parts, ["pooled"], ["embedding", "encoder"], recipe="best")
     print(run.findings.parts)
     for part in ("validation", "test"):
         print_gains(run, part)

@@ -65,7 +65,7 @@ def cohort(folder: Path, out: Path, records: int = 5_000_000) -> None:
     searched(statewide(records, folder), out, records, f"(?:^|[^a-z0-9])(?:{words})(?:[^a-z0-9]|$)")
 
 
-def cohort_plain(folder: Path, out: Path, records: int = 1_000_000) -> None:
+def cohort_plain(folder: Path, out: Path, records: int = 5_000_000) -> None:
     """Against the pattern as it is usually written, which pandas hands to Python's engine."""
     words = "|".join(term.replace(" ", r"\W+").replace("*", r"\w*") for term in TERMS)
     searched(statewide(records, folder), out, records, rf"\b(?:{words})\b")
