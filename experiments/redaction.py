@@ -1,12 +1,10 @@
-"""What each leakage setting leaves on SGO, what redaction costs on CISS, and how fast it runs.
+"""What each leakage setting leaves on SGO, and what redaction costs on CISS.
 
-redaction.py sgo | ciss | speed
+redaction.py sgo | ciss
 """
 
-import statistics
 import sys
 import tempfile
-import time
 
 import numpy as np
 import polars as pl
@@ -18,7 +16,7 @@ from timing import baseline_script, data_file
 
 import triage
 from triage.config import Leakage
-from triage.leakage.control import MASK, Control, fit_control
+from triage.leakage.control import MASK, fit_control
 from triage.severity import grade
 
 STRENGTHS = (1, 10, 100)
@@ -77,27 +75,5 @@ def ciss() -> None:
             print(f"Log loss {row['log_loss']:.4f}, {row['log_loss_vs_full']:+.4f} [{low:+.4f}, {high:+.4f}] on full")
 
 
-def seconds(control: Control, narratives: pl.Series) -> float:
-    start = time.process_time()
-    control.apply(narratives)
-    return time.process_time() - start
-
-
-def speed() -> None:
-    """Processor time once warm, so the figure is for one core."""
-    for name in ("ciss_2017_2021.csv", "sgo_incidents.csv"):
-        text, truth = labelled(name)
-        control = fit_control("redacted", text, truth, Leakage())
-        batch = min(seconds(control, text) for _ in range(8)) / len(text)
-        cut = text.filter(control.apply(text).str.len_chars() < text.str.len_chars() - 20)
-        alone = [
-            statistics.median(seconds(control, rows[at : at + 1]) for at in range(len(rows[:200])))
-            for rows in (text, cut)
-        ]
-        print(
-            f"{name}: {batch * 1e6:.1f} µs a record; alone {alone[0] * 1e3:.2f} ms, or {alone[1] * 1e3:.2f} ms if cut"
-        )
-
-
 if __name__ == "__main__":
-    {"sgo": sgo, "ciss": ciss, "speed": speed}[sys.argv[1]]()
+    {"sgo": sgo, "ciss": ciss}[sys.argv[1]]()

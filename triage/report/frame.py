@@ -16,7 +16,7 @@
     folder.write_text(layout.REPORT, page.html())
 
 Every string is shown as text, whatever it holds. The page is one file that makes no request. It travels without
-the folder's protection, so give it no narrative and no rare value. `paper.write_paper` saves its tables and charts.
+the folder's protection, so give it no narrative and no rare value. `publish.publish` saves its tables and charts.
 """
 
 import base64

@@ -1,12 +1,10 @@
 """A page's tables as CSV, Markdown and LaTeX, and its charts as SVG and PDF."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from triage.audit.folder import replace_file
 from triage.data.writer import spreadsheet_safe
 from triage.report.drawing import draw, specification
 from triage.report.frame import SYNTHETIC, Chart, Page, Table
@@ -27,15 +25,8 @@ _LATEX = str.maketrans(
 _MARKDOWN = re.compile(r"[\\`*_<>|&~$#!@^{}]|(?<=\])[(\[:]|\[(?=\[)|:(?=//)|(?<=www)\.")
 
 
-def write_paper(page: Page, directory: Path) -> list[Path]:
-    """Write tables/NAME.{csv,md,tex} and figures/NAME.{svg,pdf}, and return their paths."""
-    files = paper_files(page)
-    for name, content in files.items():
-        replace_file(directory / name, content)
-    return [directory / name for name in files]
-
-
 def paper_files(page: Page) -> dict[str, bytes]:
+    """tables/NAME.{csv,md,tex} and figures/NAME.{svg,pdf}."""
     import vl_convert
 
     files = {}
