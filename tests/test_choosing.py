@@ -24,6 +24,14 @@ def test_no_capacity_defers_nothing_and_full_capacity_everything(small_run, capa
     assert (1 - point.coverage, point.figures["capacity"]["overflow_chance"]) == (workload, 0)
 
 
+@pytest.mark.slow
+def test_a_capacity_below_the_ungraded_share_is_refused(quick_run, crashes):
+    blanked = crashes.with_columns(narrative=pl.when(pl.int_range(pl.len()) % 3 > 0).then("narrative"))
+    run = quick_run(blanked, predictors=["narrative"], settings=["full"])
+    with pytest.raises(InputError, match="cannot grade"):
+        run.choose(capacity=100, of=1000)
+
+
 @pytest.mark.parametrize(
     ("objective", "message"),
     [

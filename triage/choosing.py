@@ -68,7 +68,11 @@ def _by_capacity(forecast: Forecast, policy: Policy, capacity: int | None, of: i
         f"Send people as many of the riskiest records as fit in {capacity:,} of {of:,}, "
         f"with at most a {100 * (1 - confidence):.3g}% chance of sending more."
     )
-    chance = overflow_chance(policy, validation, capacity, of)
+    if (chance := overflow_chance(policy, validation, capacity, of)) > 1 - confidence:
+        raise InputError(
+            f"The model cannot grade {1 - np.average(validation.answered, weights=validation.weight):.1%} of records, "
+            f"and those alone have a {chance:.0%} chance of passing {capacity:,} in {of:,}. Give a larger --capacity."
+        )
     return policy, objective, {"capacity": {"capacity": capacity, "of": of, "overflow_chance": chance}}
 
 

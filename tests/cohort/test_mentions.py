@@ -21,6 +21,9 @@ MARKS = {
         "Driver denied dementia, but a doctor confirmed dementia.",
         "DRIVER HAS DEMENTIA NO INJURIES",
         "Driver has dementia, no license.",
+        "Driver who has dementia denied any injuries.",
+        "The driver, according to his son, suffers from dementia.",
+        "Driver, per his wife, has dementia.",
     ],
     "negated": [
         "No history of dementia.",
@@ -31,6 +34,8 @@ MARKS = {
         "No history of stroke, seizures, or dementia.",
         "Dementia was ruled out.",
         "Dementia: no",
+        "Dementia was denied.",
+        "Dementia was denied by the family.",
     ],
     "other": [
         "The driver was visiting his wife, who has dementia.",

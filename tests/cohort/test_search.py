@@ -5,6 +5,7 @@ import pytest
 
 from triage.audit.manifest import file_digest
 from triage.cohort import confirmation_queue, confirmed, find_cohort, write_confirmed
+from triage.config import ReadOptions
 from triage.data.reader import read_table
 from triage.errors import InputError
 
@@ -76,6 +77,12 @@ def test_bad_input_is_named_and_nothing_is_written(files, tmp_path):
     with pytest.raises(InputError, match="also an input"):
         find_cohort(files, "dementia", files[1])
     assert not list(tmp_path.glob("*hits*"))
+
+
+def test_decimal_commas_are_written_as_points_and_ids_are_left_alone(tmp_path):
+    (file := tmp_path / "a.csv").write_text("crash_id;cost;speed;narrative\n1.234;15.000;2,5;He has dementia.\n")
+    cohort = find_cohort(file, "dementia", tmp_path / "hits.csv", text="narrative", read=ReadOptions(decimal=","))
+    assert read_table(cohort.path).row(0)[:3] == ("1.234", "15000", "2.5")
 
 
 def test_only_confirmed_hits_go_on_and_only_once_all_are_settled(files, tmp_path):

@@ -4,6 +4,7 @@ import shutil
 import polars as pl
 import pytest
 
+from triage.config import ReadOptions
 from triage.data.demo import demo_cohort
 from triage.data.reader import read_table
 from triage.errors import InputError
@@ -105,3 +106,14 @@ def test_a_cohort_is_confirmed_with_the_same_commands(cli, tmp_path):
     cli("review", "results", "hits.csv", "--out", "final.csv", "--labels", "cohort.csv")
     assert read_table(tmp_path / "final.csv").select("record_id", "grade").rows() == [("1", "yes"), ("3", "no")]
     assert read_table(tmp_path / "cohort.csv")["crash_id"].to_list() == ["1"]
+    for command in (["review", "results"], ["confirmed"]):
+        assert "records themselves" in cli(*command, "hits.csv", "--out", "all.csv", status=2).stderr
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "parquet", "xlsx"])
+def test_a_batch_in_any_format_gives_labels_with_decimal_points(small_run, crashes, tmp_path, suffix):
+    crashes.head(30).with_columns(vehicle_year=pl.lit("2.005"), hour=pl.lit("7,5")).write_csv(tmp_path / "new.csv")
+    small_run.score_file(tmp_path / "new.csv", tmp_path / f"batch.{suffix}", read=ReadOptions(decimal=","))
+    queue = open_queue(tmp_path / f"batch.{suffix}")
+    queue.record("simulated", {queue.settled()["record_id"][0]: "KA"})
+    assert training_labels(queue).select("vehicle_year", "hour").rows() == [("2005", "7.5")]

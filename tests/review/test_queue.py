@@ -120,6 +120,16 @@ def test_records_in_someones_spreadsheet_go_to_nobody_else(queue_of):
     assert desk.available(BEN) == [2]
 
 
+def test_a_lapsed_reservation_can_be_renewed(queue_of):
+    now = [1.0]
+    desk = Desk(queue_of(3), clock=lambda: now[0])
+    desk.reserve(ANA, desk.available(ANA, 2))
+    now[0] += 8 * 86_400
+    assert desk.available(BEN) == [0, 1, 2]
+    desk.reserve(ANA, desk.available(ANA, 2))
+    assert desk.available(BEN) == [2]
+
+
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.sampled_from([ANA, BEN, CY]), st.sampled_from(["O", "KA", "undo"])), max_size=25))
 def test_any_mix_of_answers_and_undoing_keeps_the_chain_and_counts_true(queue_of, steps):

@@ -105,6 +105,16 @@ def test_a_repeat_changes_nothing_and_conflicts_are_reported(queue_of):
     assert queue.settled().select("status", "grade").rows() == [("done", "KA"), ("disputed", None)]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_a_graded_sheet_is_never_written_over_however_it_was_saved(tmp_path, encoding):
+    (sheet := tmp_path / "sheet.csv").write_text("record_id,grade,note\n1,KA,driver’s arm\n", encoding=encoding)
+    with pytest.raises(InputError, match="someone's grades"):
+        refuse_filled_sheet(sheet)
+    for ungraded in ("record_id,grade,note\n", "record_id,grade,note\n1,,\n"):
+        sheet.write_text(ungraded)
+        refuse_filled_sheet(sheet)
+
+
 @pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
 def test_an_export_with_nothing_waiting_is_a_header(queue_of, tmp_path, name):
     export_sheet(queue_of(1), [], tmp_path / name, with_answers=True)

@@ -7,7 +7,7 @@ graded.csv.review    the reviewers' queue, if there is one
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,12 @@ from triage.errors import CheckFailed, InputError
 
 OUTPUT = "output.json"
 FACTS = "facts.json"
+
+
+def refuse_overwriting_records(out: Path, digests: Collection[str]) -> None:
+    """Refuse an output that is, by its hash, a file that an earlier command read."""
+    if out.is_file() and file_digest(out) in digests:
+        raise InputError(f"{out.name} holds the records themselves, and writing would destroy it. Choose another name.")
 
 
 def record_path(output: str | Path) -> Path:

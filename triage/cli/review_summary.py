@@ -4,25 +4,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from triage.cli.console import number, say, say_table, with_interval
-from triage.errors import InputError
 
 if TYPE_CHECKING:
     from triage.review.queue import Recorded
     from triage.review.sheets import Sheet
 
 MOST_LISTED = 20
-
-
-def assumed_confusion(text: str | None) -> list[list[float]] | None:
-    import yaml
-
-    from triage.config import Review
-    from triage.config_loading import validate
-
-    try:
-        return validate(Review, {"confusion": text and yaml.safe_load(text)}, "Review options").confusion
-    except yaml.YAMLError:
-        raise InputError("--confusion is three rows of shares, such as [[.9,.1,0],[.1,.8,.1],[0,.1,.9]].") from None
 
 
 def say_import(sheet: "Sheet", recorded: "Recorded") -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from triage.cli.console import say, say_json
-from triage.cli.options import Encoding, Json, Reading, read_options, takes_read
+from triage.cli.options import Encoding, Json, Reading, ReviewerConfusion, read_options, review_assumptions, takes_read
 from triage.errors import CheckFailed, InputError
 
 if TYPE_CHECKING:
@@ -158,9 +158,7 @@ def results(
     out: Annotated[Path | None, typer.Option(help="The final table: .csv, .xlsx or .parquet.")] = None,
     labels: Annotated[Path | None, typer.Option(help="Write the reviewed records, to train on.")] = None,
     answers: Annotated[Path | None, typer.Option(help="Write each person's answers, notes and times.")] = None,
-    confusion: Annotated[
-        str | None, typer.Option(help="How reviewers are assumed to grade a true O, BC and KA, as in review.confusion.")
-    ] = None,
+    confusion: ReviewerConfusion = None,
     twice: Twice = None,
     sample: Sample = None,
     seed: Seed = None,
@@ -169,11 +167,12 @@ def results(
     as_json: Json = False,
 ) -> None:
     """Give every record's final grade and its source, and measure reviewers and the whole system."""
-    from triage.cli.review_summary import assumed_confusion, say_results
+    from triage.cli.review_summary import say_results
+    from triage.config import Review
     from triage.data.writer import write_table
     from triage.review.results import summarise, training_labels
 
-    assumed = assumed_confusion(confusion)
+    assumed = review_assumptions(Review(), None, confusion).confusion
     with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
         _check_outputs(batch, queue, *filter(None, (out, labels, answers)))
         found = summarise(queue, assumed)
@@ -222,8 +221,7 @@ def _is_cohort(batch: Path) -> bool:
 
 
 def _check_outputs(batch: Path, queue: "Queue", *outputs: Path) -> None:
-    from triage.audit.manifest import file_digest
-    from triage.audit.outputs import record_path
+    from triage.audit.outputs import record_path, refuse_overwriting_records
     from triage.data.writer import check_suffix, refuse_overwriting_input
     from triage.review.sheets import refuse_filled_sheet
 
@@ -233,10 +231,7 @@ def _check_outputs(batch: Path, queue: "Queue", *outputs: Path) -> None:
     for out in resolved:
         check_suffix(out)
         refuse_overwriting_input(out, batch, queue.path.with_suffix(""))
-        if out.is_file() and file_digest(out) in queue.definition.about.get("inputs", ()):
-            raise InputError(
-                f"{out.name} holds the records themselves, and writing would destroy it. Choose another name."
-            )
+        refuse_overwriting_records(out, queue.definition.about.get("inputs", ()))
         refuse_filled_sheet(out)
         if any(map(out.is_relative_to, (queue.path, batch.resolve(), record_path(batch).resolve()))):
             raise InputError(f"{out.name} would lie inside a folder that must not change. Choose another place.")

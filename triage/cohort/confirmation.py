@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from triage.audit.manifest import InputFile
-from triage.audit.outputs import FACTS, OUTPUT, publishing, reviews_path
+from triage.audit.outputs import FACTS, OUTPUT, publishing, refuse_overwriting_records, reviews_path
 from triage.cohort.funnel import ADDED, FILE, NEGATED, OTHER_PERSON, ROW, TERM, Cohort, Confirmation, open_cohort
 from triage.cohort.search import narratives
 from triage.config import ReadOptions
@@ -50,7 +50,9 @@ def confirmation_queue(hits: str | Path, twice: float = 0.0) -> "Queue":
     question = Question.of(
         f"Does this crash belong in the cohort ({config['list']})?", ["yes", "no"], guidance=GUIDANCE
     )
-    return create_queue(home, question, items, parent=cohort.folder.digest, twice=twice)
+    return create_queue(
+        home, question, items, parent=cohort.folder.digest, twice=twice, about={"inputs": _inputs(cohort)}
+    )
 
 
 def confirmed(hits: str | Path) -> pl.DataFrame:
@@ -62,6 +64,7 @@ def write_confirmed(hits: str | Path, out: str | Path) -> Cohort:
     """Write `confirmed`, with a funnel that goes on from the search's own and cites it."""
     check_suffix(out := Path(out).expanduser())
     cohort = open_cohort(hits)
+    refuse_overwriting_records(out, _inputs(cohort))
     kept, confirmation = _settle(cohort)
     with workspace(out, hits) as folder:
         write_table(kept, table := folder / out.name)
@@ -76,6 +79,10 @@ def write_confirmed(hits: str | Path, out: str | Path) -> Cohort:
         ) as record:
             record.write_json(FACTS, cohort.funnel.model_copy(update={"confirmation": confirmation}))
     return open_cohort(out)
+
+
+def _inputs(cohort: Cohort) -> list[str]:
+    return [file.sha256 for file in cohort.folder.manifest.inputs]
 
 
 def _settle(cohort: Cohort) -> tuple[pl.DataFrame, Confirmation]:

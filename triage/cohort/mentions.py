@@ -29,7 +29,8 @@ _SHOWING = _any(f"{_LINK} or nor appear seem show showing display exhibit report
 _DENIED_BEFORE = rf"(?: {_DENIAL}|n t)(?: {_SHOWING}|(?: [\w]+ ,){{0,3}}(?: \w+){{1,2}}(?: ,)? n?or)* $"
 _DENIED_AFTER = (
     r"^(?: s)?(?: disease)?(?: (?:was|is|were|has|had|been|:|\?))* "
-    r"(?:ruled out|denied|not (?:been )?(?:suspected|diagnosed|present|indicated)|(?:no|none|negative) (?:[.,;]|$))"
+    r"(?:ruled out|not (?:been )?(?:suspected|diagnosed|present|indicated)|denied by "
+    r"|(?:denied|no|none|negative) (?:[.,;]|$))"
 )
 _KIN = (
     "wife husband spouse mother father mom dad son daughter sister brother grandmother grandfather aunt uncle parent "
@@ -37,10 +38,11 @@ _KIN = (
 )
 _HAS = _any(f"{_LINK} , who that whom also has had is was suffered lives living due her his")
 _OTHER_BEFORE = rf" {_any(f'{_KIN} passenger witness bystander client')}(?: in law| \d)?(?: {_HAS})* $"
-# In "the daughter said her father has dementia", the father is the driver.
+# In "the daughter said her father has dementia", the father is the driver. A source is no sufferer.
 _REPORTED = (
     rf" {_any(_KIN)}(?: \S+){{0,4}} {_any('said says stated states advised reported explained told')}(?: \S+){{0,2}} "
     rf"(?:his|her|their) {_any(_KIN)}(?: {_HAS})* $"
+    rf"| (?:per|according to)(?: \S+){{0,3}} {_any(f'{_KIN} passenger witness bystander')}(?: {_HAS})* $"
 )
 
 

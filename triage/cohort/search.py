@@ -28,6 +28,7 @@ from triage.config import ReadOptions
 from triage.data.layout import name_key
 from triage.data.reader import find_column, read_batches, read_header, read_where
 from triage.data.roles import find_role
+from triage.data.values import with_points
 from triage.data.writer import check_suffix, table_writer
 from triage.errors import InputError, suggestion
 from triage.scoring.workers import Mapper, Progress, Work, cores, on_threads
@@ -65,6 +66,8 @@ def find_cohort(
             for path, file in zip(paths, searched, strict=True):
                 for rows, records in read_where(path, read, file.columns, partial(tally.counting, search, file)):
                     found = mentions(narratives(records, file.columns), listed)
+                    if read.decimal == ",":  # The output may be read without that option.
+                        records = records.with_columns(with_points(pl.exclude(find_role("id", records) or [])))
                     hits = _aligned(records, columns).with_columns(pl.lit(file.name).alias(FILE), rows.alias(ROW))
                     write(hits := hits.hstack(describe(found)))
                     tally.add(found, hits)

@@ -24,6 +24,10 @@ Source: TypeAlias = Union[str, Path, pl.DataFrame, "pandas.DataFrame"]
 _DEFAULTS = ReadOptions()
 
 
+class NoRecords(InputError):
+    """The file is readable, and holds only its header."""
+
+
 @dataclass(frozen=True)
 class _Table:
     """An opened source. `read` takes positions in the header and yields those columns, block by block."""
@@ -56,7 +60,7 @@ def read_batches(
         blocks = _text_blocks(table, wanted, table.read(list(wanted.values())), options, place, lenient)
         batches = in_batches(blocks, batch_rows)
         if (first := next(batches, None)) is None and isinstance(source, str | PathLike):
-            raise InputError(f"{place} has a header but no records.")
+            raise NoRecords(f"{place} has a header but no records.")
         yield pl.DataFrame(schema=dict.fromkeys(wanted, pl.String)) if first is None else first
         del first
         yield from batches

@@ -74,6 +74,13 @@ def as_number(column: pl.Expr, decimal: str | None = None) -> pl.Expr:
     return pl.when(number.is_finite()).then(number)
 
 
+def with_points(column: pl.Expr) -> pl.Expr:
+    """Numbers of a decimal-comma table as any reader takes them: `2,5` is `2.5` and `15.000` is `15000`."""
+    is_number = column.str.contains(r"^[+-]?(?:\d*,\d+|[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?)$")
+    pointed = column.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+    return pl.when(is_number).then(pointed).otherwise(column)
+
+
 def parse_numbers(column: pl.Series, place: str, decimal: str | None = None, *, first_record: int = 1) -> pl.Series:
     """As `as_number`, but text that is neither a number nor a marker of a missing value is refused."""
     numbers, unread = read_numbers(column, place, decimal, first_record=first_record)

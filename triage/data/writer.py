@@ -13,7 +13,7 @@ from triage.data.cells import FORMULA_START
 from triage.errors import InputError
 
 _NEGATIVE_NUMBER = r"^-(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
-_EXCEL_ROWS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_575, 32_767, 15
+EXCEL_ROWS, EXCEL_CHARACTERS, EXCEL_DIGITS = 1_048_575, 32_767, 15
 
 
 def write_table(frame: pl.DataFrame, path: str | Path) -> None:
@@ -39,8 +39,8 @@ def table_writer(path: str | Path) -> Iterator[Callable[[pl.DataFrame], None]]:
             nonlocal parquet
             if suffix == ".xlsx":
                 sheets.append(frame)
-                if sum(map(len, sheets)) > _EXCEL_ROWS:
-                    raise InputError(f"{path.name}: Excel holds only {_EXCEL_ROWS:,} records. Write .csv or .parquet.")
+                if sum(map(len, sheets)) > EXCEL_ROWS:
+                    raise InputError(f"{path.name}: Excel holds only {EXCEL_ROWS:,} records. Write .csv or .parquet.")
             elif suffix == ".parquet":
                 from pyarrow.parquet import ParquetWriter
 
@@ -139,11 +139,11 @@ def _workbook(frame: pl.DataFrame, place: str) -> bytes:
             for row, value in enumerate(column.fill_nan(None) if column.dtype.is_float() else column, 1):
                 if isinstance(value, bool):
                     sheet.write_boolean(row, position, value)
-                elif isinstance(value, int | float) and abs(value) < 10**_EXCEL_DIGITS:
+                elif isinstance(value, int | float) and abs(value) < 10**EXCEL_DIGITS:
                     sheet.write_number(row, position, value)
                 elif value is not None and sheet.write_string(row, position, str(value), as_text):
                     raise InputError(
                         f'{place}, column "{column.name}": data row {row:,} is longer than the '
-                        f"{_EXCEL_CHARACTERS:,} characters that Excel holds in a cell. Write .csv or .parquet."
+                        f"{EXCEL_CHARACTERS:,} characters that Excel holds in a cell. Write .csv or .parquet."
                     )
     return content.getvalue()

@@ -17,7 +17,7 @@ def overflow_chance(policy: Policy, validation: Graded, capacity: int, of: int) 
     deferred = policy.actions(validation.probabilities) == DEFERRED
     if capacity >= of or (policy.threshold == np.inf and not deferred.any()):
         return 0.0
-    records = validation.weight.sum() ** 2 / (validation.weight**2).sum()  # Kish's effective sample size
+    records = validation.effective_records
     share = np.average(deferred, weights=validation.weight)
     return float(betabinom.sf(capacity, of, records * share + 0.5, records * (1 - share) + 0.5))
 

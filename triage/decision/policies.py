@@ -25,6 +25,11 @@ class Graded:
     def answered(self) -> np.ndarray:
         return np.isfinite(self.probabilities[:, 0])
 
+    @property
+    def effective_records(self) -> float:
+        """Kish's effective sample size."""
+        return self.weight.sum() ** 2 / (self.weight**2).sum()
+
 
 def expected_costs(probabilities: np.ndarray, cost: np.ndarray) -> np.ndarray:
     # Not a matrix product: BLAS rounds a row differently with the size of its batch.

@@ -69,7 +69,7 @@ class Desk:
         """Keep records from everyone else while this person has them in a spreadsheet."""
         with self.queue.writing():
             claims = ((item, person.name, self.clock() + SECONDS_RESERVED) for item in items)
-            self.queue.database.executemany("INSERT OR IGNORE INTO claims VALUES (?, ?, NULL, ?)", claims)
+            self.queue.database.executemany("INSERT OR REPLACE INTO claims VALUES (?, ?, NULL, ?)", claims)
 
     def _own(self, person: Person, item: int) -> Any:
         mine = (e for e in self.queue.standing(item) if (e["reviewer"], e["kind"]) == (person.name, person.kind))

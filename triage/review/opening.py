@@ -158,6 +158,7 @@ def _create(
     about = {
         "source": source.digest,
         "inputs": [file.sha256 for file in (*source.manifest.inputs, *run.folder.manifest.inputs)],
+        "decimal": (source.manifest.config.get("read") or data.read.model_dump())["decimal"],
         "sample": plan.sample,
         "cost": config.decision.cost,
         "confusion": config.review.confusion,

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from triage.data.layout import name_key
+from triage.data.values import with_points
 from triage.review.figures import agreement, reviewer_figures, service_figures, system_figures
 from triage.review.opening import DECISIONS
 from triage.review.question import CANNOT_TELL
@@ -84,5 +85,7 @@ def training_labels(queue: Queue) -> pl.DataFrame:
     names = queue.definition.about.get("columns") or {"id": "record_id", "target": "grade", "narrative": "narrative"}
     taken = {name_key(name) for name in (*names.values(), "narrative") if name}
     content = shown(queue, graded["item"].to_list(), taken)
+    if queue.definition.about.get("decimal") == ",":  # The labels may be read without that option.
+        content = content.with_columns(with_points(pl.exclude("narrative")))
     content = content.rename({"narrative": names["narrative"]}) if names["narrative"] else content.drop("narrative")
     return graded.select(pl.col("record_id").alias(names["id"]), pl.col("grade").alias(names["target"])).hstack(content)

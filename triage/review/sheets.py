@@ -15,14 +15,13 @@ import polars as pl
 
 from triage.config import ReadOptions
 from triage.data.layout import name_key
-from triage.data.reader import read_header, read_table, source_name
-from triage.data.writer import atomic_output, table_writer
+from triage.data.reader import NoRecords, find_column, read_header, read_table, source_name
+from triage.data.writer import EXCEL_CHARACTERS, EXCEL_ROWS, atomic_output, table_writer
 from triage.errors import InputError
 from triage.review.queue import MAX_NOTE, Given, Queue
 
 KEY = "review_key"
 _OURS = {name_key(name) for name in ("record_id", "grade", "note", "narrative", "answers", "suggestion", KEY)}
-_EXCEL_ROWS, _EXCEL_CHARACTERS = 1_048_575, 32_767
 _ROWS_AT_ONCE = 20_000
 _NUMBER = re.compile(r"[+-]?\d+(?:[.,]\d*)?(?:e[+-]?\d+)?", re.IGNORECASE)
 _ROUNDED = re.compile(r"\d{15}0+|[\d.,]+[eE]\+\d+")
@@ -62,8 +61,8 @@ def export_sheet(queue: Queue, items: list[int], out: Path, *, with_answers: boo
         return sheet.slice(start, count).hstack(content).hstack(key.slice(start, count))
 
     if out.suffix.lower() == ".xlsx":
-        if len(items) > _EXCEL_ROWS:
-            raise InputError(f"{out.name}: Excel holds {_EXCEL_ROWS:,} records. Use --limit, or write a .csv file.")
+        if len(items) > EXCEL_ROWS:
+            raise InputError(f"{out.name}: Excel holds {EXCEL_ROWS:,} records. Use --limit, or write a .csv file.")
         _write_workbook(part(0, len(items)), queue, out)
     else:
         with table_writer(out) as write:
@@ -73,11 +72,15 @@ def export_sheet(queue: Queue, items: list[int], out: Path, *, with_answers: boo
 
 def refuse_filled_sheet(out: Path) -> None:
     """Refuse to write over a sheet with grades in it, which could be someone's day of work."""
+    if not out.is_file() or not out.stat().st_size:
+        return
     try:
         is_sheet = KEY in (header := read_header(out)) or set(map(name_key, header)) <= _OURS
-        filled = is_sheet and read_table(out, columns=["grade"])["grade"].count()
-    except InputError:
+        filled = is_sheet and find_column("grade", header) and read_table(out, columns=["grade"])["grade"].count()
+    except NoRecords:
         return
+    except InputError:
+        raise InputError(f"{out.name} cannot be read, so it may hold someone's grades. Choose another name.") from None
     if filled:
         raise InputError(f"{out.name} holds someone's grades. Choose another name, or import it and then delete it.")
 
@@ -86,7 +89,7 @@ def _write_workbook(sheet: pl.DataFrame, queue: Queue, out: Path) -> None:
     """Laid out for grading: wrapped narratives, a list of answers, and nothing but text in any cell."""
     import xlsxwriter
 
-    half = _EXCEL_CHARACTERS // 2  # Excel counts some characters twice.
+    half = EXCEL_CHARACTERS // 2  # Excel counts some characters twice.
     columns = [
         column.str.slice(start, half).rename(f"{column.name} (from character {start + 1})" if start else column.name)
         for column in sheet

@@ -69,7 +69,8 @@ class Batch:
     def grades(self) -> Iterator[pl.DataFrame]:
         """The file's rows, typed and in order."""
         typed = pl.col(*PROBABILITIES, "expected_cost").cast(pl.Float64), pl.col("deferred") == "true"
-        for text in read_batches(self.path, ReadOptions(separator=",", header_row=1), columns=COLUMNS):
+        separator = "\t" if self.path.suffix.lower() == ".tsv" else ","
+        for text in read_batches(self.path, ReadOptions(separator=separator, header_row=1), columns=COLUMNS):
             yield text.with_columns(typed)
 
     def run(self, path: str | Path | None = None, trust: Collection[str] = ()) -> SavedRun:

@@ -129,7 +129,7 @@ def class_mix(grid: pl.DataFrame, reference: pl.DataFrame, reference_records: fl
 
 def measure_drift(tally: Tally, run: SavedRun, point: OperatingPoint) -> Drift:
     validation = run.forecast(Key(0, point.setting, point.predictor)).graded("validation")
-    effective_records = validation.weight.sum() ** 2 / (validation.weight**2).sum()
+    effective_records = validation.effective_records
     achieved, promised, warnings = 1 - tally.deferred / tally.records, point.coverage, []
     chance = np.sqrt(promised * (1 - promised) * (1 / effective_records + 1 / tally.records))
     if tally.records >= FEWEST_RECORDS and abs(achieved - promised) > max(Z_WARNING * chance, 0.02):

@@ -38,6 +38,7 @@ class EmbeddingOptions(Section):
 
 class EncoderOptions(EmbeddingOptions):
     model: str = "distilbert/distilbert-base-uncased"
+    """A Hugging Face encoder, or a folder that holds one."""
     epochs: int = Field(3, ge=1, le=100)
     """The most passes over the training rows."""
     patience: int = Field(1, ge=1)
@@ -45,7 +46,9 @@ class EncoderOptions(EmbeddingOptions):
     layers: int | None = Field(None, ge=1)
     """Train only this many of the top layers; by default, all."""
     batch_size: int = Field(16, ge=1, le=1024)
+    """Records in each step."""
     learning_rate: float = Field(5e-5, gt=0, le=1)
+    """The peak rate of AdamW."""
     resume: bool = True
     """Go on from the checkpoint of an identical job, if there is one."""
 
