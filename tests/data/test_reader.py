@@ -87,6 +87,7 @@ SAME_TABLE = {
     "titles with commas": "Crashes, by severity\nRun on,2024-01-31\n\n" + PLAIN,
     "titles padded by a spreadsheet": "Crashes,,,\nRun on,2024-01-31,by the,\n,,,\n" + PLAIN,
     "blank rows": as_csv([[], HEADER, [], ROWS[0], ["", "", " ", ""], *ROWS[1:], [], []]),
+    "underlined header": as_csv([HEADER, ["-" * len(name) for name in HEADER], *ROWS]),
     "totals row": PLAIN + "\nTotal,,85.5,\n\n",
     "short totals row": PLAIN + "Total records: 3\n",
     "joined files": as_csv([HEADER, ROWS[0]]) + "\ufeff" + as_csv([HEADER, *ROWS[1:]]),

@@ -98,13 +98,13 @@ def find_layout(rows: Rows, header_row: int | None, place: str) -> Layout:
 
 
 def keep_records(blocks: Iterable[pl.DataFrame], layout: Layout, place: str) -> Iterator[pl.DataFrame]:
-    """Name the columns of the rows below the header; drop blank rows, repeated headers and a closing total."""
+    """Name the columns of the rows below the header; drop blank rows, its underline and copies, and a closing total."""
     named = {position: name for position, name in enumerate(layout.names) if name}
     keys = [name_key(name) for name in layout.names]
     lead = pl.nth(min(named)).str.strip_chars()
     # Whole rows are looked at only where the first cell gives a reason to.
     lead_name = re.sub(r"\W+", ".+", keys[min(named)])
-    suspect = (lead == "") | lead.str.contains(f"{TOTAL_LABEL}|^\ufeff|^[_\\s]*{lead_name}[_\\s]*$")
+    suspect = (lead == "") | lead.str.contains(f"{TOTAL_LABEL}|^\ufeff|^--|^[_\\s]*{lead_name}[_\\s]*$")
     next_row, total, total_row, labelled, records = layout.header_row + 1, None, 0, False, 0
     for block in blocks:
         for position in set(range(block.width)) - set(named):
@@ -121,6 +121,8 @@ def keep_records(blocks: Iterable[pl.DataFrame], layout: Layout, place: str) -> 
                 if block.width > 1 or row[0] is None:  # In a file of one column, "" is an empty record.
                     dropped.add(index)
             elif len(cells) >= len(named) - 1 and _repeats_header(row, keys):
+                dropped.add(index)
+            elif next_row + index == layout.header_row + 1 and _is_rule(cells):
                 dropped.add(index)
             elif is_total(cells):
                 totals.append(index)
@@ -141,6 +143,11 @@ def keep_records(blocks: Iterable[pl.DataFrame], layout: Layout, place: str) -> 
         next_row += block.height
     if total is not None:
         log.warning("%s, row %s: left out as a row of totals.", place, f"{total_row:,}")
+
+
+def _is_rule(cells: Sequence[str]) -> bool:
+    """Database tools underline the header with dashes in every column."""
+    return len(cells) > 1 and all(re.fullmatch("-{2,}", cell) for cell in cells)
 
 
 def is_total(row: Sequence[str]) -> bool:
