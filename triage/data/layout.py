@@ -117,12 +117,11 @@ def keep_records(blocks: Iterable[pl.DataFrame], layout: Layout, place: str) -> 
         dropped, totals = set(), []
         for index, row in zip(suspects, block[suspects].iter_rows(), strict=True):
             cells = [cell.strip("\ufeff \t\n\xa0") for cell in row if cell]
+            underlines = next_row + index == layout.header_row + 1 and _is_rule(cells)
             if not any(cells):
                 if block.width > 1 or row[0] is None:  # In a file of one column, "" is an empty record.
                     dropped.add(index)
-            elif len(cells) >= len(named) - 1 and _repeats_header(row, keys):
-                dropped.add(index)
-            elif next_row + index == layout.header_row + 1 and _is_rule(cells):
+            elif underlines or (len(cells) >= len(named) - 1 and _repeats_header(row, keys)):
                 dropped.add(index)
             elif is_total(cells):
                 totals.append(index)

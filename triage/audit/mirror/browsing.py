@@ -15,7 +15,7 @@ from triage.audit.mirror.worker import VIEW, follow_move
 from triage.errors import CheckFailed, InputError
 
 HOST = "127.0.0.1"
-_SECONDS_TO_START = 180
+_SECONDS_TO_START, _SECONDS_TO_STOP = 180, 30
 
 
 @contextmanager
@@ -46,6 +46,10 @@ def serving(place: Path, port: int) -> Iterator[tuple[str, subprocess.Popen[byte
             yield f"http://{HOST}:{port}/{_latest_runs(store)}", server
         finally:
             server.terminate()
+            # MLflow's own process ends before the one that listens.
+            deadline = time.monotonic() + _SECONDS_TO_STOP
+            while _answers(port) and time.monotonic() < deadline:
+                time.sleep(0.1)
 
 
 def _latest_runs(store: Path) -> str:
@@ -55,10 +59,16 @@ def _latest_runs(store: Path) -> str:
     return f"#/experiments/{latest[0]}/runs?viewStateShareKey={VIEW}&workflowType=machine_learning" if latest else ""
 
 
+def _answers(port: int) -> bool:
+    with suppress(OSError), socket.create_connection((HOST, port), timeout=1):
+        return True
+    return False
+
+
 def _wait_for(server: subprocess.Popen[bytes], port: int) -> None:
     deadline = time.monotonic() + _SECONDS_TO_START
     while server.poll() is None and time.monotonic() < deadline:
-        with suppress(OSError), socket.create_connection((HOST, port), timeout=1):
+        if _answers(port):
             return
         time.sleep(0.2)
     raise CheckFailed(f"MLflow did not start. To see why, run `{' '.join(map(str, server.args))}` beside the store.")  # type: ignore[arg-type]
