@@ -23,7 +23,7 @@ def tuned(training, **options):
 
 @pytest.fixture(scope="module")
 def distilbert(training):
-    return tuned(training, epochs=6, batch_size=8, max_tokens=64, layers=1, learning_rate=2e-4)
+    return tuned(training, epochs=10, batch_size=8, max_tokens=64, layers=1, learning_rate=2e-4)
 
 
 def test_distilbert_learns_and_its_revision_and_path_are_recorded(distilbert, training):
