@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from triage.cli.console import say, say_json
-from triage.cli.options import Assignments, Encoding, Json, NewFolder
+from triage.cli.options import Assignments, Encoding, Json, NewFolder, config_overrides
 
 app = typer.Typer()
 
@@ -22,10 +22,9 @@ def study(
     as_json: Json = False,
 ) -> None:
     """Answer a neighbouring question, and seal the record. With only a name, run that study's demo."""
-    from triage.config_loading import parse_assignments
     from triage.studies import Waiting, run_study
 
-    overrides = parse_assignments(assignments or []) | ({"data.read.encoding": encoding} if encoding else {})
+    overrides = config_overrides(assignments, encoding, None)
     try:
         done = run_study(name, config, data=data, out=out, overrides=overrides)
     except Waiting as waiting:

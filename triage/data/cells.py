@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from triage.data.values import MAYBE_THOUSANDS
+from triage.data.values import MAYBE_THOUSANDS, comma_to_point
 from triage.errors import InputError
 
 MAX_CELL_CHARACTERS = 1_000_000
@@ -74,7 +74,7 @@ def with_decimal_points(frames: Iterable[pl.DataFrame], place: str) -> Iterator[
     """
     cell = pl.all()
     number = cell.str.extract(r"^[+-]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+),\d+(?:[eE][+-]?\d+)?$", 0)
-    pointed = number.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+    pointed = comma_to_point(number)
     commas, points, doubt = False, False, None
     for frame in frames:
         changed = frame.select(pointed)

@@ -10,16 +10,16 @@ import gzip
 import io
 import re
 import zlib
-from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from itertools import chain, repeat, takewhile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from triage.config import ReadOptions
+from triage.data.ahead import in_order
 from triage.data.cells import FAULT, MAX_ROW_BYTES, faulty
 from triage.data.layout import SAMPLE_ROWS, Layout, find_layout, find_separator, is_total, sample_rows
 from triage.errors import InputError
@@ -66,10 +66,8 @@ def open_delimited(
 def _ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Prepare the next blocks while the caller works on this one."""
     with ThreadPoolExecutor(1) as thread:
-        coming = deque(thread.submit(next, blocks, None) for _ in range(BLOCKS_AHEAD))
-        while (block := coming.popleft().result()) is not None:
-            coming.append(thread.submit(next, blocks, None))
-            yield block
+        coming = in_order(repeat(blocks), lambda rest: thread.submit(next, rest, None).result, 1 + BLOCKS_AHEAD)
+        yield from takewhile(lambda block: block is not None, coming)
 
 
 def _utf8_chunks(path: Path, encoding: str, place: str) -> Iterator[bytes]:

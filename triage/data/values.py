@@ -63,8 +63,7 @@ def as_number(column: pl.Expr, decimal: str | None = None) -> pl.Expr:
     commas = r"^[+-]?(?:[1-9]\d{0,2}(?:[.\s'’]\d{3})+(?:,\d*)?|\d*,\d+(?:[eE][+-]?\d+)?)$"
     plain = text.cast(pl.Float64, strict=False)
     with_point = text.str.extract(points, 0).str.replace_all(r"[,\s'’]", "").cast(pl.Float64, strict=False)
-    with_comma = text.str.extract(commas, 0).str.replace_all(r"[.\s'’]", "").str.replace(",", ".", literal=True)
-    with_comma = with_comma.cast(pl.Float64, strict=False)
+    with_comma = comma_to_point(text.str.extract(commas, 0)).cast(pl.Float64, strict=False)
     if decimal == ",":
         number = pl.coalesce(with_comma, plain)
     elif decimal == ".":
@@ -74,11 +73,15 @@ def as_number(column: pl.Expr, decimal: str | None = None) -> pl.Expr:
     return pl.when(number.is_finite()).then(number)
 
 
+def comma_to_point(number: pl.Expr) -> pl.Expr:
+    """Text already known to be a decimal-comma number, without its thousands marks and with a point."""
+    return number.str.replace_all(r"[.\s'’]", "").str.replace(",", ".", literal=True)
+
+
 def with_points(column: pl.Expr) -> pl.Expr:
     """Numbers of a decimal-comma table as any reader takes them: `2,5` is `2.5` and `15.000` is `15000`."""
     is_number = column.str.contains(r"^[+-]?(?:\d*,\d+|[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?)$")
-    pointed = column.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-    return pl.when(is_number).then(pointed).otherwise(column)
+    return pl.when(is_number).then(comma_to_point(column)).otherwise(column)
 
 
 def parse_numbers(column: pl.Series, place: str, decimal: str | None = None, *, first_record: int = 1) -> pl.Series:

@@ -13,6 +13,7 @@ from triage.data.cells import FORMULA_START
 from triage.errors import InputError
 
 _NEGATIVE_NUMBER = r"^-(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
 EXCEL_ROWS, EXCEL_CHARACTERS, EXCEL_DIGITS = 1_048_575, 32_767, 15
 
 
@@ -49,7 +50,7 @@ def table_writer(path: str | Path) -> Iterator[Callable[[pl.DataFrame], None]]:
                 parquet.write_table(table)
             else:
                 # In a table of one column, an unquoted null would be a blank line and so no record.
-                blank, separator = '""' if frame.width == 1 else "", "," if suffix == ".csv" else "\t"
+                blank, separator = '""' if frame.width == 1 else "", SEPARATORS[suffix]
                 safe = spreadsheet_safe(frame)
                 safe.write_csv(file, separator=separator, null_value=blank, include_header=not file.tell())
 

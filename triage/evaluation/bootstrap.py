@@ -56,12 +56,18 @@ def rate_interval(draws: np.ndarray, records: float) -> tuple[float, float]:
     events = round(float(draws[0]) * records, 6)
     if records < 1 or np.isnan(events) or min(events, records - events) >= FEW_RECORDS:
         return low, high
+    least, most = exact_limits(events, events, records)
+    return round(float(np.fmin(low, least)), 6), round(float(np.fmax(high, most)), 6)
+
+
+def exact_limits(fewest: float, most: float, records: float) -> tuple[float, float]:
+    """Clopper and Pearson's limits for a rate whose count of events lies from `fewest` to `most`."""
     from scipy.special import betaincinv
 
     tail = (1 - LEVEL) / 2
-    least = betaincinv(events, records - events + 1, tail) if events > 0 else 0
-    most = betaincinv(events + 1, records - events, 1 - tail) if events < records else 1
-    return round(float(np.fmin(low, least)), 6), round(float(np.fmax(high, most)), 6)
+    low = betaincinv(fewest, records - fewest + 1, tail) if fewest > 0 else 0.0
+    high = betaincinv(most + 1, records - most, 1 - tail) if most < records else 1.0
+    return low, high
 
 
 def across_splits(values: np.ndarray, test_over_rest: float) -> tuple[float, float, float]:

@@ -84,7 +84,7 @@ def _for_run(path: Path, plan: Plan) -> Queue:
     written = run.table(WRITTEN) if run.folder.has(layout.table_file(WRITTEN)) else stored
     fields = written.select("record_id", *(FIELD + name for name in _shown_fields(run)))
     records = _queued(decisions).join(stored.select("record_id", "narrative"), "record_id").join(fields, "record_id")
-    return _create(path, run, run.folder, plan, decisions, [records.sort("item")])
+    return _create(path, run, run.folder, run.config.data, plan, decisions, [records.sort("item")])
 
 
 def _for_batch(path: Path, plan: Plan, run_path: Path | str | None, data_path: Path | str | None) -> Queue:
@@ -102,7 +102,7 @@ def _for_batch(path: Path, plan: Plan, run_path: Path | str | None, data_path: P
         records: Iterable[pl.DataFrame] = [queued.join(rolled_up(held, data), "record_id", maintain_order="left")]
     else:
         records = (part.drop("record_id").join(_within(queued, part), "item", maintain_order="left") for part in rows)
-    return _create(path, run, batch.folder, plan, decisions, records)
+    return _create(path, run, batch.folder, data, plan, decisions, records)
 
 
 def _within(queued: pl.DataFrame, part: pl.DataFrame) -> pl.DataFrame:
@@ -150,15 +150,16 @@ def _create(
     path: Path,
     run: SavedRun,
     source: SealedFolder,
+    data: Data,
     plan: Plan,
     decisions: pl.DataFrame,
     records: Iterable[pl.DataFrame],
 ) -> Queue:
-    config, data = run.config, run.config.data
+    config = run.config
     about = {
         "source": source.digest,
         "inputs": [file.sha256 for file in (*source.manifest.inputs, *run.folder.manifest.inputs)],
-        "decimal": (source.manifest.config.get("read") or data.read.model_dump())["decimal"],
+        "decimal": data.read.decimal,
         "sample": plan.sample,
         "cost": config.decision.cost,
         "confusion": config.review.confusion,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from triage.evaluation.bootstrap import LEVEL
+from triage.evaluation.bootstrap import LEVEL, exact_limits
 from triage.evaluation.metrics import ratio
 from triage.severity import KA
 
@@ -59,8 +59,7 @@ def true_count(sample: Sample, confusion: np.ndarray) -> Estimate:
     if hit <= false.max():
         return Estimate(np.nan, 0, sample.records)
     drawn, fewest, most = sample.drawn, sample.severe, sample.severe + sample.unknown
-    low = stats.beta.ppf(_TAIL, fewest, drawn - fewest + 1) if fewest else 0.0
-    high = stats.beta.ppf(1 - _TAIL, most + 1, drawn - most) if most < drawn else 1.0
+    low, high = exact_limits(fewest, most, drawn)
     judged, mistaken = np.array([sample.share, low, high]), np.array([false.mean(), false.max(), false.min()])
     return Estimate(*(sample.records * np.clip((judged - mistaken) / (hit - mistaken), 0, 1)).tolist())
 

@@ -16,6 +16,7 @@ from triage.audit.manifest import file_digest
 from triage.audit.outputs import FACTS, open_record
 from triage.config import ReadOptions
 from triage.data.reader import read_batches
+from triage.data.writer import SEPARATORS
 from triage.decision.forecasts import PROBABILITIES
 from triage.errors import CheckFailed, InputError
 from triage.scoring.drift import Drift
@@ -69,7 +70,7 @@ class Batch:
     def grades(self) -> Iterator[pl.DataFrame]:
         """The file's rows, typed and in order."""
         typed = pl.col(*PROBABILITIES, "expected_cost").cast(pl.Float64), pl.col("deferred") == "true"
-        separator = "\t" if self.path.suffix.lower() == ".tsv" else ","
+        separator = SEPARATORS.get(self.path.suffix.lower(), ",")
         for text in read_batches(self.path, ReadOptions(separator=separator, header_row=1), columns=COLUMNS):
             yield text.with_columns(typed)
 

@@ -11,8 +11,9 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from triage.data.ahead import in_order
 from triage.errors import CheckFailed, InputError, import_extra
-from triage.scoring.workers import Mapper, Work, in_order
+from triage.scoring.workers import Mapper, Work
 
 RETRIES = 5
 _loaded: dict[str, Work] = {}  # In a worker's process: the job that it last served.

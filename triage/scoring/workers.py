@@ -3,13 +3,13 @@
 import logging
 import os
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
-Item = TypeVar("Item")
+from triage.data.ahead import in_order
+
 Work = Callable[[Any], Any]
 Mapper = Callable[[Iterable[Any]], Iterator[Any]]
 PROGRESS_SECONDS = 5
@@ -18,17 +18,6 @@ log = logging.getLogger(__name__)
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def in_order(items: Iterable[Item], start: Callable[[Item], Callable[[], Any]], ahead: int) -> Iterator[Any]:
-    """`start` begins work on an item and gives a function that waits for it. At most `ahead` are under way."""
-    waiting: deque[Callable[[], Any]] = deque()
-    for item in items:
-        waiting.append(start(item))
-        if len(waiting) >= ahead:
-            yield waiting.popleft()()
-    while waiting:
-        yield waiting.popleft()()
 
 
 @contextmanager
