@@ -6,6 +6,7 @@ import pytest
 
 from triage import InputError
 from triage.data.demo import demo_cohort
+from triage.review.opening import open_queue
 
 QUICK = {"predictors": ["ordinal"], "settings": ["redacted"]}
 
@@ -18,7 +19,7 @@ def test_a_chosen_coverage_is_the_frontier_s_point_and_the_one_that_score_applie
     assert small_run.score(crashes, point=point).equals(small_run.score(crashes, coverage=0.83))
 
 
-@pytest.mark.parametrize(("capacity", "workload"), [(0, 0), (1000, 1)])
+@pytest.mark.parametrize(("capacity", "workload"), [(0, 0), (1100, 1)])
 def test_no_capacity_defers_nothing_and_full_capacity_everything(small_run, capacity, workload):
     point = small_run.choose(capacity=capacity, of=1000)
     assert (1 - point.coverage, point.figures["capacity"]["overflow_chance"]) == (workload, 0)
@@ -38,6 +39,12 @@ def test_a_capacity_below_the_ungraded_share_is_refused(quick_run, crashes):
         ({}, "Choose by one of"),
         ({"coverage": 0.7, "capacity": 5, "of": 10}, "Choose by one of"),
         ({"capacity": 5}, "--of"),
+        ({"people": 2, "hours": 5, "of": 100}, "--minutes"),
+        ({"people": 2, "hours": 5, "minutes": 4, "capacity": 5, "of": 100}, "either"),
+        ({"capacity": 50, "of": 1000, "sample": 100}, "smaller --sample"),
+        ({"coverage": 0.7, "twice": 0.2}, "share out a capacity"),
+        ({"coverage": 0.7, "penalty": -1}, "0 or more"),
+        ({"max_missed_ka": 0.4, "coverage": 1}, r"takes a workload of about \d+%"),
         ({"coverage": 70}, "from 0 to 1"),
         ({"coverage": float("nan")}, "from 0 to 1"),
         ({"max_missed_ka": 10}, "between 0 and 1"),
@@ -110,3 +117,33 @@ def test_a_point_never_replaces_another_kind_of_file(small_run, tmp_path):
         with pytest.raises(InputError, match="--out"):
             small_run.choose(coverage=0.5).save(path)
     assert table.read_text() == "id\n1"
+
+
+def test_people_hours_and_minutes_make_a_capacity(small_run):
+    point = small_run.choose(people=2, hours=10, minutes=4, of=1000)
+    assert point.figures["capacity"]["capacity"] == 300
+    assert point.policy == small_run.choose(capacity=300, of=1000).policy
+
+
+@pytest.mark.parametrize("options", [{}, {"twice": 0.5, "sample": 100}])
+def test_the_whole_queue_fits_the_capacity(small_run, tmp_path, options):
+    demo_cohort(5, 3000).write_csv(tmp_path / "month.csv")
+    point = small_run.choose(capacity=600, of=3000, confidence=0.99, **options)
+    small_run.score_file(tmp_path / "month.csv", tmp_path / "graded.csv", point=point)
+    queue = open_queue(tmp_path / "graded.csv")
+    assert 200 < queue.rows("SELECT sum(needed) FROM work")[0][0] <= 600
+    assert queue.definition.twice == options.get("twice", 0.1)
+
+
+def test_a_cap_changes_who_is_reviewed_and_no_grade(small_run, crashes):
+    loose, tight = (small_run.score(crashes, point=small_run.choose(max_missed_ka=cap)) for cap in (0.7, 0.35))
+    assert tight["decision"].equals(small_run.score(crashes)["decision"])
+    assert tight["deferred"].sum() > loose["deferred"].sum()
+    assert small_run.choose(max_missed_ka=0.7, coverage=0.2).coverage == 0.2
+
+
+def test_a_penalty_buys_fewer_misses_with_more_flags(small_run):
+    usual, penalised = (small_run.choose(coverage=0.7, penalty=p).figures["validation"] for p in (None, 15))
+    assert penalised["flagged"] > usual["flagged"]
+    row = small_run.table("penalties").filter(part="validation", penalty=15).row(0, named=True)
+    assert penalised["missed_ka"] == pytest.approx(row["missed_ka"])

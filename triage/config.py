@@ -1,7 +1,7 @@
 """The typed configuration. Predictors and studies declare their own sections on top of `Section`."""
 
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -165,9 +165,10 @@ class Decision(Section):
     cost: CostMatrix = [[0, 1, 2], [1, 0, 2], [5, 3, 0]]
     """Rows are the true class and columns the decision, both in the order O, BC, KA."""
     policy: PolicyName = "confidence"
-    """The policy that scores: most probable class, least expected cost, or that with a penalty on missed KA."""
+    """The policy that scores: `confidence` defers the least confident records, `expected_cost` those of highest
+    expected cost, and `cautious` those likeliest to be missed KA crashes."""
     penalty: float | None = Field(None, ge=0)
-    """The cautious policy's extra cost for a missed KA crash. By default the run chooses it."""
+    """An extra cost for a missed KA crash. With one, `cautious` misses fewer by flagging more, mostly wrongly."""
     proportional: bool = True
     """Penalise grading KA as O more than as BC, in the ratio of their costs. If false, both get the same penalty."""
     baseline: str = "late_fusion"
@@ -178,6 +179,14 @@ class Decision(Section):
     """Further coverages to report."""
     predictor: str | None = None
     """The predictor that scores; by default the last fusion listed, or else the last model."""
+
+    tunes_penalty: ClassVar[bool] = False
+
+
+class Version1Decision(Decision):
+    """As a run in format version 1 stored it: without a stated penalty, `cautious` tuned one."""
+
+    tunes_penalty: ClassVar[bool] = True
 
 
 class Evaluation(Section):

@@ -19,7 +19,6 @@ from triage.config import Config, Decision, PolicyName
 from triage.config_loading import validate
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import decided
-from triage.decision.penalty import balanced, choose_penalty
 from triage.decision.policies import Graded, Policy
 from triage.errors import InputError
 from triage.probability import softmax
@@ -39,7 +38,7 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     cost : rows are the true class and columns the decision, both in the order O, BC, KA, however the labels sort.
     policy : "cautious", "expected_cost" or "confidence".
     coverage : the share of records to decide automatically.
-    penalty : the cautious policy's extra cost for a missed KA crash; by default it is chosen as in a run.
+    penalty : an extra cost for a missed KA crash, with which the cautious policy flags more records as KA.
     calibration : "biased" or "temperature".
     cv : a number of folds, or a scikit-learn splitter.
     severity_map : what labels mean, such as {1: "K", 5: "O"}. KABCO spellings need none, nor 0, 1, 2 for O, BC, KA.
@@ -190,9 +189,7 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _fit_policy(self, sample: Graded, options: Decision) -> Policy:
         present = np.isin([O, BC, KA], self.severities_)
         cost = (np.array(options.cost)[:, self._stand_ins()] * present[:, None]).tolist()
-        if (penalty := options.penalty if options.policy == "cautious" else 0.0) is None:
-            penalty = choose_penalty(sample, balanced(sample, sample), cost, options.coverage)
-        return Policy(name=options.policy, cost=cost, penalty=penalty).covering(sample, options.coverage)
+        return Policy.named(options.policy, cost, options.penalty).covering(sample, options.coverage)
 
 
 def _severities(labels: np.ndarray, stated: Mapping[Any, str] | None) -> np.ndarray:

@@ -15,8 +15,8 @@ O, BC, KA = 0, 1, 2  # noqa: E741 (O is the KABCO scale's own letter)
 
 # Spellings are compared in lower case, without punctuation and without the words "injury" and "crash".
 _SPELLINGS = {
-    KA: "k|a|ka|k a|fatal|fatality|killed|dead|death|serious|suspected serious|severe|incapacitating|disabling",
-    BC: "b|c|bc|b c|minor|suspected minor|moderate|non incapacitating|nonincapacitating|non incapacitating evident|"
+    KA: "k|a|ka|k a|si|fatal|fatality|killed|dead|death|serious|suspected serious|severe|incapacitating|disabling",
+    BC: "b|c|bc|b c|mi|minor|suspected minor|moderate|non incapacitating|nonincapacitating|non incapacitating evident|"
     "nonincapacitating evident|non disabling|evident|visible|other visible|possible|pain|complaint of pain",
     O: "o|n|no|not|none|non|no apparent|no indication of|no reported|uninjured|pdo|property damage|"
     "property damage only|damage only",

@@ -27,7 +27,7 @@ def parse(**changes):
 
 def test_a_newer_format_is_refused_whatever_else_it_holds():
     with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
-        parse(format_version=2, files=[], novelty=True)
+        parse(format_version=3, files=[], novelty=True)
 
 
 @pytest.mark.parametrize("name", ["../x", "/etc/x", "a/../../x", "C:x", "a\\..\\x", "", "a//b", "a\0"])

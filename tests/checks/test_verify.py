@@ -75,7 +75,7 @@ def test_every_fault_is_listed_at_once(copy):
 
 def test_a_changed_version_number_is_a_changed_manifest(copy):
     file = (folder := copy()) / layout.MANIFEST
-    file.write_text(file.read_text().replace('"format_version": 1', '"format_version": 2'))
+    file.write_text(file.read_text().replace('"format_version": 2', '"format_version": 3'))
     assert problems(folder) == {(layout.MANIFEST, "changed")}
 
 
@@ -124,7 +124,7 @@ def test_only_the_table_that_was_read_passes_as_the_source(small_run, crashes):
 
 def test_a_newer_format_is_refused(forge):
     with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
-        verify(forge({}, format_version=2))
+        verify(forge({}, format_version=3))
 
 
 def test_a_missing_store_is_not_created(small_run):

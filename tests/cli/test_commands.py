@@ -20,7 +20,8 @@ def test_help_imports_nothing_heavy():
 def test_init_then_run_then_verify_and_a_run_is_never_overwritten(cli, crashes, tmp_path):
     crashes.write_csv(tmp_path / "crashes.csv")
     assert "Inferred narrative: narrative." in cli("init", "crashes.csv", "--target", "SEVERITY").stdout
-    assert "KA crashes are graded too low" in cli("run", "crashes.yaml", "--out", "run").stdout
+    summary = cli("run", "crashes.yaml", "--out", "run").stdout.splitlines()
+    assert any(line.startswith("Severe crashes missed") for line in summary) and len(summary) <= 30
     assert "never overwritten" in cli("run", "crashes.yaml", "--out", "run", status=2).stderr
     assert json.loads(cli("verify", "run", "--json").stdout)["ok"]
     assert "Mirrored" in cli("mirror", "run").stdout

@@ -8,7 +8,8 @@ from triage.evaluation.metrics import confusion
 
 COST = [[0, 1, 2], [1, 0, 2], [5, 3, 0]]
 CONFIDENCE = Policy(name="confidence", cost=COST)
-policies = st.sampled_from([CONFIDENCE, *(Policy(name="cautious", cost=COST, penalty=p) for p in (0, 3))])
+CAUTIOUS = Policy.named("cautious", COST)
+policies = st.sampled_from([CONFIDENCE, CAUTIOUS, *(Policy(name="cautious", cost=COST, penalty=p) for p in (0, 3))])
 
 
 def sample(n, seed=0):
@@ -54,3 +55,29 @@ def test_tied_records_share_their_fate_and_no_answer_is_always_deferred():
 def test_weights_set_the_threshold():
     graded = Graded(np.array([[0.9, 0.1, 0], [0.8, 0.2, 0], [0.7, 0.3, 0]]), np.zeros(3, int), np.array([7.0, 2, 1]))
     assert CONFIDENCE.covering(graded, 0.7).actions(graded.probabilities).tolist() == [0, DEFERRED, DEFERRED]
+
+
+def test_a_record_that_is_probably_no_injury_is_not_flagged():
+    assert CAUTIOUS.actions(np.array([[0.62, 0.35, 0.03]])).tolist() == [0]
+
+
+def test_a_likely_severe_crash_is_flagged_whatever_the_costs():
+    dear_flags = [[0, 1, 9], [1, 0, 9], [2, 1, 0]]
+    probabilities = np.array([[0.2, 0.3, 0.5], [0.3, 0.5, 0.2]])
+    assert Policy.named("expected_cost", dear_flags).actions(probabilities).tolist() == [1, 1]
+    assert Policy.named("cautious", dear_flags).actions(probabilities).tolist() == [2, 1]
+
+
+@given(st.integers(0, 99), st.floats(0.5, 0.95))
+def test_people_get_the_likeliest_severe_crashes_among_those_graded_lower(seed, coverage):
+    graded = sample(300, seed)
+    chance, action = graded.probabilities[:, 2], CAUTIOUS.covering(graded, coverage).actions(graded.probabilities)
+    assert chance[action == DEFERRED].min() > chance[action < 2].max()
+    assert ((action == 2) == (CAUTIOUS.actions(graded.probabilities) == 2)).all()
+
+
+def test_a_stated_penalty_gives_the_penalised_rule():
+    assert Policy.named("cautious", COST, 3) == Policy(name="cautious", cost=COST, penalty=3)
+    probabilities = sample(50).probabilities
+    unpenalised, by_cost = Policy.named("cautious", COST, 0), Policy.named("expected_cost", COST)
+    assert np.array_equal(unpenalised.decide(probabilities), by_cost.decide(probabilities))

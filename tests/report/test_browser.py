@@ -7,7 +7,7 @@ import pytest
 
 from triage.scoring.point import OperatingPoint
 
-FORMS = {"missed_ka": ".1%", "deferred_ka": ".1%", "false_ka": ".1%", "cost": ".3f", "macro_f1": ".3f"}
+FORMS = {"missed_ka": ".1%", "accuracy": ".1%", "cost": ".3f"}
 
 
 @pytest.fixture
@@ -32,9 +32,17 @@ def cells(page, key):
 
 
 def shown_as(row):
-    counts = {name: f"{count:,}" for name, count in row.items() if name.startswith("n_")}
+    counts = {f"w{name[1:]}": count for name, count in row.items() if name.startswith("n_")}
+    counts |= {
+        "reviewed": row["records"] - row["kept"],
+        "severe_reviewed": row["n_KA_deferred"],
+        "severe_missed": row["n_KA_as_O"] + row["n_KA_as_BC"],
+        "flags": row["n_O_as_KA"] + row["n_BC_as_KA"] + row["n_KA_as_KA"],
+        "right_flags": row["n_KA_as_KA"],
+        "too_high": row["n_O_as_BC"] + row["n_O_as_KA"] + row["n_BC_as_KA"],
+    }
     figures = {name: "undefined" if row[name] is None else format(row[name], form) for name, form in FORMS.items()}
-    return counts | figures | {"workload": f"{1000 * (1 - row['achieved_coverage']):,.0f}"}
+    return figures | {name: f"{count:,}" for name, count in counts.items()}
 
 
 def results_of(run, **wanted):
@@ -43,7 +51,10 @@ def results_of(run, **wanted):
 
 def test_the_page_opens_with_the_finding_and_the_dial_at_the_runs_own_point(page, small_run):
     row = results_of(small_run, predictor=small_run.key.predictor, policy="cautious", coverage=0.7).row(0, named=True)
-    assert page.inner_text(".answer").startswith(f"At 70% coverage, {shown_as(row)['workload']} of 1,000 crashes go")
+    workload = 1000 * (1 - row["achieved_coverage"])
+    assert page.inner_text(".answer").startswith(f"At 70% coverage, {workload:.0f} of 1,000 crashes go")
+    assert page.inner_text("#headline tbody td >> nth=0") == shown_as(row)["reviewed"]
+    assert "published" not in page.inner_text("header").lower()
     assert f"{row['missed_ka']:.1%}, with a 95% interval of {row['missed_ka_low']:.1%}" in page.inner_text("header")
     assert slots(page)["test.ours.missed_ka"] == shown_as(row)["missed_ka"]
 
@@ -61,9 +72,10 @@ def test_the_dial_keeps_parts_and_policies_apart(page, small_run, percent):
     page.fill("#coverage", str(percent))
     shown = slots(page)
     for part in ("validation", "test"):
-        for side, policy in [("ours", "cautious"), ("published", "published")]:
-            (row,) = small_run.table("frontier").filter(part=part, policy=policy, coverage=percent / 100).to_dicts()
-            assert {f"{part}.{side}.{name}": text for name, text in shown_as(row).items()}.items() <= shown.items()
+        (row,) = small_run.table("frontier").filter(part=part, policy="cautious", coverage=percent / 100).to_dicts()
+        assert {f"{part}.ours.{name}": text for name, text in shown_as(row).items()}.items() <= shown.items()
+        assert shown[f"{part}.no_model.reviewed"] == shown[f"{part}.ours.reviewed"]
+        assert shown[f"{part}.no_model.missed_ka"] == f"{row['achieved_coverage']:.1%}"
         assert page.locator(f".part.{part} [data-slot]:not([data-slot^={part}])").count() == 0
 
 

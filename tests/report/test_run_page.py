@@ -121,6 +121,14 @@ def test_either_assumption_can_stand_alone(small_run, review, shown):
     assert shown in [column.key for column in tables(small_run, review)["assumed_workload"].shown]
 
 
+def test_a_weighted_runs_confusion_table_gives_its_weighted_figures(marked_run):
+    row = marked_run.results.filter(**marked_run.key._asdict(), calibration="scaled", policy="cautious", coverage=0.7)
+    counts = tables(marked_run)["confusion"].frame.drop("truth").to_numpy()
+    assert counts.sum() == pytest.approx(row["records"].item())
+    assert np.trace(counts) / counts[:, :3].sum() == pytest.approx(row["accuracy"].item())
+    assert counts[2, :2].sum() / counts[2].sum() == pytest.approx(row["missed_ka"].item())
+
+
 def test_an_export_is_reported_without_what_it_withholds(marked_run, tmp_path):
     export(marked_run.path, tmp_path / "run.zip")
     html = rebuild(triage.load(tmp_path / "run.zip"), tmp_path / "page.html")[0].read_text(encoding="utf-8")
@@ -134,7 +142,7 @@ def test_without_severe_test_records_their_figures_are_undefined(quick_run, cras
     run = quick_run(table, split__by="column", split__column="part", **SMALL)
     assert "How many severe ones are missed is undefined" in sealed_text(run)
     now = next(report_page(run).blocks(Widget)).context["now"]
-    assert now["test.ours.missed_ka"] == now["validation.published.missed_ka"] == "undefined"
+    assert now["test.ours.missed_ka"] == now["validation.no_model.missed_ka"] == "undefined"
     assert not re.search(r"\b(nan|None|inf)\b", sealed_text(run))
 
 

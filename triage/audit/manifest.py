@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, V
 from triage.audit import layout
 from triage.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_MANIFEST_BYTES = 16 * 2**20
 _ROWS_HASHED_AT_ONCE = 20_000
 
@@ -43,7 +43,7 @@ class _Versioned(BaseModel):
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     kind: str
     name: str
     status: Literal["unfinished", "finished"]

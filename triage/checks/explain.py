@@ -51,7 +51,9 @@ class Outcome(BaseModel, frozen=True):
     coverage: float
     expected_costs: list[float]
     risks: list[float]
-    """What the policy minimises and compares with its threshold."""
+    """What the policy minimises to choose a grade."""
+    risk: float | None
+    """What it compares with its threshold."""
     decision: str | None
     deferred: bool
     reason: str | None
@@ -173,6 +175,7 @@ def _outcome(opinion: Opinion, point: OperatingPoint) -> Outcome:
         coverage=point.coverage,
         expected_costs=expected_costs(probabilities, np.array(policy.cost))[0].tolist(),
         risks=policy.risks(probabilities)[0].tolist(),
+        risk=policy.decide(probabilities)[1][0] if row["decision"] else None,
         **{name: row[name] for name in ("decision", "deferred", "reason")},
     )
 

@@ -14,6 +14,7 @@ from triage.audit import layout, provenance
 from triage.audit.folder import json_bytes
 from triage.checks.consistency import record_differences
 from triage.checks.differences import FIGURE_TOLERANCE, TOLERANCE, Difference, json_differences, table_differences
+from triage.checks.formats import as_sealed_by
 from triage.checks.verify import source_problems
 from triage.data.reader import Source, read_table, source_name
 from triage.data.records import labelled_records
@@ -125,9 +126,11 @@ class _Stages:
                 yield Difference(name, "the run should hold this file, and does not")
             elif isinstance(expected, pl.DataFrame):
                 tolerance = TOLERANCE if name == layout.PREDICTIONS else FIGURE_TOLERANCE
-                yield from table_differences(name, folder.read_table(name), expected, tolerance)
+                sealed_then = as_sealed_by(folder.manifest.format_version, expected)
+                yield from table_differences(name, folder.read_table(name), sealed_then, tolerance)
             else:
-                yield from json_differences(name, folder.read_json(name), from_json(json_bytes(expected)))
+                sealed_then = as_sealed_by(folder.manifest.format_version, from_json(json_bytes(expected)))
+                yield from json_differences(name, folder.read_json(name), sealed_then)
         for name in folder.manifest.files:
             if name not in files and layout.is_derived(name):
                 yield Difference(name, "nothing in the run's logits and config gives this file")

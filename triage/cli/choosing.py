@@ -16,7 +16,7 @@ _FIGURES = {
     "missed_ka": ("Missed KA, of all KA", ".1%"),
     "ka_as_o": ("KA graded O, of all KA", ".1%"),
     "false_ka": ("False KA flags, of all others", ".1%"),
-    "macro_f1": ("Macro-F1", ".3f"),
+    "ka_precision": ("KA flags that are right", ".1%"),
     "records": ("Records", ","),
     "ka_records": ("KA records", ","),
     "assumed_hours_per_1000": ("ASSUMED hours of review for 1,000 records", ".1f"),
@@ -29,8 +29,13 @@ _FIGURES = {
 def choose(
     run: RunFolder,
     coverage: Annotated[float | None, typer.Option(help="The share of records to decide automatically.")] = None,
-    capacity: Annotated[int | None, typer.Option(help="How many records reviewers can take...")] = None,
-    of: Annotated[int | None, typer.Option(help="...out of this many.")] = None,
+    capacity: Annotated[int | None, typer.Option(help="How many reviews people can make for a batch.")] = None,
+    people: Annotated[int | None, typer.Option(help="In place of --capacity: how many reviewers there are.")] = None,
+    hours: Annotated[float | None, typer.Option(help="With --people and --minutes: each one's hours.")] = None,
+    of: Annotated[int | None, typer.Option(help="With a capacity: how many records a batch holds.")] = None,
+    twice: Annotated[float | None, typer.Option(help="With a capacity: the share of the queue graded twice.")] = None,
+    sample: Annotated[int | None, typer.Option(help="With a capacity: the most records sampled at random.")] = None,
+    penalty: Annotated[float | None, typer.Option(help="Flag more records as KA, to miss fewer.")] = None,
     max_missed_ka: Annotated[float | None, typer.Option(help="A cap on the share of KA crashes missed.")] = None,
     confidence: Annotated[float, typer.Option(help="How sure the cap or the capacity must be.")] = 0.95,
     minutes: Minutes = None,
@@ -40,6 +45,9 @@ def choose(
 ) -> None:
     """Choose an operating point, show what it will cost and miss, and save it for `triage score --point`."""
     from triage import choosing
+    from triage.cli.headline import say_headline
+    from triage.evaluation.headline import Headline
+    from triage.report.vocabulary import meaning
     from triage.scoring.saved import SavedRun
 
     saved = SavedRun(run)
@@ -48,7 +56,12 @@ def choose(
         saved,
         coverage=coverage,
         capacity=capacity,
+        people=people,
+        hours=hours,
         of=of,
+        twice=twice,
+        sample=sample,
+        penalty=penalty,
         max_missed_ka=max_missed_ka,
         confidence=confidence,
         review=review,
@@ -62,7 +75,11 @@ def choose(
     if figures["synthetic"]:
         say("SYNTHETIC DATA: these figures say nothing about real crashes.")
     say(f"Objective: {point.objective}")
-    say(f"Policy: {point.policy.name}, penalty {point.policy.penalty:.3g}, threshold {point.policy.threshold:.4g}.")
+    say(f"The policy {meaning(point.policy)}.")
+    headline = Headline.of(figures["test"], figures["validation"], point.policy.cost)
+    say_headline(f"Of {figures['test']['records']:,} test crashes, {headline.severe:,.0f} severe (KA)", headline)
+    for caution in headline.cautions():
+        say(f"Warning: {caution}")
     parts = [_with_workload(figures[part]) for part in ("validation", "test")]
     say_table(
         f"{figures['population']} Brackets hold 95% intervals.",
@@ -73,8 +90,12 @@ def choose(
             if name in parts[0]
         ),
     )
-    if "capacity" in figures:
-        say(f"\nChance of overflow: {number(figures['capacity']['overflow_chance'], '.1%')}.")
+    if queue := figures.get("capacity"):
+        say(
+            f"\nOf {queue['of']:,} records, expect {queue['deferred']:,} deferred, {queue['sampled']:,} sampled at "
+            f"random and {queue['second_readings']:,} second readings. "
+            f"Chance of overflow: {number(queue['overflow_chance'], '.1%')}."
+        )
     if proof := figures.get("guarantee"):
         say(
             f"\nGuarantee: {proof['missed']:,} missed of {proof['ka_records']:,} KA records that nothing was fitted "

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from triage.cli.console import number, say, say_table, with_interval
-from triage.cli.options import Assignments, Encoding, Json, NewFolder, Reading, config_overrides, takes_read
+from triage.cli.options import Assignments, Details, Encoding, Json, NewFolder, Reading, config_overrides, takes_read
 
 app = typer.Typer()
 
@@ -21,6 +21,7 @@ def evaluate(
     assignments: Assignments = None,
     encoding: Encoding = None,
     reading: Reading = None,
+    details: Details = False,
     as_json: Json = False,
 ) -> None:
     """Calibrate, decide and evaluate another model's probabilities, and seal the record.
@@ -33,7 +34,7 @@ def evaluate(
 
     run = api.evaluate(file, out=out, overrides=config_overrides(assignments, encoding, reading))
     given = as_given(run).to_dicts()
-    if not as_json:
+    if details and not as_json:
         say_table(
             f"The probabilities as given{' (synthetic)' * run.config.data.synthetic}: "
             f"all {given[0]['records']:,} held-out records, most probable class",
@@ -44,4 +45,4 @@ def evaluate(
             ),
         )
         say()
-    summarise(run, as_json, as_given=given)
+    summarise(run, as_json, details, as_given=given)

@@ -5,6 +5,7 @@ from textwrap import indent
 
 from triage.checks.explain import Explanation, Input, Opinion, Outcome
 from triage.cli.console import number, say, say_table
+from triage.report.vocabulary import meaning
 from triage.severity import CLASSES
 
 
@@ -63,15 +64,14 @@ def _say_outcome(outcome: Outcome) -> None:
     penalty = f", with {policy.penalty:g} added to the cost of a missed KA" if policy.penalty else ""
     say_table(
         f"Decision from {outcome.predictor}, by the {policy.name} policy{penalty}",
-        ["if graded", "expected cost", "risk"],
+        ["if graded", "expected cost", "as the policy weighs it"],
         zip(CLASSES, map(number, outcome.expected_costs), map(number, outcome.risks), strict=True),
     )
-    if outcome.decision:
-        risk = min(outcome.risks)
-        side = "above" if risk > policy.threshold else "within"
+    if outcome.risk is not None:
+        side = "above" if outcome.risk > policy.threshold else "within"
         say(
-            f"{outcome.decision} has the least risk, {risk:.4f}, which is {side} "
-            f"the threshold of {policy.threshold:.4f} for {outcome.coverage:.0%} coverage."
+            f"The policy {meaning(policy)}. It gives {outcome.decision}, with a risk of {outcome.risk:.4f}, which is "
+            f"{side} the threshold of {policy.threshold:.4f} for {outcome.coverage:.0%} coverage."
         )
     say(f"Deferred: {outcome.reason}." if outcome.deferred else f"Graded {outcome.decision} automatically.")
 

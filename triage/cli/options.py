@@ -18,6 +18,7 @@ Arguments = ParamSpec("Arguments")
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 NewFolder = Annotated[Path | None, typer.Option("--out", help="The folder to create; by default one in audit_logs/.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Details = Annotated[bool, typer.Option("--details", help="Also print what was inferred, and the research tables.")]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a config key with a YAML value.")
 ]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from triage.cli.console import say
-from triage.cli.options import Assignments, Encoding, Json, NewFolder, Reading, config_overrides, takes_read
+from triage.cli.options import Assignments, Details, Encoding, Json, NewFolder, Reading, config_overrides, takes_read
 
 app = typer.Typer()
 
@@ -29,6 +29,7 @@ def run(
     assignments: Assignments = None,
     encoding: Encoding = None,
     reading: Reading = None,
+    details: Details = False,
     as_json: Json = False,
 ) -> None:
     """Fit, calibrate and evaluate predictors, and seal the record. With no arguments, run the demo."""
@@ -36,7 +37,7 @@ def run(
     from triage.cli.summary import summarise
 
     overrides = config_overrides(assignments, encoding, reading, target=target, narrative=text, id=id_)
-    summarise(api.run(config, data=data, out=out, overrides=overrides), as_json)
+    summarise(api.run(config, data=data, out=out, overrides=overrides), as_json, details)
 
 
 @app.command()

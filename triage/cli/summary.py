@@ -1,5 +1,6 @@
 """The readable summary of a run."""
 
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -7,9 +8,12 @@ import polars as pl
 from triage.api import Run
 from triage.audit import layout
 from triage.cli.console import number, say, say_json, say_table, with_interval
+from triage.cli.headline import say_headline
 from triage.evaluation.results import RANKED
-from triage.severity import CLASSES
+from triage.report.headline import caption, missed_sentence
+from triage.report.record import RunRecord
 
+_MOST_NAMED = 6
 _PREDICTOR_COLUMNS = {
     "accuracy": "Acc.",
     "ka_precision": "KA prec.",
@@ -21,44 +25,61 @@ _PREDICTOR_COLUMNS = {
 }
 
 
-def summarise(run: Run, as_json: bool, **more: Any) -> None:
-    point = run.default_point
-    results = run.results.filter(split=0)
-    scoring = results.filter(setting=point.setting, predictor=point.predictor, calibration="scaled")
-    headline = scoring.filter(policy=point.policy.name, coverage=point.coverage).row(0, named=True)
+def summarise(run: Run, as_json: bool, details: bool = False, **more: Any) -> None:
+    """One screen for a programme lead. `details` puts the researcher's tables before it."""
+    record = RunRecord(run.folder)
     if as_json:
         about = {"run": str(run.path), "digest": run.digest, "synthetic": run.config.data.synthetic}
-        say_json(about | {"findings": run.findings, "headline": headline} | more)
+        figures = {"headline": record.headline, "beside_no_model": record.beside_no_model.summary()}
+        say_json(about | {"findings": run.findings} | figures | more)
         return
     if run.config.data.synthetic:
-        say("SYNTHETIC DATA: these figures show how the product works, and say nothing about real crashes.\n")
+        say("SYNTHETIC DATA: these figures say nothing about real crashes.")
+    if details:
+        _findings(run)
+        _predictors(record.undeferred, record.point.setting)
+        _deferral(record.policies, record.point.predictor)
+        _against_published(run)
+        say(f"\n{run.findings.population} Brackets hold 95% intervals.\n{run.findings.guarantee}\n")
     _data(run)
-    _predictors(results.filter(policy="confidence", coverage=1), point.setting)
-    _deferral(scoring, point.predictor)
-    _against_published(run)
-    _headline(headline)
-    say(f"\n{run.findings.population} Brackets hold 95% intervals; ECE uses {run.config.evaluation.bins} equal bins.")
-    say(run.findings.guarantee)
-    for warning in run.findings.warnings:
+    say_headline(caption(record), record.beside_no_model)
+    if missed := missed_sentence(record):
+        say(missed)
+    for warning in [*record.beside_no_model.cautions(), *run.findings.warnings]:
         say(f"Warning: {warning}")
-    say(f"Results{' (synthetic)' * run.config.data.synthetic}: {run.path}\nDigest: {run.digest}")
-    say(f"Open {run.folder.file(layout.REPORT)} in a browser.")
+    place = run.path.relative_to(Path.cwd()) if run.path.is_relative_to(Path.cwd()) else run.path
+    say(f"\nReport: {place / layout.REPORT}\nDigest: {run.digest}")
+    say("Next: triage choose RUN --people P --hours H --minutes M --of CRASHES")
 
 
 def _data(run: Run) -> None:
+    findings, data = run.findings, run.config.data
+    graded = f"{findings.records:,} records, graded by {data.target}"
+    if set_aside := sum(findings.set_aside.values()):
+        graded += f"; {set_aside:,} set aside ({', '.join(findings.set_aside)})"
+    say(f"{graded}.")
+    if run.folder.manifest.kind == "run":
+        inputs = [f"{len(findings.fields)} fields"] if findings.fields else []
+        if data.narrative:
+            inputs.append(f"the text of {data.narrative}")
+        say(f"The models read {' and '.join(inputs)}. --details and the report list them.")
+    if outcomes := [caught.column for caught in findings.outcome_columns]:
+        more = f" and {len(outcomes) - _MOST_NAMED} more" if len(outcomes) > _MOST_NAMED else ""
+        say(f"Withheld as outcomes: {', '.join(outcomes[:_MOST_NAMED])}{more}.")
+
+
+def _findings(run: Run) -> None:
     findings = run.findings
     parts = ", ".join(f"{sum(counts.values()):,} {part}" for part, counts in findings.parts.items())
-    say(f"{findings.records:,} records: {parts}.")
-    for reason, count in findings.set_aside.items():
-        say(f"Set aside {count:,}: {reason}.")
+    say(f"Parts: {parts}.")
     for note in findings.notes:
         say(note)
     for caught in findings.outcome_columns:
         say(f"Excluded {caught.column}: {caught.reason}.")
-    if findings.leakage.verdict:
-        say(findings.leakage.verdict)
     if findings.outcome_columns:
         say("If one of these is known before the outcome, list it under leakage.allow.")
+    if findings.leakage.verdict:
+        say(findings.leakage.verdict)
 
 
 def _predictors(results: pl.DataFrame, setting: str) -> None:
@@ -125,18 +146,4 @@ def _against_published(run: Run) -> None:
             ]
             for name, label in labels.items()
         ),
-    )
-
-
-def _headline(row: dict[str, Any]) -> None:
-    actions = [*(f"as_{name}" for name in CLASSES), "deferred"]
-    say_table(
-        f"The operating point: {row['policy']} policy at {row['coverage']:.0%} coverage",
-        ["True", *(action.replace("_", " ") for action in actions)],
-        ([name, *(f"{row[f'n_{name}_{action}']:,}" for action in actions)] for name in CLASSES),
-    )
-    say(
-        f"\n{row['records'] - row['kept']:,} of {row['records']:,} test records go to people. "
-        f"{row['n_KA_as_O'] + row['n_KA_as_BC']:,} of {row['ka_records']:,} KA crashes are graded too low unseen. "
-        f"Missed KA: {with_interval(row, 'missed_ka')}."
     )

@@ -1,7 +1,7 @@
 """One predictor's logits on held-out records, calibrated and with its policies fixed on validation rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,8 @@ import polars as pl
 from triage.config import Config, PolicyName
 from triage.data.records import class_indices, class_names
 from triage.decision.calibration import Calibrator
-from triage.decision.penalty import balanced, choose_penalty
 from triage.decision.policies import Graded, Policy
+from triage.decision.version_1 import tuned_penalty
 from triage.severity import CLASSES
 
 LOGITS = [f"logit_{name}" for name in CLASSES]
@@ -64,12 +64,11 @@ def fit_policy(
 ) -> Policy:
     """The policy at the configured coverage, from validation rows alone."""
     validation = forecasts[key].graded("validation", calibration)
-    cost, coverage, proportional = config.decision.cost, config.decision.coverage, config.decision.proportional
-    if (penalty := config.decision.penalty if name == "cautious" else 0.0) is None:
-        penalty = choose_penalty(
-            validation, published(forecasts, key, config, "validation"), cost, coverage, proportional
-        )
-    return Policy(name=name, cost=cost, penalty=penalty, proportional=proportional).covering(validation, coverage)
+    decision, penalty = config.decision, config.decision.penalty
+    if name == "cautious" and penalty is None and decision.tunes_penalty:
+        rival = published(forecasts, key, config, "validation")
+        penalty = tuned_penalty(validation, rival, decision.cost, decision.coverage, decision.proportional)
+    return Policy.named(name, decision.cost, penalty, decision.proportional).covering(validation, decision.coverage)
 
 
 def baseline_key(forecasts: Mapping[Key, Forecast], key: Key, config: Config) -> Key:
@@ -86,15 +85,21 @@ def published(forecasts: Mapping[Key, Forecast], key: Key, config: Config, part:
     return balanced(forecast.graded(part), forecast.graded("validation"))
 
 
+def balanced(sample: Graded, validation: Graded) -> Graded:
+    """The probabilities that a model trained with equal class weights would give, as the published one was."""
+    shares = np.bincount(validation.truth, validation.weight, 3) / validation.weight.sum()
+    odds = sample.probabilities / (shares + 0.5 / len(validation.truth))
+    return replace(sample, probabilities=odds / odds.sum(axis=1, keepdims=True))
+
+
 def decided(probabilities: np.ndarray, failure: pl.Series, policy: Policy) -> pl.DataFrame:
     """The columns that `score` writes after `record_id`. A deferred record keeps its provisional decision."""
     decision, risk = policy.decide(probabilities)
-    doubt = "low confidence" if policy.name == "confidence" else "high expected cost"
     expected_cost = (probabilities * np.array(policy.cost).T[decision]).sum(axis=1)
     columns = dict(zip(PROBABILITIES, probabilities.T, strict=True)) | {
         "decision": class_names(decision).set(pl.Series(np.isnan(risk)), None),
         "deferred": policy.defers(risk) | failure.is_not_null().to_numpy(),
         "expected_cost": expected_cost,
-        "reason": failure.fill_null(pl.Series([None, doubt]).gather(policy.defers(risk).astype(np.int64))),
+        "reason": failure.fill_null(pl.Series([None, policy.doubt]).gather(policy.defers(risk).astype(np.int64))),
     }
     return pl.DataFrame(columns, nan_to_null=True)

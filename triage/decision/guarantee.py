@@ -6,13 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr
 
-from triage.decision.penalty import PENALTY_GRID
 from triage.decision.policies import Graded, Policy
 from triage.errors import InputError
 from triage.severity import KA
 
-# So large that nothing with any chance of being KA is graded lower: the list starts from a policy that can pass.
-_OVERWHELMING = np.geomspace(100, 1e9, 15)
+COVERAGES = np.arange(201) / 200
 
 
 @dataclass(frozen=True)
@@ -23,12 +21,9 @@ class Certified:
     missed: int
 
 
-def candidates(policy: Policy, validation: Graded, coverage: float, least_review: bool = True) -> list[Policy]:
-    """Policies from the safest to the cheapest: the penalty falls to 0 at this coverage, and then review falls."""
-    penalties = np.r_[PENALTY_GRID, _OVERWHELMING][::-1] * np.max(policy.cost)
-    cautious = [policy.penalised(penalty).covering(validation, coverage) for penalty in penalties]
-    wider = np.linspace(coverage, 1, 61)[1:] if least_review and coverage < 1 else np.empty(0)
-    return cautious + [cautious[-1].at(threshold) for threshold in cautious[-1].thresholds(validation, wider)]
+def candidates(policy: Policy, validation: Graded) -> list[Policy]:
+    """One way of grading with ever less review, from all records to none. Each misses all that the one before does."""
+    return [policy.at(threshold) for threshold in policy.thresholds(validation, COVERAGES)]
 
 
 def certify(policies: list[Policy], sample: Graded, cap: float, delta: float) -> Certified:

@@ -11,6 +11,8 @@ from triage.severity import KA
 
 DEFERRED = 3
 """The column of a confusion matrix that follows the three classes."""
+FLAG_FROM = 0.4
+"""From this probability a record is graded KA whatever the costs say, as such a flag is often right."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,15 @@ def expected_costs(probabilities: np.ndarray, cost: np.ndarray) -> np.ndarray:
 
 
 class Policy(BaseModel):
-    """Decides a class and defers the record when its risk is above `threshold`.
+    """Gives each record a grade and a risk, and defers it when that risk is above `threshold`.
 
-    `confidence` takes the most probable class, with risk 1 - p. The others take the class of least expected
-    cost, which is also the risk, after adding `penalty` to both costs of grading a KA crash too low.
-    A `proportional` penalty is larger for O than for BC, in the ratio of those two costs.
+    `confidence` takes the most probable class, and its risk is 1 - p. `expected_cost` takes the class of least
+    expected cost, which is also its risk.
+
+    `cautious` separates grading from reviewing. It grades by least expected cost, lifts a record to KA from a
+    probability of `flag_from`, and takes the chance of a missed KA crash as the risk. Without `flag_from`, it is
+    `expected_cost` with `penalty` added to both costs of grading a KA crash too low. A `proportional` penalty is
+    larger for O than for BC, in the ratio of those two costs.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
@@ -51,10 +57,22 @@ class Policy(BaseModel):
     cost: CostMatrix
     penalty: float = 0.0
     proportional: bool = True
+    flag_from: float | None = None
     threshold: float = np.inf
 
+    @classmethod
+    def named(
+        cls, name: PolicyName, cost: list[list[float]], penalty: float | None = None, proportional: bool = True
+    ) -> Self:
+        """The policy that a user means by this name, deferring nothing. Only `cautious` takes a penalty."""
+        if name != "cautious":
+            return cls(name=name, cost=cost, proportional=proportional)
+        if penalty is None:
+            return cls(name=name, cost=cost, proportional=proportional, flag_from=FLAG_FROM)
+        return cls(name=name, cost=cost, proportional=proportional, penalty=penalty)
+
     def risks(self, probabilities: np.ndarray) -> np.ndarray:
-        """The risk of each possible decision."""
+        """What the choice of a grade minimises, for each possible grade."""
         if self.name == "confidence":
             return 1 - probabilities
         return expected_costs(probabilities, self.penalised_cost())
@@ -66,14 +84,27 @@ class Policy(BaseModel):
         return cost
 
     def penalised(self, penalty: float) -> Self:
-        """The cautious policy on the same costs, deferring nothing."""
-        return self.model_copy(update={"name": "cautious", "penalty": float(penalty), "threshold": np.inf})
+        """The cautious policy with this penalty on the same costs, deferring nothing."""
+        return self.named("cautious", self.cost, float(penalty), self.proportional)
 
     def decide(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each record's class and its risk. A tie goes to the more severe class; no answer gives NaN risk."""
         none, minor, severe = self.risks(probabilities).T  # Several times quicker than reducing each short row.
         least = np.minimum(np.minimum(none, minor), severe)
-        return np.where(severe == least, KA, minor == least), least
+        decision = np.where(severe == least, KA, minor == least)
+        if self.flag_from is None:
+            return decision, least
+        chance = probabilities[:, KA]
+        decision = np.where(chance >= self.flag_from, KA, decision)
+        # A flag misses nothing, so its risk is below zero: people see it last, and the least sure flags first.
+        return decision, np.where(decision == KA, -chance, chance)
+
+    @property
+    def doubt(self) -> str:
+        """The reason given for a record that the threshold defers."""
+        if self.name == "confidence":
+            return "low confidence"
+        return "high expected cost" if self.flag_from is None else "may be severe"
 
     def defers(self, risk: np.ndarray) -> np.ndarray:
         return ~(risk <= self.threshold)

@@ -10,11 +10,12 @@ from triage.decision.forecasts import Forecast, Key, baseline_key, fit_policy, p
 from triage.decision.policies import DEFERRED, Graded, Policy, accumulate
 from triage.decision.workload import assumed_figures
 from triage.evaluation.metrics import Figures, decision_figures, record_counts, with_intervals
-from triage.evaluation.results import COMPARED, Bench, policy_names
+from triage.evaluation.results import COMPARED, Bench, Measured, policy_names
 
 COVERAGES = np.arange(101) / 100
 # In units of the dearest error.
 PENALTIES = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.6, 0.8, 1, 1.5, 2, 3, 5])
+FLAG_FIGURES = ("flagged", "ka_precision")
 PARTS = ("validation", "test")
 Row = dict[str, Any]
 
@@ -41,9 +42,10 @@ def frontier(forecasts: Mapping[Key, Forecast], key: Key, config: Config) -> Ite
 
 def penalty_sweep(forecast: Forecast, chosen: Policy, config: Config) -> Iterator[Row]:
     own = {part: forecast.graded(part) for part in PARTS}
+    is_penalised = chosen.name != "confidence" and chosen.flag_from is None
     for penalty in np.unique([*PENALTIES * np.max(chosen.cost), chosen.penalty]):
         policy = chosen.penalised(penalty)
-        about = {"chosen": chosen.name != "confidence" and bool(penalty == chosen.penalty)}
+        about = {"chosen": is_penalised and bool(penalty == chosen.penalty)}
         yield from _sweep(about, policy, own, np.array([config.decision.coverage]), config)
 
 
@@ -60,7 +62,19 @@ def comparison(forecasts: Mapping[Key, Forecast], key: Key, policy: Policy, benc
         row = key._asdict() | {"policy": policy.name, "coverage": coverage, "achieved_coverage": achieved}
         for measured, suffix in [(ours, ""), (theirs, "_published")]:
             row |= with_intervals({name: measured.figures[name] for name in COMPARED}, measured.counts, suffix)
-        yield row | with_intervals(bench.difference(ours, theirs), suffix="_difference")
+        row |= with_intervals(bench.difference(ours, theirs), suffix="_difference")
+        yield row | _at_equal_attention(policy, ours, theirs, bench)
+
+
+def _at_equal_attention(policy: Policy, ours: Measured, theirs: Measured, bench: Bench) -> Row:
+    """A flag that is usually wrong needs a person too, so also compare with as many records reviewed or flagged."""
+    further_flags = theirs.figures["flagged"][0] - ours.figures["flagged"][0]
+    coverage = float(np.clip(theirs.figures["achieved_coverage"][0] - further_flags, 0, 1))
+    matched = bench.measure(ours.sample, policy.ranked_actions(ours.sample, coverage))
+    row = with_intervals({"missed_ka": matched.figures["missed_ka"]}, matched.counts, "_equal_attention")
+    for measured, suffix in [(ours, ""), (theirs, "_published")]:
+        row |= with_intervals({name: measured.figures[name] for name in FLAG_FIGURES}, measured.counts, suffix)
+    return row
 
 
 def _sweep(
@@ -81,7 +95,7 @@ def _sweep(
             point = {"penalty": policy.penalty, "coverage": float(coverage), "threshold": float(thresholds[index])}
             cells = {name: float(values[index]) for name, values in figures.items()}
             cells |= with_intervals({name: values[:, index] for name, values in draws.items()}, counts[index])
-            yield {"part": part} | about | point | cells | record_counts(counts[index])
+            yield {"part": part} | about | point | cells | record_counts(counts[index], weighted[index])
 
 
 def _resampled(policy: Policy, sample: Graded, thresholds: np.ndarray, bench: Bench) -> Figures:

@@ -1,8 +1,12 @@
 """Every figure, from weighted counts. An undefined figure is NaN.
 
 Figures describe the records that were decided automatically, except `missed_ka`, `ka_as_o`, `deferred_ka` and
-`false_ka`, which are shares of all KA crashes, or of all others, deferred ones included.
+`false_ka`, which are shares of all KA crashes, or of all others, deferred ones included, and `flagged` and
+`graded_too_high`, which are shares of all records.
 """
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +35,11 @@ def _rates(counts: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     kept, severe, others = counts[..., :DEFERRED], counts[..., KA, :], counts[..., :KA, :]
     decided, too_low = kept.sum(axis=(-2, -1)), severe[..., :KA].sum(axis=-1)
     every_severe, kept_severe = severe.sum(axis=-1), severe[..., :DEFERRED].sum(axis=-1)
+    records = counts.sum(axis=(-2, -1))
     return {
-        "achieved_coverage": (decided, counts.sum(axis=(-2, -1))),
+        "achieved_coverage": (decided, records),
+        "flagged": (counts[..., KA].sum(axis=-1), records),
+        "graded_too_high": (np.triu(kept, 1).sum(axis=(-2, -1)), records),
         "accuracy": (np.trace(kept, axis1=-2, axis2=-1), decided),
         "ka_precision": (severe[..., KA], counts[..., KA].sum(axis=-1)),
         "ka_recall": (severe[..., KA], kept_severe),
@@ -96,12 +103,23 @@ def with_intervals(figures: Figures, counts: np.ndarray | None = None, suffix: s
     return cells
 
 
-def record_counts(counts: np.ndarray) -> dict[str, int]:
-    """The denominators and the confusion matrix, as table cells."""
-    actions = [*(f"as_{name}" for name in CLASSES), "deferred"]
+def record_counts(counts: np.ndarray, weighted: np.ndarray) -> dict[str, float]:
+    """The denominators and the confusion matrix, as table cells: `n_` in records, and `w_` weighted to as many."""
+    scaled = weighted * counts.sum() / weighted.sum() if weighted.any() else weighted
     return {
         "records": int(counts.sum()),
         "kept": int(counts[:, :DEFERRED].sum()),
         "ka_records": int(counts[KA].sum()),
-        **{f"n_{CLASSES[row]}_{actions[column]}": int(count) for (row, column), count in np.ndenumerate(counts)},
+        **{name: int(count) for name, count in zip(cell_names("n"), counts.flat, strict=True)},
+        **{name: round(float(count), 6) for name, count in zip(cell_names("w"), scaled.flat, strict=True)},
     }
+
+
+def cell_names(prefix: str) -> list[str]:
+    actions = [*(f"as_{name}" for name in CLASSES), "deferred"]
+    return [f"{prefix}_{truth}_{action}" for truth in CLASSES for action in actions]
+
+
+def weighted_confusion(row: Mapping[str, Any]) -> np.ndarray:
+    """The matrix that `record_counts` put in a table's row."""
+    return np.array([row[name] for name in cell_names("w")], dtype=np.float64).reshape(len(CLASSES), -1)

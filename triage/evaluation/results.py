@@ -57,7 +57,8 @@ class Measured:
 
     def cells(self) -> dict[str, Any]:
         counts, failures = self.counts, int(((self.sample.weight > 0) & ~self.sample.answered).sum())
-        return {"failures": failures, **with_intervals(self.figures, counts), **record_counts(counts)}
+        weighted = confusion(self.sample.truth, self.action, self.sample.weight)
+        return {"failures": failures, **with_intervals(self.figures, counts), **record_counts(counts, weighted)}
 
 
 def policy_names(config: Config) -> list[PolicyName]:

@@ -4,7 +4,7 @@ import polars as pl
 
 from triage.report.frame import Block, Bullets, Column, Facts, Section, Table
 from triage.report.record import RunRecord
-from triage.report.vocabulary import MEANINGS
+from triage.report.vocabulary import meaning
 from triage.severity import CLASSES
 
 
@@ -38,7 +38,7 @@ def model_card(run: RunRecord) -> Section:
     reads += [f"the fields {', '.join(findings.fields)}"] * bool(findings.fields)
     card = {
         "Task": "Grade a crash O (no injury), BC (minor or moderate) or KA (severe or fatal), or pass it to a person.",
-        "Model": f"{point.predictor}, calibrated on validation rows. Its policy {MEANINGS[point.policy.name]}.",
+        "Model": f"{point.predictor}, calibrated on validation rows. Its policy {meaning(point.policy)}.",
         "Inputs": "; ".join(reads) if run.has_models else "Unknown: the probabilities were made elsewhere.",
         "Intended use": "Sorting past crash records for research, surveillance and quality checks, "
         "with people reviewing the deferred ones.",

@@ -3,82 +3,91 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from triage.config import Review
+from triage.decision.workload import assumed_figures
+from triage.evaluation.headline import LINES, Headline
+from triage.evaluation.metrics import cell_names
 from triage.report import charts
-from triage.report.frame import UNDEFINED, Block, Cell, Chart, Column, Command, Note, Section, Table, Widget, show
+from triage.report.frame import UNDEFINED, Block, Chart, Column, Command, Note, Section, Table, Widget, show
 from triage.report.record import RunRecord
-from triage.report.vocabulary import MEANINGS, POLICIES, PUBLISHED, column, columns
+from triage.report.vocabulary import column, columns, meaning
 from triage.severity import CLASSES
 
 Row = Mapping[str, Any]
 
 ACTIONS = {f"as_{name}": name for name in CLASSES} | {"deferred": "To people"}
-_SERIES = Column("series", "Policy")
-_LINES = {
-    "workload": ("Go to people", "of every 1,000 crashes"),
-    "missed_ka": ("Missed KA", "severe, graded too low, unseen"),
-    "deferred_ka": ("Deferred KA", "severe, and seen by a person"),
-    "false_ka": ("False KA flags", "not severe, but graded KA"),
-    "cost": ("Cost", "mean, of automatic grades"),
-    "macro_f1": ("Macro-F1", "of automatic grades"),
-    "assumed_hours_per_1000": ("Hours of review", "assumed, for 1,000 crashes"),
-    "assumed_system_cost": ("System cost", "assumed, model and people"),
-    "assumed_system_missed_ka": ("System missed KA", "assumed, model and people"),
-}
+SIDES = {"ours": "This run", "no_model": "No model"}
+_SERIES = Column("series", "Grades from")
+_ASSUMED = ("assumed_hours_per_1000", "assumed_system_cost", "assumed_system_missed_ka")
 
 
-def dial_section(run: RunRecord, frontier: pl.DataFrame, review: Review, place: str) -> Section:
+def dial_section(run: RunRecord, review: Review, place: str) -> Section:
     """`place` is how the shell names the run's folder."""
-    ours = run.point.policy.name
-    names = {ours: f"This run ({POLICIES[ours].lower()})", PUBLISHED: POLICIES[PUBLISHED]}
-    shown = frontier.filter(pl.col("policy").is_in(list(names))).sort("coverage", maintain_order=True)
-    lines = {key: text for key, text in _LINES.items() if key == "workload" or key in shown}
+    rows = _both_sides(run, review)
+    lines = {name: Column(name, label, form) for name, (label, form) in LINES.items()}
+    lines["missed_ka"] = Column("missed_ka", "Share of severe crashes missed", ".1%")
+    lines |= {name: column(name) for name in _ASSUMED if name in rows[0]}
     stops: dict[float, dict[str, str]] = {}
-    for row in shown.iter_rows(named=True):
+    for row in rows:
         stop = stops.setdefault(row["coverage"], _about(row["coverage"], place))
-        side = PUBLISHED if row["policy"] == PUBLISHED else "ours"
-        stop |= {f"{row['part']}.{side}.{key}": text for key, text in _texts(row, lines).items()}
+        stop |= {f"{row['part']}.{row['side']}.{key}": text for key, text in _texts(row, lines).items()}
     start = min(stops, key=lambda coverage: abs(coverage - run.point.coverage))
     slots = list(stops[start])
-    counted = shown.filter(policy=ours, coverage=start)
     context = {
         "now": stops[start],
         "position": list(stops).index(start),
         "data": {"slots": slots, "coverages": list(stops), "stops": [[s[k] for k in slots] for s in stops.values()]},
         "lines": lines,
-        "sides": {"ours": "This run", PUBLISHED: POLICIES[PUBLISHED]},
-        "sizes": {row["part"]: row for row in counted.iter_rows(named=True)},
+        "sides": SIDES,
+        "sizes": {row["part"]: row for row in rows},
         "classes": CLASSES,
         "actions": ACTIONS,
         "weighted": run.config.data.weight is not None,
         "place": place,
     }
-    validation = shown.filter(part="validation").with_columns(series=pl.col("policy").replace(names))
+    validation = pl.DataFrame(rows, infer_schema_length=None).fill_nan(None).filter(part="validation")
+    validation = validation.with_columns(series=pl.col("side").replace(SIDES))
     captions = {
         "missed_ka": "Severe crashes that nobody sees",
-        "false_ka": "Other crashes flagged as severe",
+        "accuracy": "Accuracy of the automatic grades",
         "cost": "Mean cost of the automatic grades",
     }
-    baseline = shown.filter(policy=PUBLISHED)["predictor"][0]
     blocks: list[Block] = [
         Widget("dial", context),
         *(
             Chart(
                 f"dial_{name}",
                 f"{caption}, on validation rows.",
-                charts.curves(validation, column("coverage"), column(name), list(names.values()), start),
+                charts.curves(validation, column("coverage"), column(name), list(SIDES.values()), start),
             )
             for name, caption in captions.items()
         ),
-        f"This run's policy, on the {run.point.predictor} predictor, {MEANINGS[ours]}. "
-        f"The published rule, on {baseline}, {MEANINGS['confidence']}. Brackets hold 95% intervals. "
-        "Macro-F1 is undefined where the automatic decisions neither meet nor give one of the grades.",
+        f"This run's policy, on the {run.point.predictor} predictor, {meaning(run.point.policy)}. "
+        f"{run.beside_no_model.no_model_meaning} Brackets hold 95% intervals.",
         *_tables(run, validation),
-        *_workload(review, validation, list(names.values()), place),
+        *_workload(review, validation, list(SIDES.values()), place),
     ]
     return Section("Choose how much to automate", blocks)
+
+
+def _both_sides(run: RunRecord, review: Review) -> list[dict[str, Any]]:
+    """The run's own frontier, and beside each of its rows the same figures for no model."""
+    frontier = run.frontier.filter(policy=run.point.policy.name).sort("coverage", maintain_order=True)
+    validation, rows = frontier.filter(part="validation").row(0, named=True), []
+    for stored in frontier.iter_rows(named=True):
+        headline = Headline.of(stored, validation, run.config.decision.cost)
+        about = {name: stored[name] for name in ("part", "coverage", "records")} | {"severe": headline.severe}
+        for side, counts in headline.sides.items():
+            row = about | {"side": side} | headline.figures(counts)
+            row |= dict(zip(cell_names("w"), counts.ravel().tolist(), strict=True))
+            if side == "ours":
+                row |= {name: value for name, value in stored.items() if not name.startswith("assumed")}
+            assumed = assumed_figures(counts, np.array(run.config.decision.cost), review)
+            rows.append(row | {name: float(value) for name, value in assumed.items()})
+    return rows
 
 
 def _about(coverage: float, place: str) -> dict[str, str]:
@@ -88,14 +97,14 @@ def _about(coverage: float, place: str) -> dict[str, str]:
     }
 
 
-def _texts(row: Row, lines: Mapping[str, Any]) -> dict[str, str]:
-    cells = {key: column(key).cell(row) for key in lines if key != "workload"}
-    cells["workload"] = Cell(show(1000 * (1 - row["achieved_coverage"]), ",.0f"))
+def _texts(row: Row, lines: Mapping[str, Column]) -> dict[str, str]:
+    cells = {key: line.cell(row) for key, line in lines.items()}
     texts = {key: cell.text for key, cell in cells.items()}
     texts |= {f"{key}.interval": cell.interval for key, cell in cells.items()}
-    texts |= {f"n_{truth}_{action}": show(row[f"n_{truth}_{action}"]) for truth in CLASSES for action in ACTIONS}
-    missed, deferred = row["missed_ka"], row["deferred_ka"]
-    return texts | {"flagged_ka": UNDEFINED if missed is None else show(1 - missed - deferred, "z.1%")}
+    texts |= {name: show(row[name], ",.0f") for name in cell_names("w")}
+    texts["deferred_ka"] = show(row["deferred_ka"], ".1%")
+    texts["flagged_ka"] = show(1 - row["missed_ka"] - row["deferred_ka"], "z.1%") if row["severe"] else UNDEFINED
+    return texts
 
 
 def _tenths(validation: pl.DataFrame) -> pl.DataFrame:
@@ -104,20 +113,23 @@ def _tenths(validation: pl.DataFrame) -> pl.DataFrame:
 
 def _tables(run: RunRecord, validation: pl.DataFrame) -> list[Table]:
     """What the dial shows, for print and for a paper."""
-    figures = columns("coverage", "achieved_coverage", "missed_ka", "deferred_ka", "false_ka", "cost", "macro_f1")
+    figures = columns("coverage", "achieved_coverage", "missed_ka", "deferred_ka", "flagged", "ka_precision")
+    figures += columns("graded_too_high", "accuracy", "cost")
     counts = pl.DataFrame(
-        {"truth": t} | {action: run.headline[f"n_{t}_{action}"] for action in ACTIONS} for t in CLASSES
+        {"truth": t} | {action: run.headline[f"w_{t}_{action}"] for action in ACTIONS} for t in CLASSES
     )
-    given = [Column("truth", "True grade"), *(Column(*action) for action in ACTIONS.items())]
+    given = [Column("truth", "True grade"), *(Column(*action, ",.0f") for action in ACTIONS.items())]
     at = f"Confusion matrix at {run.point.coverage * 100:g}% coverage"
+    weight = run.config.data.weight
+    note = f"Test records, weighted by {weight}." if weight else "Test records, each counted once."
     return [
         Table("dial", "The dial in steps", _tenths(validation), [_SERIES, *figures], "Validation rows.", folded=True),
-        Table("confusion", at, counts, given, "Test records, each counted once.", folded=True),
+        Table("confusion", at, counts, given, note, folded=True),
     ]
 
 
 def _workload(review: Review, validation: pl.DataFrame, series: list[str], place: str) -> list[Block]:
-    assumed = [name for name in _LINES if name.startswith("assumed") and name in validation]
+    assumed = [name for name in _ASSUMED if name in validation]
     if not assumed:
         example = "'[[.9,.1,0],[.1,.8,.1],[0,.1,.9]]'"
         return [

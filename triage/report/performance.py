@@ -12,43 +12,8 @@ SMALLEST_SUBGROUP = 20
 """A value held by fewer test records is not named: it could point to a person, and its figures are noise."""
 
 _NAMED_POLICY = pl.col("policy").replace(POLICIES)
-_DECISIONS = ("missed_ka", "ka_as_o", "false_ka", "cost", "macro_f1")
-_PAIRED = "A difference is beyond chance where its interval leaves out 0."
-
-
-def against_published(run: RunRecord) -> Section:
-    def tables(name: str, table: pl.DataFrame, scope: str) -> list[Block]:
-        both = [
-            c for n in ("missed_ka", "false_ka", "cost") for c in (column(n), column(n, "_published", "{}, published"))
-        ]
-        gaps = [difference(figure, "_difference") for figure in _DECISIONS]
-        note = f"Test rows. Δ is this run less the published rule, in points for shares. {_PAIRED}"
-        return [
-            Table(
-                name, f"Both rules at equal workload{scope}", table, [*columns("coverage", "achieved_coverage"), *both]
-            ),
-            Table(f"{name}_differences", f"Paired differences{scope}", table, [column("coverage"), *gaps], note),
-        ]
-
-    blocks: list[Block] = [
-        "The published rule is that of Chhetri, Baitullah and Das (2026), applied to this run's records. "
-        "Here it is made to defer exactly as many test crashes as this run does, so that neither "
-        "gains by sending more to people. Fewer missed severe crashes are usually paid for in false KA flags.",
-        *tables("comparison", run.table("comparison"), ""),
-    ]
-    if len(repeated := run.table("comparison_summary")):
-        blocks += tables("comparison_splits", repeated, f", over {run.config.split.repeats} splits")
-    blocks.append(
-        Table(
-            "penalties",
-            f"The price of caution: other penalties on a missed KA, at {run.point.coverage:.0%} coverage",
-            run.table("penalties", part="validation"),
-            [*columns("penalty"), Column("chosen", "In use"), *columns("achieved_coverage", *_DECISIONS)],
-            "Validation rows. The penalty steers decisions; cost is always counted with the run's own matrix.",
-            folded=True,
-        )
-    )
-    return Section("Against the published rule", blocks)
+DECISIONS = ("missed_ka", "ka_as_o", "false_ka", "cost", "macro_f1")
+PAIRED = "A difference is beyond chance where its interval leaves out 0."
 
 
 def predictors(run: RunRecord) -> Section:
@@ -70,7 +35,7 @@ def predictors(run: RunRecord) -> Section:
     ]
     if len(others := run.predictors.filter(pl.col("predictor") != reference)):
         shown = [column("predictor"), *(difference(name, "_vs_reference") for name in compared)]
-        note = f"Each predictor less {reference}, on the test records that both answered. {_PAIRED}"
+        note = f"Each predictor less {reference}, on the test records that both answered. {PAIRED}"
         blocks.append(Table("differences", f"Paired differences from {reference}", others, shown, note))
     repeated = run.table("summary", setting=setting, calibration="scaled", policy="confidence", coverage=1)
     if len(repeated):
@@ -89,7 +54,7 @@ def deferral(run: RunRecord) -> Section:
         "deferral",
         f"Each policy and coverage, with {run.point.predictor}",
         run.policies.with_columns(_NAMED_POLICY).sort("policy", maintain_order=True),
-        columns("policy", "coverage", "achieved_coverage", "deferred_ka", *_DECISIONS, "ka_recall"),
+        columns("policy", "coverage", "achieved_coverage", "deferred_ka", *DECISIONS, "ka_recall"),
         "Test rows. Thresholds were fixed on validation rows, so achieved coverage differs a little from the aim. "
         "Ranking on test rows reproduces the published table; it cannot be used on new crashes.",
         folded=True,

@@ -3,11 +3,7 @@
 import shlex
 from pathlib import Path
 
-import polars as pl
-
 from triage.config import Review
-from triage.decision.forecasts import Key
-from triage.evaluation.frontier import frontier
 from triage.report.frame import Page
 from triage.report.publish import publish
 from triage.report.record import RunRecord
@@ -17,13 +13,7 @@ from triage.scoring.saved import SavedRun
 
 def report_page(run: SavedRun, review: Review | None = None) -> Page:
     """`review` replaces the run's assumptions about reviewers. A notebook displays the page."""
-    assumed = None
-    if review is not None and review != run.config.review:
-        keys = run.predictions.filter(split=0).select(Key._fields).unique(maintain_order=True).rows()
-        forecasts = {Key(*key): run.forecast(Key(*key)) for key in keys}
-        rows = frontier(forecasts, run.key, run.config.model_copy(update={"review": review}))
-        assumed = review, pl.DataFrame(list(rows), infer_schema_length=None).fill_nan(None)
-    return run_page(RunRecord(run.folder), _place(run.folder.origin), run.digest, assumed)
+    return run_page(RunRecord(run.folder), _place(run.folder.origin), run.digest, review)
 
 
 def rebuild(run: SavedRun, out: str | Path | None = None, review: Review | None = None) -> list[Path]:

@@ -8,11 +8,13 @@ import polars as pl
 
 from triage.audit import layout
 from triage.audit.folder import FolderWriter
-from triage.audit.manifest import file_digest
+from triage.audit.manifest import FORMAT_VERSION, file_digest
 from triage.audit.sealed import SealedFolder, walk
 from triage.config import Config
-from triage.config_loading import validate
+from triage.config_loading import stored_config
+from triage.evaluation.analysis import Analysis, analyse
 from triage.evaluation.findings import Findings
+from triage.evaluation.headline import Headline
 from triage.scoring.point import OperatingPoint
 
 
@@ -29,7 +31,15 @@ class RunRecord:
 
     @cached_property
     def config(self) -> Config:
-        return validate(Config, self.folder.manifest.config, f"{self.folder.origin.name}, config")
+        return stored_config(self.folder.manifest.config, self.folder.manifest.format_version, self.folder.origin.name)
+
+    @cached_property
+    def _migrated(self) -> Analysis | None:
+        """An earlier format lacks some of today's figures, so they are worked out again from its logits."""
+        if self.folder.manifest.format_version == FORMAT_VERSION:
+            return None
+        self.folder.check()
+        return analyse(self.folder.read_table(layout.PREDICTIONS), self.config)
 
     @cached_property
     def findings(self) -> Findings:
@@ -44,11 +54,11 @@ class RunRecord:
     @cached_property
     def results(self) -> pl.DataFrame:
         """The rows of the split that scores."""
-        return self.folder.read_table(layout.RESULTS).filter(split=0)
+        return (self._migrated.results if self._migrated else self.folder.read_table(layout.RESULTS)).filter(split=0)
 
     @cached_property
     def frontier(self) -> pl.DataFrame:
-        return self.folder.read_table(layout.table_file("frontier"))
+        return self.table("frontier")
 
     @property
     def undeferred(self) -> pl.DataFrame:
@@ -68,6 +78,11 @@ class RunRecord:
     def headline(self) -> dict[str, Any]:
         return self.policies.filter(policy=self.point.policy.name, coverage=self.point.coverage).row(0, named=True)
 
+    @cached_property
+    def beside_no_model(self) -> Headline:
+        validation = self.frontier.filter(part="validation").row(0, named=True)
+        return Headline.of(self.headline, validation, self.config.decision.cost)
+
     @property
     def has_models(self) -> bool:
         return self.folder.manifest.kind == "run"
@@ -76,5 +91,8 @@ class RunRecord:
         """The rows with these values, of the split that scores. Empty if the folder has no such table."""
         if not self.folder.has(layout.table_file(name)):
             return pl.DataFrame()
-        table = self.folder.read_table(layout.table_file(name))
+        if self._migrated and name in self._migrated.tables:
+            table = self._migrated.tables[name]
+        else:
+            table = self.folder.read_table(layout.table_file(name))
         return table.filter(True, **{key: value for key, value in ({"split": 0} | wanted).items() if key in table})

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from triage.decision.policies import Policy
 from triage.report.frame import Column
 
 PUBLISHED = "published"
@@ -11,12 +12,6 @@ POLICIES = {
     "confidence_ranked": "Confidence, ranked on test",
     "expected_cost": "Expected cost",
     "cautious": "Cautious",
-}
-MEANINGS = {
-    "confidence": "takes the most probable grade and defers the least confident crashes",
-    "expected_cost": "takes the grade of least expected cost and defers the crashes where that cost is highest",
-    "cautious": "takes the grade of least expected cost, with an extra penalty on missing a severe crash, "
-    "and defers the crashes where that cost is highest",
 }
 
 _COLUMNS = {
@@ -35,6 +30,8 @@ _COLUMNS = {
         Column("ka_as_o", "KA graded O", ".1%"),
         Column("deferred_ka", "Deferred KA", ".1%"),
         Column("false_ka", "False KA flags", ".1%"),
+        Column("flagged", "Flagged KA", ".1%"),
+        Column("graded_too_high", "Graded too high", ".1%"),
         Column("accuracy", "Accuracy", ".3f"),
         Column("macro_f1", "Macro-F1", ".3f"),
         Column("ka_precision", "KA precision", ".3f"),
@@ -50,6 +47,19 @@ _COLUMNS = {
         Column("assumed_system_missed_ka", "System missed KA (assumed)", ".1%"),
     ]
 }
+
+
+def meaning(policy: Policy) -> str:
+    """What a policy does, as the end of a sentence."""
+    if policy.name == "confidence":
+        return "takes the most probable grade and defers the least confident crashes"
+    if policy.flag_from is not None:
+        return (
+            f"takes the grade of least expected cost, or KA where its chance is {policy.flag_from:.0%} or more, "
+            "and sends people the crashes likeliest to be severe among the rest"
+        )
+    penalty = ", with an extra penalty on missing a severe crash," if policy.penalty else ""
+    return f"takes the grade of least expected cost{penalty} and defers the crashes where that cost is highest"
 
 
 def column(name: str, suffix: str = "", label: str = "{}") -> Column:

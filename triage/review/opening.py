@@ -23,6 +23,7 @@ from triage.review.queue import Queue
 from triage.review.store import is_queue, queue_beside
 from triage.review.written import WRITTEN, as_written, rolled_up
 from triage.scoring.batch import open_batch
+from triage.scoring.point import OperatingPoint
 from triage.scoring.saved import SavedRun
 from triage.severity import CLASSES, grade
 
@@ -79,7 +80,7 @@ def _for_run(path: Path, plan: Plan) -> Queue:
     decisions = test.select("record_id", "truth", "weight", "unit").hstack(
         decided(forecast.graded("test").probabilities, test["failure"], run.default_point.policy)
     )
-    decisions = with_positions(decisions, plan, run.digest)
+    decisions = with_positions(decisions, plan, run.default_point.queue, run.digest)
     stored = run.folder.read_table(layout.DATA)
     written = run.table(WRITTEN) if run.folder.has(layout.table_file(WRITTEN)) else stored
     fields = written.select("record_id", *(FIELD + name for name in _shown_fields(run)))
@@ -93,7 +94,7 @@ def _for_batch(path: Path, plan: Plan, run_path: Path | str | None, data_path: P
     read = ReadOptions.model_validate(batch.folder.manifest.config["read"])
     data, fields = run.config.data.model_copy(update={"read": read}), _shown_fields(run)
     log.info("Making the queue of %s.", path.name)
-    decisions = with_positions(pl.concat(batch.grades()), plan, batch.digest)
+    decisions = with_positions(pl.concat(batch.grades()), plan, batch.point.queue, batch.digest)
     decisions = decisions.with_columns(truth=_known_truth(source, data, decisions["record_id"]))
     queued, rows = _queued(decisions), _written_rows(source, data, fields)
     if data.roll_up:
@@ -155,7 +156,7 @@ def _create(
     decisions: pl.DataFrame,
     records: Iterable[pl.DataFrame],
 ) -> Queue:
-    config = run.config
+    config, point = run.config, OperatingPoint.model_validate(source.read_json(layout.POINT))
     about = {
         "source": source.digest,
         "inputs": [file.sha256 for file in (*source.manifest.inputs, *run.folder.manifest.inputs)],
@@ -170,7 +171,7 @@ def _create(
         SEVERITY,
         records,
         parent=run.digest,
-        twice=plan.twice,
+        twice=point.queue.twice if plan.twice is None else plan.twice,
         seed=plan.seed,
         synthetic=data.synthetic,
         about=about,

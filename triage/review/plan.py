@@ -1,26 +1,23 @@
 """Which graded records go to people, and in what order."""
 
-import math
-
 import numpy as np
 import polars as pl
 from pydantic import Field
 
 from triage.config import Section, Share
+from triage.decision.capacity import QueueShares
 from triage.scoring.pipeline import NOTHING_TO_READ
-
-SAMPLED_SHARE, MOST_SAMPLED = 0.05, 2_000
 
 
 class Plan(Section):
-    twice: Share = 0.1
-    """The share of queued records that two people grade."""
+    twice: Share | None = None
+    """The share of queued records that two people grade; by default the operating point's."""
     sample: int | None = Field(None, ge=0)
-    """How many automatic decisions to mix in; by default 5% of them, and at most 2,000."""
+    """How many automatic decisions to mix in; by default the operating point's share of them."""
     seed: int = Field(0, ge=0)
 
 
-def with_positions(decisions: pl.DataFrame, plan: Plan, digest: str) -> pl.DataFrame:
+def with_positions(decisions: pl.DataFrame, plan: Plan, shares: QueueShares, digest: str) -> pl.DataFrame:
     """Add each record's `position` in the queue, null if it stays out.
 
     Deferred records go by falling chance of KA, after those that the model could not grade, and before blank ones.
@@ -28,8 +25,7 @@ def with_positions(decisions: pl.DataFrame, plan: Plan, digest: str) -> pl.DataF
     """
     random = np.random.default_rng([plan.seed, int(digest, 16)])
     automatic = np.flatnonzero(~decisions["deferred"].to_numpy())
-    usual = min(math.ceil(SAMPLED_SHARE * len(automatic)), MOST_SAMPLED)
-    drawn = min(usual if plan.sample is None else plan.sample, len(automatic))
+    drawn = min(shares.sample_size(len(automatic)) if plan.sample is None else plan.sample, len(automatic))
     danger = pl.when(pl.col("reason") == NOTHING_TO_READ).then(-1).otherwise(pl.col("p_KA").fill_null(2))
     deferred = decisions.with_row_index().filter("deferred").sort(danger, descending=True, maintain_order=True)
 

@@ -4,11 +4,12 @@ import hashlib
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, ValidationError, model_serializer
 
 from triage.audit.folder import refuse_inside_sealed
 from triage.config import Setting
 from triage.data.writer import atomic_output
+from triage.decision.capacity import QueueShares
 from triage.decision.policies import Policy
 from triage.errors import InputError
 
@@ -18,7 +19,7 @@ MAX_POINT_BYTES = 1_000_000
 class OperatingPoint(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     run: str | None = None
     """The digest of the run that it belongs to; absent from the point inside that run's own folder."""
     setting: Setting
@@ -26,9 +27,18 @@ class OperatingPoint(BaseModel):
     policy: Policy
     coverage: float
     """The share of records that it should decide automatically."""
+    queue: QueueShares = QueueShares()
     objective: str = ""
     figures: dict[str, Any] = {}
     """What was shown when it was chosen."""
+
+    @model_serializer(mode="wrap")
+    def _as_its_version(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A version 1 point is written as it was, so that a batch scored with it is still known as the same job."""
+        values = serialize(self)
+        if self.format_version == 1:
+            del values["queue"], values["policy"]["flag_from"]
+        return values
 
     @property
     def fingerprint(self) -> str:

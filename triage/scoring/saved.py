@@ -10,7 +10,7 @@ import polars as pl
 from triage.audit import layout
 from triage.audit.folder import open_folder
 from triage.config import Config
-from triage.config_loading import validate
+from triage.config_loading import stored_config
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import Forecast, Key
 from triage.decision.policies import Graded
@@ -38,7 +38,7 @@ class SavedRun:
 
     @cached_property
     def config(self) -> Config:
-        return validate(Config, self.folder.manifest.config, f"{self.path.name}, config")
+        return stored_config(self.folder.manifest.config, self.folder.manifest.format_version, self.path.name)
 
     @cached_property
     def results(self) -> pl.DataFrame:

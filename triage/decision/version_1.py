@@ -1,8 +1,7 @@
-"""The published rule as a yardstick, and the penalty on missed KA that a run chooses against it."""
+"""The penalty that a run in format version 1 tuned against the published rule. Only its replay needs this."""
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -17,14 +16,7 @@ COST_LIMIT = 0.985
 PENALTY_GRID = np.r_[0, np.geomspace(0.02, 50, 255)]
 
 
-def balanced(sample: Graded, validation: Graded) -> Graded:
-    """The probabilities that a model trained with equal class weights would give, as the published one was."""
-    shares = np.bincount(validation.truth, validation.weight, 3) / validation.weight.sum()
-    odds = sample.probabilities / (shares + 0.5 / len(validation.truth))
-    return replace(sample, probabilities=odds / odds.sum(axis=1, keepdims=True))
-
-
-def choose_penalty(
+def tuned_penalty(
     validation: Graded, published: Graded, cost: list[list[float]], coverage: float, proportional: bool = True
 ) -> float:
     """The least penalty that halves the published rule's missed KA at this coverage, but none that costs more than it.

@@ -1,0 +1,97 @@
+"""The section that sets a run beside the published rule, and shows the trade that the rule makes."""
+
+import polars as pl
+
+from triage.report.frame import Block, Column, Command, Section, Table, show
+from triage.report.performance import DECISIONS, PAIRED
+from triage.report.record import RunRecord
+from triage.report.vocabulary import column, columns, difference
+
+
+def against_published(run: RunRecord, place: str) -> Section:
+    comparison = run.table("comparison")
+    baseline = run.frontier.filter(policy="published")["predictor"][0]
+    blocks: list[Block] = [
+        "The published rule, that of Chhetri, Baitullah and Das (2026), takes the likeliest grade of a class-balanced "
+        f"model and defers the least confident crashes. Here it decides from {baseline}, and is made to defer exactly "
+        "as many test crashes as this run does.",
+        *_verdict(comparison.filter(coverage=run.point.coverage).row(0, named=True)),
+        *_tables("comparison", comparison, ""),
+        Table(
+            "comparison_flags",
+            "KA flags, and misses with as many crashes reviewed or flagged",
+            comparison,
+            [
+                column("coverage"),
+                *_both("flagged", "ka_precision"),
+                column("missed_ka", "_equal_attention"),
+                column("missed_ka", "_published", "{}, published"),
+            ],
+            "Test rows. For its misses here, this run reviews as many as bring its reviews and flags to the rule's.",
+        ),
+    ]
+    if len(repeated := run.table("comparison_summary")):
+        blocks += _tables("comparison_splits", repeated, f", over {run.config.split.repeats} splits")
+    return Section("Against the published rule", blocks + _penalties(run, place))
+
+
+def _both(*figures: str) -> list[Column]:
+    return [side for name in figures for side in (column(name), column(name, "_published", "{}, published"))]
+
+
+def _tables(name: str, table: pl.DataFrame, scope: str) -> list[Block]:
+    shown = [*columns("coverage", "achieved_coverage"), *_both("missed_ka", "false_ka", "cost")]
+    gaps = [difference(figure, "_difference") for figure in DECISIONS]
+    note = f"Test rows. Δ is this run less the published rule, in points for shares. {PAIRED}"
+    return [
+        Table(name, f"Both rules at equal workload{scope}", table, shown),
+        Table(f"{name}_differences", f"Paired differences{scope}", table, [column("coverage"), *gaps], note),
+    ]
+
+
+def _verdict(row: dict) -> list[Block]:
+    if row["missed_ka"] is None:
+        return []
+
+    def share(name: str) -> str:
+        return show(row[name], ".1%")
+
+    low, high = row["missed_ka_difference_low"], row["missed_ka_difference_high"]
+    if not row["missed_ka_difference"]:
+        chance = ""
+    elif low is None or low <= 0 <= high:
+        chance = ", a difference that chance could explain"
+    else:
+        chance = ", a difference beyond chance"
+    return [
+        f"With the same reviews it misses {share('missed_ka_published')} of severe crashes, against "
+        f"{share('missed_ka')} here{chance}. It flags {share('flagged_published')} of all crashes as KA, against "
+        f"{share('flagged')} here, and its mean cost is {show(row['cost_published'], '.2f')}, against "
+        f"{show(row['cost'], '.2f')}. A flag that is usually wrong needs a person too: with as many crashes reviewed "
+        f"or flagged, this run misses {share('missed_ka_equal_attention')}."
+    ]
+
+
+def _penalties(run: RunRecord, place: str) -> list[Block]:
+    sweep = run.table("penalties", part="validation")
+    if not sweep["chosen"].any():
+        own = run.frontier.filter(part="validation", policy=run.point.policy.name)
+        own = own.sort((pl.col("coverage") - run.point.coverage).abs()).head(1)
+        sweep = pl.concat([own.with_columns(penalty=None, chosen=True), sweep], how="diagonal_relaxed")
+    shown = [Column("penalty", "Penalty", "g", missing="none"), Column("chosen", "In use")]
+    shown += columns("achieved_coverage", "missed_ka", "flagged", "ka_precision", "accuracy", "cost")
+    return [
+        "To miss fewer severe crashes without more reviews, as that rule does, put a penalty on missing one. "
+        "More crashes are then flagged KA unseen, and fewer of those flags are right.",
+        Table(
+            "penalties",
+            f"Buying fewer misses with more flags, at {run.point.coverage:.0%} coverage",
+            sweep,
+            shown,
+            "Validation rows. The penalty steers decisions; cost is always counted with the run's own matrix.",
+        ),
+        "To adopt a row, give its penalty:",
+        Command(
+            f"triage choose {place} --coverage {run.point.coverage:g} --penalty {max(map(max, run.config.decision.cost)):g}"
+        ),
+    ]
