@@ -1,5 +1,6 @@
 """The Python interface: data frames in, data frames out."""
 
+import warnings
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ from triage.config import ReadOptions
 from triage.config_loading import ConfigSource, load_config
 from triage.data.reader import Source
 from triage.evaluation.findings import Findings
+from triage.scoring.file_check import check_file, first_records
 from triage.scoring.point import OperatingPoint
 from triage.scoring.saved import SavedRun
 
@@ -36,10 +38,19 @@ class Run(SavedRun):
         coverage: float | None = None,
         point: OperatingPoint | str | Path | None = None,
         read: ReadOptions | None = None,
+        lost: Collection[str] = (),
+        accept: Collection[str] = (),
     ) -> Any:
-        """Grade records. A pandas frame gives a pandas frame; a Polars frame or a path gives a Polars frame."""
-        scorer = self.scorer(self.point(coverage, point))
-        scored = pl.concat(map(scorer.score, scorer.records(data, read)))
+        """Grade records. A pandas frame gives a pandas frame; a Polars frame or a path gives a Polars frame.
+
+        A column that is lost or has changed its unit gives a warning, or an InputError if single records do not show
+        it. Name it in `lost` to defer the records whose decision hangs on it, or in `accept` if its values are right.
+        """
+        scorer = self.scorer(self.point(coverage, point), lost)
+        first, records = first_records(scorer.records(data, read))
+        for warning in check_file(first, scorer.inputs, lost, accept):
+            warnings.warn(warning, stacklevel=2)
+        scored = pl.concat(map(scorer.score, records))
         if isinstance(data, str | Path | pl.DataFrame):
             return scored
         frame = scored.to_pandas()
@@ -60,7 +71,7 @@ class Run(SavedRun):
         point: OperatingPoint | str | Path | None = None,
         **options: Any,
     ) -> "Batch":
-        """Stream a file of any size into `out`, as `triage score` does. Also takes `read`, `ray` and `batch_size`."""
+        """Stream a file of any size into `out`, as `triage score` does, and with its options as keywords."""
         from triage.scoring.job import score_file
 
         return score_file(self, self.point(coverage, point), file, out, **options)

@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from triage.cohort import find_cohort
@@ -69,7 +70,7 @@ def test_a_cluster_finds_the_same_cohort(cluster, cli, crashes, tmp_path):
 
 @pytest.mark.slow
 def test_a_cluster_that_loses_a_node_scores_the_same_bytes(cluster, small_run, crashes, tmp_path):
-    crashes.write_csv(tmp_path / "new.csv")
+    crashes.with_columns(pl.when(pl.int_range(pl.len()) % 20 > 0).then("narrative")).write_csv(tmp_path / "new.csv")
     arguments = ["score", small_run.path, "new.csv", "--out", "ray.csv", "--batch-size", "10", "--ray", cluster.address]
     with subprocess.Popen([sys.executable, "-m", "triage", *arguments], cwd=tmp_path) as scoring:
         while scoring.poll() is None and len(list(tmp_path.glob(".ray.csv.partial/parts-*/0*"))) < 10:
@@ -79,6 +80,7 @@ def test_a_cluster_that_loses_a_node_scores_the_same_bytes(cluster, small_run, c
     assert scoring.returncode == 0
     local = score_file(small_run, small_run.point(), tmp_path / "new.csv", tmp_path / "local.csv")
     assert (tmp_path / "ray.csv").read_bytes() == local.path.read_bytes()
+    assert local.facts.lost_input > 0
 
 
 def test_an_address_with_no_cluster_is_refused_at_once():

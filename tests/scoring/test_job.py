@@ -221,17 +221,16 @@ def test_drift_names_unseen_values_and_a_coverage_that_fell(score, crashes, new)
         ("driver_age", 900, ["(blank)"]),
         ("light", 900, ["code 7"]),
     ]
-    assert "driver_age, light" in drift.warnings[-1]
+    assert all(any(f'"{name}"' in warning for warning in drift.warnings) for name in ("driver_age", "light"))
     crashes.filter(grades(usual)["deferred"]).write_csv(new)
     drift = score().facts.drift
     assert (drift.achieved_coverage, drift.promised_coverage) == (0, 0.7)
     assert "0.0% of the records were decided automatically" in drift.warnings[0]
 
 
-def test_a_few_records_give_no_class_mix(score, crashes, new):
+def test_a_few_records_give_no_warning(score, crashes, new):
     crashes.head(3).write_csv(new)
-    drift = score().facts.drift
-    assert (drift.class_mix, drift.warnings) == (None, [])
+    assert score().facts.drift.warnings == []
 
 
 @pytest.mark.parametrize("column", ["narrative", "light", "speed_limit"])

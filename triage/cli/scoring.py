@@ -25,6 +25,12 @@ def score(
     point: Annotated[Path | None, typer.Option(help="Use an operating point from `triage choose`.")] = None,
     ray: Ray = None,
     batch_size: Annotated[int | None, typer.Option(help="Records for each task. It changes no result.")] = None,
+    lost: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Defer the records whose decision hangs on this column.")
+    ] = None,
+    accept: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="This column is right, though unlike the run's.")
+    ] = None,
     trust: Trust = None,
     encoding: Encoding = None,
     reading: Reading = None,
@@ -38,7 +44,17 @@ def score(
     from triage.scoring.saved import SavedRun
 
     saved, read = SavedRun(run, trust or ()), read_options(encoding, reading)
-    batch = score_file(saved, saved.point(coverage, point), file, out, read, ray=ray, batch_size=batch_size)
+    batch = score_file(
+        saved,
+        saved.point(coverage, point),
+        file,
+        out,
+        read,
+        ray=ray,
+        batch_size=batch_size,
+        lost=lost or (),
+        accept=accept or (),
+    )
     if as_json:
         about = {"out": str(out), "digest": batch.digest, "run": batch.run_digest, "synthetic": batch.synthetic}
         say_json(about | batch.facts.model_dump())
@@ -50,14 +66,8 @@ def _describe(batch: "Batch") -> None:
     facts, drift = batch.facts, batch.facts.drift
     say(f"Graded {facts.records:,} records into {batch.path}; {facts.deferred:,} are deferred.")
     say(f"Coverage: {drift.achieved_coverage:.1%} achieved, {drift.promised_coverage:.1%} promised.")
-    if drift.class_mix:
-        shares = [
-            (share.severity, f"{share.in_run:.1%}", f"{share.estimated:.1%} [{share.low:.1%}, {share.high:.1%}]")
-            for share in drift.class_mix
-        ]
-        say_table("Class mix", ["Severity", "In the run", "Estimated here [95%]"], shares)
-    else:
-        say("Class mix: too few graded records to estimate it.")
+    if facts.lost_input:
+        say(f"Of the deferred, {facts.lost_input:,} lack an input that their decision hangs on; `reason` names it.")
     if drift.unseen:
         values = [(found.field, f"{found.records:,}", ", ".join(found.examples)) for found in drift.unseen]
         say_table("Values unseen in training", ["Field", "Records", "Such as"], values)

@@ -19,6 +19,7 @@ _PLACEHOLDER = (
     r"|(no|see) (\w+ ){0,2}(narrative|data|description|text|report|attach\w+|diagram|supplement\w*)( \w+){0,2}"
     r"|(narrative )?(not (available|applicable|provided|reported)|unavailable|missing|withheld))?$"
 )
+_LONGEST_PLACEHOLDER = 100
 # Text that fills this much of a table is a form's boilerplate, whatever it says.
 BOILERPLATE_SHARE, BOILERPLATE_RECORDS = 0.1, 20
 
@@ -64,12 +65,20 @@ def stated_parts(stated: pl.Series, place: str) -> np.ndarray:
 def narrative_copies(narratives: pl.Series) -> np.ndarray:
     """For each record, the first row with the same narrative. Blanks and placeholders match nothing."""
     text = pl.col("text")
-    plain = (
-        narratives.str.to_lowercase().str.replace_all(r"[^\w ]", " ").str.replace_all(" {2,}", " ").str.strip_chars()
-    )
+    plain = narratives.to_frame("text").select(_plain(text)).to_series()
     common = pl.len().over(text) > max(BOILERPLATE_RECORDS, BOILERPLATE_SHARE * len(narratives))
     meaningful = plain.to_frame("text").select(pl.when(~text.str.contains(_PLACEHOLDER) & ~common).then(text))
     return first_row_with(meaningful.to_series())
+
+
+def is_placeholder(narrative: pl.Expr) -> pl.Expr:
+    """Whether a narrative is blank or only stands for one, as "SEE ATTACHED" does."""
+    brief = pl.when(narrative.str.len_bytes() <= _LONGEST_PLACEHOLDER).then(narrative)
+    return _plain(brief).str.contains(_PLACEHOLDER).fill_null(False)
+
+
+def _plain(text: pl.Expr) -> pl.Expr:
+    return text.str.to_lowercase().str.replace_all(r"[^\w ]", " ").str.replace_all(" {2,}", " ").str.strip_chars()
 
 
 def shared_narratives(records: pl.DataFrame, part: pl.Series) -> int:

@@ -31,6 +31,8 @@ class BatchFacts(BaseModel, frozen=True):
     records: int
     deferred: int
     unreadable: int
+    lost_input: int = 0
+    """How many are deferred because their decision hangs on a lost input."""
     drift: Drift
     warnings: list[str]
 

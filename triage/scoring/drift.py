@@ -1,24 +1,24 @@
 """How a scored file differs from the records that the run was fitted on. It is reported, and changes no decision."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from triage.audit import layout
-from triage.data.records import FIELD
-from triage.decision.forecasts import PROBABILITIES, Key
+from triage.decision.forecasts import Key
 from triage.scoring.point import OperatingPoint
+from triage.scoring.profile import LOSSES, Fault, InputProfile, Share
 from triage.scoring.saved import SavedRun
-from triage.severity import CLASSES
 
-UNSEEN = "unseen."
 BLANK = "(blank)"
 EXAMPLES = 3
-FEWEST_RECORDS = 30
-Z_95, Z_WARNING = 1.96, 3.0
-_STEP = 0.1  # Of log odds, for the grid on which probabilities are counted.
+FEWEST_RECORDS, FEWEST_FAULTS = 30, 5
+Z = 3.0
+# How far beyond chance a share must move to matter. Lengths and ranges wander from year to year without harm.
+COVERAGE_GAP, LOSS_GAP, OTHER_GAP = 0.01, 0.03, 0.15
 
 
 class Unseen(BaseModel, frozen=True):
@@ -27,127 +27,153 @@ class Unseen(BaseModel, frozen=True):
     examples: list[str]
 
 
-class ClassShare(BaseModel, frozen=True):
-    severity: str
-    in_run: float
-    estimated: float
-    low: float
-    high: float
+class Summary(BaseModel, frozen=True):
+    """One input in one set of records. The size of a number is its value, and that of a text is its length."""
+
+    faults: dict[Fault, float]
+    """The share of records with each fault, `blank` among them."""
+    least: float | None
+    greatest: float | None
+
+
+class Comparison(BaseModel, frozen=True):
+    field: str
+    numeric: bool
+    training: Summary
+    file: Summary
 
 
 class Drift(BaseModel, frozen=True):
     promised_coverage: float
     achieved_coverage: float
-    class_mix: list[ClassShare] | None
-    """None where too few records were graded to say."""
+    inputs: list[Comparison] = []
     unseen: list[Unseen]
     warnings: list[str]
 
 
-def unseen_values(run: SavedRun, fields: list[str]) -> list[pl.Expr]:
-    """For each field of a batch and its narrative, the categories or blanks that training never saw, else null."""
-    train = run.folder.read_table(layout.SPLITS).filter(split=0, part="train").lazy()
-    records = pl.scan_parquet(run.folder.file(layout.DATA), glob=False, hive_partitioning=False)
+@dataclass(frozen=True)
+class Excess:
+    """A fault that more of a file's records have than chance allows."""
 
-    def unseen(seen: pl.Series) -> pl.Expr:
-        column = pl.col(seen.name)
-        new, shown = column.is_null() & (not seen.has_nulls()), pl.lit(BLANK)
-        if seen.dtype == pl.String:
-            new, shown = new | ~column.is_in(seen.drop_nulls().unique().to_list()), column.fill_null(BLANK)
-        return pl.when(new & pl.col("fault").is_null()).then(shown).alias(UNSEEN + seen.name.removeprefix(FIELD))
+    profile: InputProfile
+    fault: Fault
+    share: float
 
-    trained = records.join(train, on="record_id", how="semi")
-    found = [unseen(column) for column in trained.select(FIELD + name for name in fields).collect()]
-    blank = pl.col("narrative") == ""
-    if (name := run.config.data.narrative) and not trained.select(blank.any()).collect().item():
-        found.append(pl.when(blank & pl.col("fault").is_null()).then(pl.lit(BLANK)).alias(UNSEEN + name))
-    return found
+    def __str__(self) -> str:
+        usual = self.profile.shares[self.fault].of_rows
+        return f'"{self.profile.name}" is {self.fault} in {self.share:.0%} of records, against {usual:.1%} in training.'
 
 
 class Tally:
-    """Counts of scored records. They are whole numbers, so they do not depend on how the file was cut up."""
+    """Counts of the readable records. They do not depend on how the file was cut up."""
 
-    def __init__(self) -> None:
-        self.records = self.deferred = 0
-        self.unseen: Counter[str] = Counter()
-        self.examples: dict[str, list[str]] = {}
-        self.grid = grid_counts(np.empty((0, 3)))
+    def __init__(self, inputs: Sequence[InputProfile]) -> None:
+        self.inputs, self.records = inputs, 0
+        self.faults: dict[str, Counter[Fault]] = {profile.name: Counter() for profile in inputs}
+        self._extremes: dict[str, list[float]] = {profile.name: [] for profile in inputs}
+        self._examples: dict[str, list[str]] = {profile.name: [] for profile in inputs}
 
-    def add(self, part: pl.DataFrame) -> None:
-        self.records += len(part)
-        self.deferred += int(part["deferred"].sum())
-        counted = pl.concat([self.grid, grid_counts(part.select(PROBABILITIES).to_numpy())])
-        self.grid = counted.group_by("low", "high").sum()
-        for column in part:
-            if column.name.startswith(UNSEEN) and column.count():
-                field = column.name.removeprefix(UNSEEN)
-                self.unseen[field] += column.count()
-                values = column.drop_nulls().str.head(40).unique(maintain_order=True).head(EXAMPLES)
-                self.examples[field] = list(dict.fromkeys([*self.examples.get(field, []), *values]))[:EXAMPLES]
+    def counting(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        """The same batches, added as they pass."""
+        for records in batches:
+            self.add(records)
+            yield records
+
+    def add(self, records: pl.DataFrame) -> None:
+        records = readable(records)
+        self.records += len(records)
+        faults = records.select(profile.fault.alias(profile.name) for profile in self.inputs)
+        sizes = records.select(profile.size.cast(pl.Float64).alias(profile.name) for profile in self.inputs)
+        least, greatest = sizes.min(), sizes.max()
+        for profile in self.inputs:
+            name, found = profile.name, faults[profile.name]
+            if sizes[name].count():
+                extremes = [*self._extremes[name], least[name][0], greatest[name][0]]
+                self._extremes[name] = [min(extremes), max(extremes)]
+            if not found.count():
+                continue
+            counts = {Fault(fault): count for fault, count in found.drop_nulls().alias("fault").value_counts().rows()}
+            self.faults[name].update(counts)
+            if Fault.UNSEEN in counts and len(self._examples[name]) < EXAMPLES:
+                new = records[profile.column].filter(found == Fault.UNSEEN.value).str.head(40)
+                values = new.unique(maintain_order=True).head(EXAMPLES)
+                self._examples[name] = list(dict.fromkeys([*self._examples[name], *values]))[:EXAMPLES]
+
+    def excesses(self) -> list[Excess]:
+        """For each input that has any, the commonest fault that is in excess."""
+        found = []
+        for profile in self.inputs:
+            for fault, count in sorted(self.faults[profile.name].items(), key=lambda item: (-item[1], item[0])):
+                share, usual = count / self.records, profile.shares[fault]
+                rise = least_difference(share, self.records, usual.most, usual.effective_records)
+                if count >= FEWEST_FAULTS and rise > (LOSS_GAP if fault in LOSSES else OTHER_GAP):
+                    found.append(Excess(profile, fault, share))
+                    break
+        return found
+
+    def comparisons(self) -> list[Comparison]:
+        compared = []
+        for profile in self.inputs:
+            least, _, greatest = profile.quantiles or (None, None, None)
+            usual = {fault: share.of_rows for fault, share in profile.shares.items()}
+            training = Summary(faults=usual, least=least, greatest=greatest)
+            least, greatest = self._extremes[profile.name] or (None, None)
+            found = {fault: self.faults[profile.name][fault] / max(self.records, 1) for fault in usual}
+            file = Summary(faults=found, least=least, greatest=greatest)
+            compared.append(Comparison(field=profile.name, numeric=profile.numeric, training=training, file=file))
+        return compared
+
+    def unseen(self) -> list[Unseen]:
+        """The categories and blanks that no training row had, the commonest first."""
+        found = []
+        for profile in self.inputs:
+            counts, examples = self.faults[profile.name], self._examples[profile.name]
+            records = counts[Fault.UNSEEN]
+            if counts[Fault.BLANK] and not profile.shares[Fault.BLANK].of_rows:
+                records, examples = records + counts[Fault.BLANK], [BLANK, *examples][:EXAMPLES]
+            if records:
+                found.append(Unseen(field=profile.name, records=records, examples=examples))
+        return sorted(found, key=lambda unseen: (-unseen.records, unseen.field))
 
 
-def grid_counts(probabilities: np.ndarray, weight: np.ndarray | None = None) -> pl.DataFrame:
-    """How many records fall in each cell of a grid over the log odds of O and of KA against BC."""
-    answered = np.isfinite(probabilities).all(axis=1)
-    logs = np.log(np.maximum(probabilities[answered], 1e-9))
-    low, high = np.rint((logs[:, [0, 2]] - logs[:, [1]]) / _STEP).astype(np.int64).T
-    counts = np.ones(len(low)) if weight is None else weight[answered]
-    return pl.DataFrame({"low": low, "high": high, "count": counts}).group_by("low", "high").sum()
+def readable(records: pl.DataFrame) -> pl.DataFrame:
+    """A record that cannot be read is deferred already, and its cells may have moved."""
+    return records.filter(pl.col("fault").is_null()) if "fault" in records.columns else records
 
 
-def _cells(grid: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    low, high, count = grid.sort("low", "high").to_numpy().T
-    odds = np.exp(_STEP * np.c_[low, np.zeros(len(low)), high])
-    return odds / odds.sum(axis=1, keepdims=True), count / count.sum()
+def least_difference(first: float, first_records: float, second: float, second_records: float) -> float:
+    """The lower end of Newcombe's interval for one share less another, which holds for small counts too."""
+    below = first - _wilson(first, first_records, -Z)
+    above = _wilson(second, second_records, Z) - second
+    return first - second - float(np.hypot(below, above))
 
 
-def class_mix(grid: pl.DataFrame, reference: pl.DataFrame, reference_records: float) -> list[ClassShare]:
-    """The class shares of greatest likelihood, by expectation-maximisation over the priors.
-
-    It assumes that crashes of each class look as they did among the reference rows, and only their shares changed.
-    """
-    (probabilities, weight), (usual, usual_weight) = _cells(grid), _cells(reference)
-    shares = prior = usual_weight @ usual
-    ratios = probabilities / prior
-    for _ in range(5000):
-        before, shares = shares, shares * ((weight / (ratios @ shares)) @ ratios)
-        if np.abs(shares - before).max() < 1e-6:
-            break
-    # The inverse Fisher information of the first two shares; the third is what they leave.
-    slopes = (ratios[:, :2] - ratios[:, 2:]) / (ratios @ shares)[:, None]
-    covariance = np.linalg.inv((slopes.T * weight) @ slopes + 1e-9 * np.eye(2))
-    # The reference rows, which calibrated the model, are a sample too.
-    error = np.sqrt(
-        np.r_[np.diag(covariance), covariance.sum()] * (1 / float(grid["count"].sum()) + 1 / reference_records)
-    )
-    low, high = np.clip([shares - Z_95 * error, shares + Z_95 * error], 0, 1)
-    return [
-        ClassShare(severity=name, in_run=prior[at], estimated=shares[at], low=low[at], high=high[at])
-        for at, name in enumerate(CLASSES)
-    ]
+def _wilson(share: float, records: float, z: float) -> float:
+    spread = np.sqrt(max(share * (1 - share), 0) / records + (z / records) ** 2 / 4)
+    return (share + z**2 / (2 * records) + z * spread) / (1 + z**2 / records)
 
 
-def measure_drift(tally: Tally, run: SavedRun, point: OperatingPoint) -> Drift:
+def expected_coverage(run: SavedRun, point: OperatingPoint) -> Share:
+    """The share of validation records that the point decides, by weight as it promised, and by rows."""
     validation = run.forecast(Key(0, point.setting, point.predictor)).graded("validation")
-    effective_records = validation.effective_records
-    achieved, promised, warnings = 1 - tally.deferred / tally.records, point.coverage, []
-    chance = np.sqrt(promised * (1 - promised) * (1 / effective_records + 1 / tally.records))
-    if tally.records >= FEWEST_RECORDS and abs(achieved - promised) > max(Z_WARNING * chance, 0.02):
+    decided = point.policy.actions(validation.probabilities) < validation.probabilities.shape[1]
+    return Share(float(decided.mean()), point.coverage, validation.effective_records)
+
+
+def measure_drift(tally: Tally, records: int, deferred: int, expected: Share) -> Drift:
+    achieved, promised, warnings = 1 - deferred / records, expected.of_weight, []
+    rise = least_difference(achieved, records, expected.most, expected.effective_records)
+    fall = least_difference(expected.least, expected.effective_records, achieved, records)
+    if records >= FEWEST_RECORDS and max(rise, fall) > COVERAGE_GAP:
         warnings.append(
             f"{achieved:.1%} of the records were decided automatically, not the {promised:.1%} promised. "
             "They differ from the run's, so its figures and any guarantee may not hold for them."
         )
-    mix = None
-    if tally.grid["count"].sum() >= FEWEST_RECORDS and validation.answered.any():
-        mix = class_mix(tally.grid, grid_counts(validation.probabilities, validation.weight), effective_records)
-        if any(not share.low - 0.02 <= share.in_run <= share.high + 0.02 for share in mix):
-            warnings.append("The mix of severities seems to differ from the run's, so the probabilities may be off.")
-    unseen = [
-        Unseen(field=field, records=count, examples=tally.examples[field])
-        for field, count in sorted(tally.unseen.items(), key=lambda item: (-item[1], item[0]))
-    ]
-    if common := [found.field for found in unseen if found.records > max(tally.records / 20, 2)]:
-        warnings.append(f"Over 5% of the values of {', '.join(common)} never occurred in training. Check their coding.")
+    warnings += [f"{excess} Check how the column was exported." for excess in tally.excesses()]
     return Drift(
-        promised_coverage=promised, achieved_coverage=achieved, class_mix=mix, unseen=unseen, warnings=warnings
+        promised_coverage=promised,
+        achieved_coverage=achieved,
+        inputs=tally.comparisons(),
+        unseen=tally.unseen(),
+        warnings=warnings,
     )

@@ -5,7 +5,6 @@ import logging
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,11 +23,14 @@ from triage.data.records import UNREADABLE
 from triage.data.writer import check_suffix, table_writer
 from triage.errors import CheckFailed, InputError
 from triage.scoring.batch import COLUMNS, Batch, BatchFacts, open_batch
-from triage.scoring.drift import Tally, measure_drift, unseen_values
+from triage.scoring.drift import Tally, expected_coverage, measure_drift
+from triage.scoring.file_check import check_file, first_records
+from triage.scoring.guards import LOST_INPUT
 from triage.scoring.point import OperatingPoint
+from triage.scoring.profile import InputProfile, Share
 from triage.scoring.saved import SavedRun
 from triage.scoring.scorer import Scorer, read_records
-from triage.scoring.workers import Mapper, Progress, cores, on_threads
+from triage.scoring.workers import Mapper, Progress, Work, cores, on_threads
 from triage.scoring.workspace import Parts, unchanged, workspace
 
 QUICK_BATCH, SLOW_BATCH = 5_000, 128
@@ -45,24 +47,30 @@ def score_file(
     *,
     ray: str | None = None,
     batch_size: int | None = None,
+    lost: Collection[str] = (),
+    accept: Collection[str] = (),
 ) -> Batch:
     """Write one row for each record to `out`, and a sealed record of the job beside it."""
     file, out = Path(file).expanduser(), Path(out).expanduser()
     check_suffix(out)
     if batch_size is not None and batch_size < 1:
         raise InputError(f"--batch-size must be at least 1, not {batch_size}.")
-    scorer, read = run.scorer(point), read or ReadOptions()
+    scorer, read = run.scorer(point, lost), read or ReadOptions()
     header, data = read_header(file, read), run.config.data
     with workspace(out, file) as folder:
-        config = {"point": point.model_dump(mode="json"), "read": read.model_dump()}
+        config: dict[str, Any] = {"point": point.model_dump(mode="json"), "read": read.model_dump()}
+        config |= {option: sorted(names) for option, names in [("lost", lost), ("accept", accept)] if names}
         with unchanged(file):
             source = describe_input(file, 0)
             if not _is_scored(out, run, source, config):
                 refuse_if_reviewed(out)
+            first, records = first_records(read_records(file, run.config, scorer.pipeline.fields, read, folder))
+            tally = Tally(scorer.inputs)
+            for warning in check_file(first, tally.inputs, lost, accept):
+                log.warning("Warning: %s", warning)
             parts = Parts(folder, _job_key(run, source, config))
-            records = read_records(file, run.config, scorer.pipeline.fields, read, folder)
-            _score_the_rest(records, parts, run, scorer, ray, batch_size)
-        facts = _assemble(parts, table := folder / out.name, run, point)
+            _score_the_rest(tally.counting(records), parts, run, scorer, lost, ray, batch_size)
+        facts = _assemble(parts, table := folder / out.name, tally, expected_coverage(run, point))
         if data.id and not find_column(data.id, header):
             facts.warnings.append(f'{file.name} has no column "{data.id}", so records are named row-1, row-2, ...')
         with publishing(
@@ -81,38 +89,34 @@ def score_file(
     return batch
 
 
-@dataclass(frozen=True)
-class Grader:
-    """The batch function: the same one on a thread and on a cluster."""
-
-    scorer: Scorer
-    unseen: list[pl.Expr]
-
-    def __call__(self, records: pl.DataFrame) -> pl.DataFrame:
-        return self.scorer.score(records).hstack(records.select(self.unseen).get_columns())
-
-
 def _score_the_rest(
-    records: Iterable[pl.DataFrame], parts: Parts, run: SavedRun, scorer: Scorer, ray: str | None, size: int | None
+    records: Iterable[pl.DataFrame],
+    parts: Parts,
+    run: SavedRun,
+    scorer: Scorer,
+    lost: Collection[str],
+    ray: str | None,
+    size: int | None,
 ) -> None:
     if parts.rows:
         log.info("Resuming after %s records.", f"{parts.rows:,}")
     quick = all(predictor.thread_safe for predictor in scorer.pipeline.predictors.values())
     batches = in_batches(_after(records, parts.rows), size or (QUICK_BATCH if quick else SLOW_BATCH))
     progress = Progress("Scored", parts.rows)
-    with _workers(run, scorer, ray, min(cores(), MOST_THREADS) if quick else 1) as grade:
+    with _workers(run, scorer, lost, ray, min(cores(), MOST_THREADS) if quick else 1) as grade:
         for part in grade(batches):
             parts.append(part)
             progress.add(len(part))
 
 
-def _workers(run: SavedRun, scorer: Scorer, ray: str | None, threads: int) -> AbstractContextManager[Mapper]:
-    unseen = unseen_values(run, scorer.pipeline.fields)
+def _workers(
+    run: SavedRun, scorer: Scorer, lost: Collection[str], ray: str | None, threads: int
+) -> AbstractContextManager[Mapper]:
     if ray is None:
-        return on_threads(Grader(scorer, unseen), threads)
+        return on_threads(scorer.score, threads)
     from triage.scoring.cluster import on_ray
 
-    # Workers share no disk with us, so they are sent the model. The run's own records stay here.
+    # Workers share no disk with us, so they are sent the model and the profile. The run's records stay here.
     point = scorer.point
     names = [
         layout.fields_file(0),
@@ -122,28 +126,36 @@ def _workers(run: SavedRun, scorer: Scorer, ray: str | None, threads: int) -> Ab
     homes = tuple(f"{layout.model_folder(0, point.setting, name)}/" for name in scorer.pipeline.predictors)
     names += [layout.SEAL, layout.MANIFEST, *(name for name in run.folder.manifest.files if name.startswith(homes))]
     files = {name: (run.path / name).read_bytes() for name in names}
-    return on_ray(partial(_load_grader, files, run.trust, point, unseen), ray)
+    return on_ray(partial(_load_grader, files, run.trust, point, run.profile, lost), ray)
 
 
 def _load_grader(
-    files: dict[str, bytes], trust: Collection[str] | None, point: OperatingPoint, unseen: list[pl.Expr]
-) -> Grader:
+    files: dict[str, bytes],
+    trust: Collection[str] | None,
+    point: OperatingPoint,
+    profile: list[InputProfile],
+    lost: Collection[str],
+) -> Work:
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files.items():
             (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        return Grader(SavedRun(folder, trust).scorer(point), unseen)
+        run = SavedRun(folder, trust)
+        run.profile = profile  # It was not sent the records to derive this from.
+        return run.scorer(point, lost).score
 
 
-def _assemble(parts: Parts, table: Path, run: SavedRun, point: OperatingPoint) -> BatchFacts:
+def _assemble(parts: Parts, table: Path, tally: Tally, coverage: Share) -> BatchFacts:
     """Write the parts as one table, in pieces of a fixed size so that its bytes do not depend on theirs."""
-    tally, hashes, unreadable, warnings = Tally(), np.empty(parts.rows, np.uint64), 0, []
-    first_fault = None
+    hashes, warnings, first_fault = np.empty(parts.rows, np.uint64), [], None
+    records = deferred = unreadable = held_back = 0
     with table_writer(table) as write:
         for part in in_batches(parts, 100_000):
             write(part.select(COLUMNS))
-            hashes[tally.records : tally.records + len(part)] = part["record_id"].hash()
-            tally.add(part)
+            hashes[records : records + len(part)] = part["record_id"].hash()
+            records += len(part)
+            deferred += int(part["deferred"].sum())
+            held_back += int(part["reason"].str.starts_with(LOST_INPUT).sum())
             if len(faults := part["reason"].filter(part["reason"].str.starts_with(UNREADABLE))):
                 unreadable, first_fault = unreadable + len(faults), first_fault or faults[0]
     if unreadable:
@@ -154,9 +166,9 @@ def _assemble(parts: Parts, table: Path, run: SavedRun, point: OperatingPoint) -
             f"{repeats:,} of the records repeat an earlier id, and each is graded by itself. "
             "If they are the people of one crash, use a run with data.roll_up=true."
         )
-    drift = measure_drift(tally, run, point)
+    drift = measure_drift(tally, records, deferred, coverage)
     return BatchFacts(
-        records=tally.records, deferred=tally.deferred, unreadable=unreadable, drift=drift, warnings=warnings
+        records=records, deferred=deferred, unreadable=unreadable, lost_input=held_back, drift=drift, warnings=warnings
     )
 
 

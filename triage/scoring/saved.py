@@ -17,6 +17,7 @@ from triage.decision.policies import Graded
 from triage.errors import InputError
 from triage.scoring.pipeline import Pipeline
 from triage.scoring.point import OperatingPoint
+from triage.scoring.profile import InputProfile, profile_run
 from triage.scoring.scorer import Scorer
 
 
@@ -26,7 +27,7 @@ class SavedRun:
     def __init__(self, path: str | Path, trust: Collection[str] | None = ()) -> None:
         self.folder = open_folder(Path(path), ("run", "evaluation"))
         self.trust = [trust] if isinstance(trust, str) else trust
-        self._scorers: dict[Key, Scorer] = {}
+        self._scorers: dict[tuple[Key, frozenset[str]], Scorer] = {}
 
     @property
     def path(self) -> Path:
@@ -91,9 +92,16 @@ class SavedRun:
             raise InputError(f"{self.path.name} evaluated a file of probabilities, so it holds no model to score with.")
         return Pipeline.load(self.folder, self.config, split, setting, names, self.trust)
 
-    def scorer(self, point: OperatingPoint) -> Scorer:
+    @cached_property
+    def profile(self) -> list[InputProfile]:
+        """What each input looked like in training."""
+        return profile_run(self.folder, self.config.data.narrative)
+
+    def scorer(self, point: OperatingPoint, lost: Collection[str] = ()) -> Scorer:
+        """`lost` names the inputs that no record can be trusted to have."""
         key = Key(0, point.setting, point.predictor)
-        if key not in self._scorers:
+        request = key, frozenset(lost)
+        if request not in self._scorers:
             pipeline = self.pipeline(0, point.setting, [point.predictor])
-            self._scorers[key] = Scorer(pipeline, self.calibrator(key), point)
-        return replace(self._scorers[key], point=point)
+            self._scorers[request] = Scorer.build(pipeline, self.calibrator(key), point, self.profile, lost)
+        return replace(self._scorers[request], point=point)

@@ -1,8 +1,9 @@
 """Grades new records at an operating point."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -14,8 +15,10 @@ from triage.data.records import to_records
 from triage.data.rolling import roll_up_batches
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import decided
+from triage.scoring.guards import Guard, guards_for
 from triage.scoring.pipeline import Pipeline
 from triage.scoring.point import OperatingPoint
+from triage.scoring.profile import InputProfile
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,24 @@ class Scorer:
     pipeline: Pipeline
     calibrator: Calibrator
     point: OperatingPoint
+    inputs: Sequence[InputProfile]
+    """What the predictor reads, as it was in training."""
+    guards: Sequence[Guard]
+
+    @classmethod
+    def build(
+        cls,
+        pipeline: Pipeline,
+        calibrator: Calibrator,
+        point: OperatingPoint,
+        profile: Sequence[InputProfile],
+        lost: Collection[str],
+    ) -> Self:
+        def model(records: pl.DataFrame) -> np.ndarray:
+            return calibrator.probabilities(pipeline.predict(records)[point.predictor].logits)
+
+        inputs = [found for found in profile if found.kind in pipeline.sources(point.predictor)]
+        return cls(pipeline, calibrator, point, inputs, guards_for(inputs, model, lost))
 
     def records(self, source: Source, options: ReadOptions | None = None) -> Iterator[pl.DataFrame]:
         config = self.pipeline.config
@@ -35,7 +56,16 @@ class Scorer:
         if "fault" in records.columns and records["fault"].count():
             probabilities[records["fault"].is_not_null().to_numpy()] = np.nan
             failures = records["fault"].fill_null(failures)
-        return decided(probabilities, failures, self.point.policy).insert_column(0, records["record_id"])
+        scored = decided(probabilities, failures, self.point.policy).insert_column(0, records["record_id"])
+        for guard in self.guards:
+            rows = (guard.suspects(records) & ~scored["deferred"]).arg_true()
+            if len(rows):
+                reasons = guard.reasons(records[rows], probabilities[rows.to_numpy()], self.point.policy)
+                scored = scored.with_columns(
+                    deferred=scored["deferred"].clone().scatter(rows, reasons.is_not_null()),
+                    reason=scored["reason"].clone().scatter(rows, reasons),
+                )
+        return scored
 
 
 def read_records(
