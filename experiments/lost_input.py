@@ -19,6 +19,7 @@ from triage.scoring.file_check import FIRST_RECORDS, check_file
 
 QUICK = {"tracking.enabled": False, "evaluation.resamples": 100, "settings": ["redacted"]}
 MONTH_SIZES, MONTHS = (30, 100, 300, 1_000, 3_000, 10_000), 100
+GUARDED = pl.col("reason").str.starts_with("lost input").fill_null(False)
 SPOILT = {
     "Nothing": pl.col("oldest_age"),
     "Ages blank": pl.lit(None, pl.Int64).alias("oldest_age"),
@@ -54,7 +55,7 @@ def spoilt_year(run: triage.Run, year: pl.DataFrame) -> pl.DataFrame:
             except InputError:
                 lost = [change.meta.output_name()]
                 scored = run.score(file, point=point, lost=lost)
-        guarded = scored["reason"].str.starts_with("lost input").fill_null(False)
+        guarded = scored.select(GUARDED).to_series()
         missed = (scored["decision"] != "KA").fill_null(False) & ~scored["deferred"]
         rows.append(
             {
@@ -73,7 +74,8 @@ def false_alarms(run: triage.Run, new: pl.DataFrame, weight: str | None = None) 
     """The share of months with any warning or refusal, when each is drawn from records that the run did not see."""
     scorer, random = run.scorer(run.point()), np.random.default_rng(0)
     records = pl.concat(scorer.records(new))
-    deferred, expected = scorer.score(records)["deferred"].to_numpy(), expected_coverage(run, run.point())
+    scored, expected = scorer.score(records), expected_coverage(run, run.point())
+    flags = scored.select("deferred", GUARDED)
     chances = (new[weight] / new[weight].sum()).to_numpy() if weight else None
 
     def warns(size: int) -> bool:
@@ -83,7 +85,7 @@ def false_alarms(run: triage.Run, new: pl.DataFrame, weight: str | None = None) 
             early = check_file(records[drawn[:FIRST_RECORDS]], scorer.inputs)
         except InputError:
             return True
-        return bool(early or measure_drift(tally, size, int(deferred[drawn].sum()), expected).warnings)
+        return bool(early or measure_drift(tally, size, *flags[drawn].sum().row(0), expected).warnings)
 
     return {str(size): float(np.mean([warns(size) for _ in range(MONTHS)])) for size in MONTH_SIZES}
 

@@ -153,7 +153,10 @@ def test_coverage_0_defers_everything_and_1_nothing(evaluate, small_run, crashes
     run = evaluate(informative(), overrides={"decision.coverage": coverage})
     assert at_its_point(run)["achieved_coverage"] == coverage
     assert_figures_follow_from_the_decisions(run)
-    assert small_run.score(crashes, coverage=coverage)["deferred"].mean() == 1 - coverage
+    scored = small_run.score(crashes, coverage=coverage)
+    unguarded = scored.filter(~pl.col("reason").fill_null("").str.starts_with("lost input"))
+    assert len(unguarded) > 0.98 * len(scored)
+    assert unguarded["deferred"].mean() == 1 - coverage
 
 
 def test_a_weight_too_large_to_sum_is_refused(evaluate):

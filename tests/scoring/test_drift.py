@@ -59,7 +59,9 @@ def test_under_5_percent_of_unchanged_months_raise_any_warning(by_weight):
         for size in [30, 30, 100, 100, 300, 1000, 3000, 10_000]:
             drawn, tally = population[random.choice(len(population), size, p=chances)], Tally(inputs)
             tally.add(drawn)
-            drift = measure_drift(tally, size, (drawn["risk"] > threshold).sum(), Share.of(risk <= threshold, weight))
+            drift = measure_drift(
+                tally, size, (drawn["risk"] > threshold).sum(), 0, Share.of(risk <= threshold, weight)
+            )
             warned.append(bool(drift.warnings or check_file(first_records([drawn])[0], inputs)))
     assert np.mean(warned) < 0.05
 
@@ -75,7 +77,7 @@ def test_under_5_percent_of_unchanged_months_raise_any_warning(by_weight):
         (pl.lit("SEE ATTACHED").alias("narrative"), '"story" is a placeholder'),
         (pl.col("narrative").str.head(60), '"story" is cut short'),
         (pl.col("narrative") + pl.col("narrative"), '"story" is longer than usual'),
-        (pl.when(SPEED > 35).then(LIGHT), '"light" is blank in'),
+        (pl.when(SPEED > 40).then(LIGHT), '"light" is blank in'),
     ],
 )
 def test_a_spoilt_column_is_named_and_no_other(inputs, month, change, warning):

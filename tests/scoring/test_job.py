@@ -242,4 +242,4 @@ def test_a_model_of_one_column_scores_long_files_as_it_scores_short_ones(quick_r
     blank = table.with_columns(pl.lit(None, table[column].dtype).alias(column))
     for rows in (table, blank):
         pl.concat([rows, rows]).write_csv(new)
-        assert grades(score(run=run)).tail(900).equals(run.score(rows))
+        assert grades(score(run=run, accept=[column])).tail(900).equals(run.score(rows, accept=[column]))

@@ -148,14 +148,14 @@ def _load_grader(
 def _assemble(parts: Parts, table: Path, tally: Tally, coverage: Share) -> BatchFacts:
     """Write the parts as one table, in pieces of a fixed size so that its bytes do not depend on theirs."""
     hashes, warnings, first_fault = np.empty(parts.rows, np.uint64), [], None
-    records = deferred = unreadable = held_back = 0
+    records = deferred = unreadable = lost_input = 0
     with table_writer(table) as write:
         for part in in_batches(parts, 100_000):
             write(part.select(COLUMNS))
             hashes[records : records + len(part)] = part["record_id"].hash()
             records += len(part)
             deferred += int(part["deferred"].sum())
-            held_back += int(part["reason"].str.starts_with(LOST_INPUT).sum())
+            lost_input += int(part["reason"].str.starts_with(LOST_INPUT).sum())
             if len(faults := part["reason"].filter(part["reason"].str.starts_with(UNREADABLE))):
                 unreadable, first_fault = unreadable + len(faults), first_fault or faults[0]
     if unreadable:
@@ -166,9 +166,9 @@ def _assemble(parts: Parts, table: Path, tally: Tally, coverage: Share) -> Batch
             f"{repeats:,} of the records repeat an earlier id, and each is graded by itself. "
             "If they are the people of one crash, use a run with data.roll_up=true."
         )
-    drift = measure_drift(tally, records, deferred, coverage)
+    drift = measure_drift(tally, records, deferred, lost_input, coverage)
     return BatchFacts(
-        records=records, deferred=deferred, unreadable=unreadable, lost_input=held_back, drift=drift, warnings=warnings
+        records=records, deferred=deferred, unreadable=unreadable, lost_input=lost_input, drift=drift, warnings=warnings
     )
 
 
