@@ -1,6 +1,7 @@
 """How often the cap on missed KA is broken when the truth is known, and the workload beside MAPIE's abstention.
 
 guarantee.py              simulated probabilities, for 30, 73 and 600 KA calibration records
+guarantee.py capacity     how often a whole queue overflows the capacity that it was chosen for
 guarantee.py end-to-end   whole runs on fresh demo cohorts, through `run` and `choose`
 """
 
@@ -14,13 +15,14 @@ from mapie.risk_control import BinaryRisk, MultiClassificationLTTController
 
 import triage
 from triage.data.demo import demo_cohort
+from triage.decision.capacity import QueueShares, usual_sampled_share, within_capacity
 from triage.decision.guarantee import candidates, certify
-from triage.decision.policies import Graded, Policy
+from triage.decision.policies import DEFERRED, Graded, Policy
 from triage.evaluation.metrics import confusion, decision_figures
 from triage.probability import softmax
 
 DELTA, TRIALS, RUNS = 0.05, 1000, 60
-POLICY = Policy(name="confidence", cost=[[0, 1, 2], [1, 0, 2], [5, 3, 0]])
+POLICY = Policy.named("cautious", [[0, 1, 2], [1, 0, 2], [5, 3, 0]])
 MISSED_KA = BinaryRisk(lambda truth, decided: decided < 2, lambda truth, decided: truth == 2, higher_is_better=False)
 
 
@@ -49,7 +51,7 @@ def mapie_workload(sample: Graded, population: Graded, cap: float) -> float:
 
 def simulated() -> None:
     random = np.random.default_rng(0)
-    population, policies = draw(200_000, random), candidates(POLICY, draw(1000, random), 0.7)
+    population, policies = draw(200_000, random), candidates(POLICY, draw(1000, random))
     cost = np.array(POLICY.cost)
     truth = {
         id(p): decision_figures(confusion(population.truth, p.actions(population.probabilities)), cost)
@@ -65,6 +67,18 @@ def simulated() -> None:
         print(f"{severe:10} {cap:4} {broken:7.3f} {1 - kept:9.3f} {theirs:8.3f} {false_ka:9.3f}")
 
 
+def capacity() -> None:
+    random = np.random.default_rng(0)
+    print("capacity      of  overflowed  mean reviews")
+    for reviews, records in [(60, 300), (250, 1000), (1300, 10_000)]:
+        queue, needed = QueueShares(sampled=usual_sampled_share(reviews, records)), []
+        for _ in range(TRIALS):
+            policy = within_capacity(POLICY, draw(1000, random), queue.room(reviews, records), records, DELTA)
+            deferred = int((policy.actions(draw(records, random).probabilities) == DEFERRED).sum())
+            needed.append(queue.reviews(deferred, records))
+        print(f"{reviews:8} {records:7} {np.mean(np.array(needed) > reviews):11.3f} {np.mean(needed):13.0f}")
+
+
 def end_to_end(cap: float = 0.2) -> None:
     severe = demo_cohort(seed=10_000, records=60_000).filter(pl.col("severity").is_in(["K", "A"]))
     quick = {"predictors": ["ordinal"], "settings": ["redacted"], "tracking.enabled": False, "split.guarantee": 0.25}
@@ -78,4 +92,4 @@ def end_to_end(cap: float = 0.2) -> None:
 
 
 if __name__ == "__main__":
-    end_to_end() if sys.argv[1:] else simulated()
+    {"": simulated, "capacity": capacity, "end-to-end": end_to_end}[" ".join(sys.argv[1:])]()

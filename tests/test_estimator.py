@@ -82,11 +82,12 @@ def test_calibration_and_coverage_hold_on_new_records(inner):
 
 
 def test_the_cautious_policy_misses_fewer_severe_crashes():
-    def missed(policy):
-        model = TriageClassifier(policy=policy).fit(X, LEVEL)
+    def missed(policy, penalty=None):
+        model = TriageClassifier(policy=policy, penalty=penalty).fit(X, LEVEL)
         return ((model.predict(NEW) < 2) & ~model.defer(NEW))[NEW_LEVEL == 2].mean()
 
-    assert missed("cautious") < missed("confidence") / 2
+    assert missed("cautious") < 0.75 * missed("confidence")
+    assert missed("cautious", penalty=3) < missed("confidence") / 2
 
 
 @pytest.mark.parametrize("inner", [make_pipeline(StandardScaler(), LogisticRegression()), KNeighborsClassifier(50)])

@@ -72,7 +72,7 @@ class Headline:
 
     @property
     def no_model_meaning(self) -> str:
-        return f"No model gives every crash the commonest grade, {self.commonest}, and picks the reviews at random."
+        return f"With no model, all are graded {self.commonest}, the commonest grade, and reviews are random."
 
     def cautions(self) -> list[str]:
         """Ways in which these decisions are no better than having no model."""

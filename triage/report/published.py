@@ -78,6 +78,7 @@ def _penalties(run: RunRecord, place: str) -> list[Block]:
         own = run.frontier.filter(part="validation", policy=run.point.policy.name)
         own = own.sort((pl.col("coverage") - run.point.coverage).abs()).head(1)
         sweep = pl.concat([own.with_columns(penalty=None, chosen=True), sweep], how="diagonal_relaxed")
+    dearest = max(map(max, run.config.decision.cost))
     shown = [Column("penalty", "Penalty", "g", missing="none"), Column("chosen", "In use")]
     shown += columns("achieved_coverage", "missed_ka", "flagged", "ka_precision", "accuracy", "cost")
     return [
@@ -92,6 +93,6 @@ def _penalties(run: RunRecord, place: str) -> list[Block]:
         ),
         "To adopt a row, give its penalty:",
         Command(
-            f"triage choose {place} --coverage {run.point.coverage:g} --penalty {max(map(max, run.config.decision.cost)):g}"
+            f"triage choose {place} --coverage {run.point.coverage:g} --penalty {dearest:g}"
         ),
     ]
