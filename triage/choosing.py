@@ -1,6 +1,7 @@
 """Chooses an operating point by coverage, by review capacity, or by a guaranteed cap on missed KA."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from triage.errors import InputError
 from triage.evaluation.findings import guarantee_obstacle, population
 from triage.evaluation.metrics import confusion
 from triage.evaluation.results import Bench
+from triage.scoring.guards import guarded_records
 from triage.scoring.point import OperatingPoint
 from triage.scoring.saved import SavedRun
 
@@ -63,7 +65,7 @@ def choose(
         policy = point.policy.penalised(penalty).covering(forecast.graded("validation"), point.coverage)
         point = point.model_copy(update={"policy": policy})
     if by_capacity:
-        point = _by_capacity(point, forecast.graded("validation"), capacity, of, confidence, twice, sample)
+        point = _by_capacity(point, _as_guarded(run, forecast), capacity, of, confidence, twice, sample)
     elif max_missed_ka is not None:
         point = _by_cap(point, run, forecast, max_missed_ka, confidence, coverage)
     else:
@@ -89,6 +91,12 @@ def _staffed_capacity(capacity: int | None, people: int | None, hours: float | N
     return math.floor(round(people * hours * 60 / minutes, 6))
 
 
+def _as_guarded(run: SavedRun, forecast: Forecast) -> Graded:
+    """The validation records, with no answer for any that a guard could hold back, so that all those are counted."""
+    validation, guarded = forecast.graded("validation"), guarded_records(run, "validation")
+    return replace(validation, probabilities=np.where(guarded[:, None], np.nan, validation.probabilities))
+
+
 def _by_capacity(
     point: OperatingPoint,
     validation: Graded,
@@ -112,7 +120,8 @@ def _by_capacity(
     if (chance := overflow_chance(policy, validation, room, of)) > 1 - confidence:
         raise InputError(
             f"The model cannot grade {1 - np.average(validation.answered, weights=validation.weight):.1%} of records, "
-            f"and those alone have a {chance:.0%} chance of passing {capacity:,} in {of:,}. Give a larger --capacity."
+            f"or may lack their inputs, and those alone have a {chance:.0%} chance of passing {capacity:,} in {of:,}. "
+            "Give a larger --capacity."
         )
     deferred = round(of * _workload(policy, validation))
     sampled = queue.sample_size(of - deferred)

@@ -92,7 +92,5 @@ def _penalties(run: RunRecord, place: str) -> list[Block]:
             "Validation rows. The penalty steers decisions; cost is always counted with the run's own matrix.",
         ),
         "To adopt a row, give its penalty:",
-        Command(
-            f"triage choose {place} --coverage {run.point.coverage:g} --penalty {dearest:g}"
-        ),
+        Command(f"triage choose {place} --coverage {run.point.coverage:g} --penalty {dearest:g}"),
     ]
