@@ -1,5 +1,9 @@
-"""Runs that users already hold must keep working."""
+"""Whatever a release stored keeps working. `make.py` says what each golden set holds.
 
+These tests use only the command line and documented names, so that they hold however the code is arranged.
+"""
+
+import json
 from pathlib import Path
 
 import polars as pl
@@ -7,28 +11,211 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import triage
-from triage.checks.replay import replay
-from triage.checks.verify import verify
+from triage.studies import StudyRun
 
-GOLDEN = Path(__file__).with_name("format-1.zip")
-
-
-@pytest.fixture(scope="module")
-def run():
-    return triage.load(GOLDEN)
-
-
-def test_the_golden_run_opens_and_verifies(run):
-    assert (run.folder.manifest.format_version, run.config.data.synthetic) == (1, True)
-    assert verify(GOLDEN).passed == ["files", "splits"]
-
-
-def test_the_golden_run_grades_new_records_as_it_did(run):
-    expected = pl.read_csv(GOLDEN.with_suffix(".grades.csv"))
-    assert_frame_equal(run.score(GOLDEN.with_suffix(".records.csv")), expected, check_dtypes=False, abs_tol=1e-5)
+FULL_EXPORT = Path(__file__).with_name("format-1.zip")
+PROBABILITIES = ["p_O", "p_BC", "p_KA"]
+RUNS = ["run", "paper", "evaluation", "export.zip"]
+OBJECTIVES = {
+    "coverage": ["--coverage", 0.8],
+    "capacity": ["--capacity", 250, "--of", 1000, "--minutes", 4],
+    "cap": ["--max-missed-ka", 0.35],
+}
+SCORED_POINTS = [("run", "coverage"), ("run", "capacity"), ("run", "cap"), ("paper", "coverage")]
+# Both allow for another machine's arithmetic. The second is replay's tolerance for figures.
+PROBABILITY_TOLERANCE = 1e-5
+FIGURE_TOLERANCE = 5e-5
 
 
-def test_the_golden_run_replays_from_its_models(run):
-    found = replay(run, models=True)
-    assert found.differences == []
-    assert {"records", "figures", "models"} <= set(found.passed)
+def read_json(path):
+    return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+def digest_of(folder):
+    return Path(folder, "SEAL").read_text(encoding="utf-8").strip()
+
+
+def assert_holds(found, stored, place="top"):
+    """Every stored value is there and unchanged. A later version may add keys."""
+    if isinstance(stored, dict):
+        assert stored.keys() <= found.keys(), place
+        for key, value in stored.items():
+            assert_holds(found[key], value, f"{place}.{key}")
+    elif isinstance(stored, list):
+        assert len(found) == len(stored), place
+        for index, value in enumerate(stored):
+            assert_holds(found[index], value, f"{place}[{index}]")
+    elif isinstance(stored, float):
+        assert found == pytest.approx(stored, rel=FIGURE_TOLERANCE, abs=FIGURE_TOLERANCE), place
+    else:
+        assert found == stored, place
+
+
+def assert_has_columns(found, stored):
+    """Every stored column is there and unchanged. A later version may add columns."""
+    assert_frame_equal(found.select(stored.columns), stored, check_dtypes=False, abs_tol=PROBABILITY_TOLERANCE)
+
+
+def assert_same_grades(found, stored):
+    """A later version may defer more records, for a reason of its own, but never fewer."""
+    assert_has_columns(found, stored.select("record_id", *PROBABILITIES, "decision", "expected_cost"))
+    assert_has_columns(found.filter(stored["deferred"]), stored.filter("deferred").select("deferred", "reason"))
+    added = found.filter(found["deferred"] & ~stored["deferred"])
+    assert set(added["reason"]).isdisjoint({None, "", *stored["reason"]})
+
+
+@pytest.mark.slow
+def test_a_full_export_verifies_replays_and_grades_as_it_did(command):
+    assert {"files", "splits"} <= set(command("verify", FULL_EXPORT)["passed"])
+    assert {"records", "figures", "models"} <= set(command("replay", FULL_EXPORT, "--models")["passed"])
+    graded = triage.load(FULL_EXPORT).score(FULL_EXPORT.with_suffix(".records.csv"))
+    assert_same_grades(graded, pl.read_csv(FULL_EXPORT.with_suffix(".grades.csv")))
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_opens_whole_and_verifies(golden, command, name):
+    folder = Path("run" if name == "export.zip" else name)
+    assert read_json(folder / "manifest.json")["format_version"] == golden
+    assert_holds(command("verify", name), {"ok": True, "digest": digest_of(folder), "synthetic": True})
+
+    run = triage.load(name)
+    assert_has_columns(run.predictions, pl.read_parquet(folder / "predictions.parquet"))
+    assert_has_columns(run.results, pl.read_csv(folder / "results.csv", infer_schema_length=None))
+    for table in ("frontier", "comparison", "penalties", "agreement", "reliability"):
+        if (file := folder / f"tables/{table}.csv").exists():
+            assert run.table(table).shape == pl.read_csv(file, infer_schema=False).shape
+
+
+@pytest.mark.parametrize("name", ["run", "export.zip"])
+def test_a_signature_still_holds(golden, command, name):
+    assert "signature" in command("verify", name, "--key", "signing.pem.pub")["passed"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "options", "checks"),
+    [
+        ("run", ["--refit", "--source", "crashes.csv"], {"source", "models", "refit"}),
+        ("paper", ["--models", "--source", "weighted.csv"], {"source", "models"}),
+        ("evaluation", [], set()),
+        ("export.zip", [], set()),
+    ],
+    ids=RUNS,
+)
+def test_a_run_replays(golden, command, name, options, checks):
+    assert {"records", "figures", *checks} <= set(command("replay", name, *options)["passed"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RUNS)
+def test_a_report_is_rebuilt(golden, command, name):
+    command("report", name, "--out", "page.html")
+    digest = digest_of("run" if name == "export.zip" else name)
+    assert digest[:12] in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_a_run_exports_with_its_digest(golden, command):
+    command("export", "run", "--out", "again.zip")
+    assert_holds(command("verify", "again.zip"), command("verify", "export.zip"))
+
+
+@pytest.mark.parametrize(("name", "folder"), [("run", "run"), ("paper", "paper"), ("export.zip", "run")])
+def test_a_record_is_explained_as_it_was_decided(golden, command, name, folder):
+    point = read_json(f"{folder}/decision/point.json")
+    rows = pl.read_parquet(f"{folder}/predictions.parquet")
+    rows = rows.filter(split=0, part="test", setting=point["setting"], predictor=point["predictor"])
+    for deferred in (False, True):
+        row = rows.filter(deferred=deferred).row(0, named=True)
+        outcome = command("explain", name, row["record_id"])["outcome"]
+        assert_holds(outcome, {key: row[key] for key in ("predictor", "decision", "deferred", "reason")})
+        assert_holds(outcome["policy"], point["policy"])
+
+
+def test_runs_compare_as_they_did(golden, command):
+    assert_holds(command("compare", "run", "paper"), read_json("expected/comparison.json"))
+
+
+@pytest.mark.parametrize(("name", "objective"), [*SCORED_POINTS, ("evaluation", "cap")])
+def test_the_same_objective_chooses_the_same_point(golden, command, name, objective):
+    command("choose", name, *OBJECTIVES[objective], "--out", "again.json")
+    stored = read_json(f"{name}.point-{objective}.json")
+    kept = ("run", "setting", "predictor", "policy", "coverage", "figures")
+    assert_holds(read_json("again.json"), {key: stored[key] for key in kept})
+
+
+@pytest.mark.parametrize(("name", "point"), [("run", "default"), ("paper", "default"), *SCORED_POINTS])
+def test_new_records_get_the_same_grades(golden, command, name, point):
+    option = [] if point == "default" else ["--point", f"{name}.point-{point}.json"]
+    command("score", name, "new.csv", *option, "--out", "graded.csv")
+    assert_same_grades(pl.read_csv("graded.csv"), pl.read_csv(f"expected/{name}.scores-{point}.csv"))
+
+
+def assert_batch_and_reviews_stand(command, digest):
+    stored = read_json("expected/review.json")
+    verified = command("verify", "batch.csv", "--digest", digest, "--review-head", stored["head"])
+    assert {"files", "table", "reviews"} <= set(verified["passed"])
+    assert_holds(command("review", "results", "batch.csv", "--out", "final.csv", "--answers", "answers.csv"), stored)
+    for table in ("final.csv", "answers.csv"):
+        assert_has_columns(pl.read_csv(table), pl.read_csv(f"expected/{table}"))
+
+
+def test_a_queue_gives_the_same_results(golden, command):
+    assert_batch_and_reviews_stand(command, digest_of("batch.csv.audit"))
+    statuses = set(pl.read_csv("final.csv")["status"])
+    assert statuses >= {"open", "second", "disputed", "done", "adjudicated", "cannot tell"}
+
+
+@pytest.mark.parametrize(
+    ("status", "options", "source"), [("open", [], "reviewer"), ("disputed", ["--adjudicate"], "adjudicated")]
+)
+def test_a_queue_takes_a_further_answer(golden, command, status, options, source):
+    stored, before = read_json("expected/review.json"), pl.read_csv("expected/final.csv")
+    record = before.filter(status=status)["record_id"][0]
+    command("review", "export", "batch.csv", "--out", "sheet.csv", "--reviewer", "fourth", *options)
+    sheet = pl.read_csv("sheet.csv", infer_schema=False).filter(record_id=record)
+    sheet.with_columns(grade=pl.lit("KA")).write_csv("sheet.csv")
+    command("review", "import", "batch.csv", "sheet.csv", "--reviewer", "fourth", *options)
+
+    assert command("verify", "batch.csv", "--review-head", stored["head"])["reviews"]["events"] == stored["events"] + 1
+    command("review", "results", "batch.csv", "--out", "final.csv")
+    after, others = pl.read_csv("final.csv"), pl.col("record_id") != record
+    assert after.filter(record_id=record).select("grade", "source").rows() == [("KA", source)]
+    assert_has_columns(after.filter(others), before.filter(others))
+
+
+def test_a_batch_without_a_queue_is_given_the_same_one(golden, command):
+    Path("batch.csv.review").rename("earlier.review")
+    command("review", "results", "batch.csv", "--twice", 0.3, "--sample", 20, "--out", "final.csv")
+    stored = pl.read_csv("expected/final.csv").select("record_id", "decision", "deferred", "inclusion_probability")
+    assert_has_columns(pl.read_csv("final.csv"), stored)
+
+
+def test_scoring_again_keeps_a_reviewed_batch(golden, command):
+    command("score", "run", "new.csv", "--out", "fresh.csv")
+    then, now = (read_json(f"{name}.csv.audit/manifest.json")["hardware"] for name in ("batch", "fresh"))
+    same_digits = pl.read_csv("fresh.csv")[PROBABILITIES].equals(pl.read_csv("batch.csv")[PROBABILITIES])
+    if not same_digits and now.get("processor") != then.get("processor"):
+        pytest.xfail("This processor gives other last digits, and a reviewed batch is kept only byte for byte.")
+
+    digest = digest_of("batch.csv.audit")
+    assert command("score", "run", "new.csv", "--out", "batch.csv")["digest"] == digest
+    assert_batch_and_reviews_stand(command, digest)
+
+
+def test_a_cohort_confirms_the_same_records(golden, command):
+    assert {"files", "table", "reviews"} <= set(command("verify", "hits.csv")["passed"])
+    command("confirmed", "hits.csv", "--out", "confirmed.csv")
+    assert_has_columns(pl.read_csv("confirmed.csv"), pl.read_csv("expected/confirmed.csv"))
+
+
+@pytest.mark.parametrize("name", ["factors", "carriers", "misreporting", "surveillance"])
+def test_a_study_opens_whole_and_verifies(golden, command, name):
+    assert_holds(command("verify", name), {"ok": True, "kind": "study", "digest": digest_of(name)})
+    study = StudyRun(name)
+    assert study.answer == read_json(f"{name}/findings.json")["answer"]
+    stored = dict(pl.read_csv(f"{name}/results.csv", columns=["figure", "value"]).iter_rows())
+    assert {figure: found.value for figure, found in study.figures.items()} == stored
+    tables = list(Path(name, "tables").glob("*.csv"))
+    assert tables
+    for file in tables:
+        assert study.table(file.stem).shape == pl.read_csv(file, infer_schema=False).shape
