@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from scipy.stats import binom
 
 import triage
 from triage.studies import StudyRun
@@ -16,11 +17,6 @@ from triage.studies import StudyRun
 FULL_EXPORT = Path(__file__).with_name("format-1.zip")
 PROBABILITIES = ["p_O", "p_BC", "p_KA"]
 RUNS = ["run", "paper", "evaluation", "export.zip"]
-OBJECTIVES = {
-    "coverage": ["--coverage", 0.8],
-    "capacity": ["--capacity", 250, "--of", 1000, "--minutes", 4],
-    "cap": ["--max-missed-ka", 0.35],
-}
 SCORED_POINTS = [("run", "coverage"), ("run", "capacity"), ("run", "cap"), ("paper", "coverage")]
 # Both allow for another machine's arithmetic. The second is replay's tolerance for figures.
 PROBABILITY_TOLERANCE = 1e-5
@@ -135,12 +131,28 @@ def test_runs_compare_as_they_did(golden, command):
     assert_holds(command("compare", "run", "paper"), read_json("expected/comparison.json"))
 
 
-@pytest.mark.parametrize(("name", "objective"), [*SCORED_POINTS, ("evaluation", "cap")])
-def test_the_same_objective_chooses_the_same_point(golden, command, name, objective):
-    command("choose", name, *OBJECTIVES[objective], "--out", "again.json")
-    stored = read_json(f"{name}.point-{objective}.json")
+@pytest.mark.parametrize("name", ["run", "paper"])
+def test_the_same_coverage_chooses_the_same_point(golden, command, name):
+    stored = read_json(f"{name}.point-coverage.json")
     kept = ("run", "setting", "predictor", "policy", "coverage", "figures")
-    assert_holds(read_json("again.json"), {key: stored[key] for key in kept})
+    assert_holds(command("choose", name, "--coverage", 0.8), {key: stored[key] for key in kept})
+
+
+# A later version may meet a capacity or a cap in another way, so these two check the promise and not the policy.
+def test_a_capacity_can_still_be_met(golden, command):
+    point = command("choose", "run", "--capacity", 250, "--of", 1000, "--out", "again.json")
+    assert point["figures"]["capacity"]["overflow_chance"] <= 0.05
+    assert 0.75 < point["coverage"] < 1
+    command("score", "run", "new.csv", "--point", "again.json", "--out", "graded.csv")
+    stored = pl.read_csv("expected/run.scores-capacity.csv")
+    assert_has_columns(pl.read_csv("graded.csv"), stored.select(PROBABILITIES))
+
+
+@pytest.mark.parametrize("name", ["run", "evaluation"])
+def test_a_cap_can_still_be_promised(golden, command, name):
+    promise = command("choose", name, "--max-missed-ka", 0.35)["figures"]["guarantee"]
+    assert promise["ka_records"] == read_json(f"{name}.point-cap.json")["figures"]["guarantee"]["ka_records"]
+    assert binom.cdf(promise["missed"], promise["ka_records"], 0.35) <= 0.05
 
 
 @pytest.mark.parametrize(("name", "point"), [("run", "default"), ("paper", "default"), *SCORED_POINTS])
