@@ -203,12 +203,6 @@ def test_a_batch_without_a_queue_is_given_the_same_one(golden, command):
 
 
 def test_scoring_again_keeps_a_reviewed_batch(golden, command):
-    command("score", "run", "new.csv", "--out", "fresh.csv")
-    then, now = (read_json(f"{name}.csv.audit/manifest.json")["hardware"] for name in ("batch", "fresh"))
-    same_digits = pl.read_csv("fresh.csv")[PROBABILITIES].equals(pl.read_csv("batch.csv")[PROBABILITIES])
-    if not same_digits and now.get("processor") != then.get("processor"):
-        pytest.xfail("This processor gives other last digits, and a reviewed batch is kept only byte for byte.")
-
     digest = digest_of("batch.csv.audit")
     assert command("score", "run", "new.csv", "--out", "batch.csv")["digest"] == digest
     assert_batch_and_reviews_stand(command, digest)

@@ -16,7 +16,7 @@ from pydantic_core import to_json
 from triage.audit import layout, provenance
 from triage.audit.folder import open_folder
 from triage.audit.manifest import InputFile, describe_input
-from triage.audit.outputs import FACTS, parents_of, publishing, record_path, refuse_if_reviewed
+from triage.audit.outputs import FACTS, parents_of, publishing, record_path, refuse_if_reviewed, reviews_path
 from triage.config import ReadOptions
 from triage.data.reader import find_column, in_batches, read_header
 from triage.data.records import UNREADABLE
@@ -64,6 +64,10 @@ def score_file(
             source = describe_input(file, 0)
             if not _is_scored(out, run, source, config):
                 refuse_if_reviewed(out)
+            elif reviews_path(out).exists() and parents_of(out):  # The table is whole, and its reviews cite it.
+                log.warning("%s is already scored and under review, so it is kept as it is.", out.name)
+                (batch := open_batch(out)).remember(run.path, file)
+                return batch
             first, records = first_records(read_records(file, run.config, scorer.pipeline.fields, read, folder))
             tally = Tally(scorer.inputs)
             for warning in check_file(first, tally.inputs, lost, accept):
