@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,12 +26,13 @@ from timing import baseline_script, data_file, timed
 
 import triage
 from triage.data.records import class_indices
-from triage.decision.forecasts import PROBABILITIES
+from triage.decision.forecasts import PROBABILITIES, published
 from triage.decision.policies import DEFERRED, Graded, Policy
 from triage.severity import CLASSES, KA
 
 CACHE = Path(tempfile.gettempdir()) / "triage-default-decisions"
 REVIEWED = (0.1, 0.3)
+HELD_OUT = ("validation", "guarantee")
 CISS_LEVELS = {"O": 0, "C": 1, "B": 1, "A": 2, "K": 2}
 # Neither changes a probability: only the strictest leakage setting scores.
 QUICKER = {"settings": ["redacted"], "tracking.enabled": False}
@@ -177,10 +178,10 @@ def figures(trial: Trial, reviewed: float) -> dict[str, float]:
     policy = trial.run.default_point.policy
     cost, by_confidence = np.array(policy.cost), Policy(name="confidence", cost=policy.cost)
     default = measure(ours, np.where(scored["deferred"], DEFERRED, class_indices(scored["decision"])), cost)
-    published = measure(theirs, by_confidence.ranked_actions(theirs, 1 - default["reviewed"]), cost)
-    to_review = published["reviewed"] + published["flagged"] - default["flagged"]
+    rival = measure(theirs, by_confidence.ranked_actions(theirs, 1 - default["reviewed"]), cost)
+    to_review = rival["reviewed"] + rival["flagged"] - default["flagged"]
     matched = measure(ours, policy.ranked_actions(ours, 1 - to_review), cost)
-    sides = {"default": default, "published": published, "matched": matched}
+    sides = {"default": default, "published": rival, "matched": matched}
     return {f"{side} {name}": value for side, found in sides.items() for name, value in found.items()}
 
 
@@ -232,7 +233,7 @@ def show_test(table: str, trials: list[Trial], reviewed: float) -> bool:
 
 def show_flags(table: str, trials: list[Trial]) -> None:
     """Which records a FLAG_FROM would lift: those that least expected cost grades lower, by their chance of KA."""
-    samples = [t.run.forecast(t.run.key).graded(part) for t in trials for part in ("validation", "guarantee")]
+    samples = [t.run.forecast(t.run.key).graded(part) for t in trials for part in HELD_OUT]
     probabilities = np.concatenate([sample.probabilities for sample in samples])
     severe = np.concatenate([sample.truth == KA for sample in samples])
     weight = np.concatenate([sample.weight for sample in samples])
@@ -247,12 +248,40 @@ def show_flags(table: str, trials: list[Trial]) -> None:
         print(f"  {name:24} {rows.sum():7}  {np.average(rows, weights=weight):.3f}  {right:.3f}")
 
 
-def main(stage: str, seeds: str = "5") -> None:
+def held_out_figures(run: triage.Run, flag_from: float, reviewed: float) -> np.ndarray:
+    """(ours, theirs) by (cost, missed KA). The fitted baseline learnt from these rows, so the run's stand-in serves."""
+    keys = (run.key, run.key._replace(predictor=run.config.decision.baseline))
+    forecasts, cost = {key: run.forecast(key) for key in keys}, run.config.decision.cost
+    lifting, by_confidence = (
+        Policy(name="cautious", cost=cost, flag_from=flag_from),
+        Policy(name="confidence", cost=cost),
+    )
+    found = []
+    for part in HELD_OUT:
+        sides = [
+            (lifting, forecasts[run.key].graded(part)),
+            (by_confidence, published(forecasts, run.key, run.config, part)),
+        ]
+        measured = [measure(rows, rule.ranked_actions(rows, 1 - reviewed), np.array(cost)) for rule, rows in sides]
+        found.append([[side["cost"], side["missed"]] for side in measured])
+    return np.mean(found, axis=0)
+
+
+def show_candidates(trials: list[Trial]) -> None:
+    print("  As multiples of the published rule's:")
+    for reviewed, flag_from in product(REVIEWED, (1 / 3, 0.35, 0.375, 0.4)):
+        ours, theirs = np.mean([held_out_figures(trial.run, flag_from, reviewed) for trial in trials], axis=0)
+        cost, missed = ours / theirs
+        print(f"  {reviewed:.0%} reviewed, FLAG_FROM {flag_from:.3f}: cost {cost:.3f}, missed KA {missed:.3f}")
+
+
+def main(stage: str, seeds: str = "3") -> None:
     held = []
     for table in TABLES:
         trials = [cached_trial(table, seed) for seed in range(int(seeds))]
         if stage == "flags":
             show_flags(table, trials)
+            show_candidates(trials)
         else:
             held += [show_test(table, trials, reviewed) for reviewed in REVIEWED]
     if not all(held):
