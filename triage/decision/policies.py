@@ -11,7 +11,7 @@ from triage.severity import KA
 
 DEFERRED = 3
 """The column of a confusion matrix that follows the three classes."""
-FLAG_FROM = 0.4
+FLAG_FROM = 0.35
 """From this probability a record is graded KA whatever the costs say, as such a flag is often right."""
 
 
