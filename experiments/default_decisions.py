@@ -33,6 +33,7 @@ from triage.severity import CLASSES, KA
 CACHE = Path(tempfile.gettempdir()) / "triage-default-decisions"
 REVIEWED = (0.1, 0.3)
 HELD_OUT = ("validation", "guarantee")
+RARE_KA = ("South Australia", "CRSS", "CISS 3%")  # Under 7% of crashes.
 CISS_LEVELS = {"O": 0, "C": 1, "B": 1, "A": 2, "K": 2}
 # Neither changes a probability: only the strictest leakage setting scores.
 QUICKER = {"settings": ["redacted"], "tracking.enabled": False}
@@ -194,7 +195,7 @@ def conditions(table: str, reviewed: float, found: dict[str, float]) -> list[tup
         ("cost / the published rule's", cost / found["published cost"], 1.0),
         ("misses / its misses, at equal reviewed or flagged", found["matched missed"] / found["published missed"], 1.0),
     ]
-    if reviewed == 0.3 and found["default ka"] < 0.07:
+    if reviewed == 0.3 and table in RARE_KA:
         ceilings.append(("cost / the published rule's, as KA is rare", cost / found["published cost"], 0.6))
     if reviewed == 0.3 and table == "CISS 28%":
         ceilings.append(
