@@ -1,7 +1,7 @@
 """Whether the default's decisions are useful, against no model and against a fitted published recipe.
 
-    default_decisions.py test  [SEEDS]   the figures and each condition, on test rows, as means over seeds
-    default_decisions.py flags [SEEDS]   how often KA flags at the margin are right, on validation and guarantee rows
+    default_decisions.py test  [SEEDS [TABLE ...]]   the figures and each condition, as means over seeds
+    default_decisions.py flags [SEEDS [TABLE ...]]   what each FLAG_FROM would do, on validation and guarantee rows
 
 Fitting takes nearly all the time, so runs and the baseline's probabilities are kept in the temporary folder, under
 triage-default-decisions. Delete its `run` folders after changing the product.
@@ -33,7 +33,7 @@ from triage.severity import CLASSES, KA
 CACHE = Path(tempfile.gettempdir()) / "triage-default-decisions"
 REVIEWED = (0.1, 0.3)
 HELD_OUT = ("validation", "guarantee")
-RARE_KA = ("South Australia", "CRSS", "CISS 3%")  # Under 7% of crashes.
+RARE_KA = ("South Australia", "CRSS", "CISS 3%", "CISS 3% by weight")  # Under 7% of crashes.
 CISS_LEVELS = {"O": 0, "C": 1, "B": 1, "A": 2, "K": 2}
 # Neither changes a probability: only the strictest leakage setting scores.
 QUICKER = {"settings": ["redacted"], "tracking.enabled": False}
@@ -112,13 +112,16 @@ def thinned(truth: np.ndarray, mix: np.ndarray, seed: int) -> np.ndarray:
     return np.sort(np.concatenate(drawn))
 
 
-def ciss_trial(shares: tuple[float, float, float] | None, folder: Path, seed: int) -> Trial:
-    """Both learn from a sample with these class shares. Every other row tests them, weighted to the same shares."""
+def ciss_trial(shares: tuple[float, float, float] | None, folder: Path, seed: int, by_weight: bool = False) -> Trial:
+    """Both learn from a sample with these class shares. Every other row tests them, weighted to the same shares.
+
+    `by_weight` drops no row, and gives the run survey weights that make the shares, as a stratified sample has.
+    """
     ciss = pl.read_csv(data_file("ciss_2017_2021.csv"), infer_schema=False)
     ciss = ciss.filter(pl.col("severity").is_in(list(CISS_LEVELS)))
     truth = ciss["severity"].replace_strict(CISS_LEVELS).to_numpy()
     mix = np.array(shares) if shares else np.bincount(truth) / len(truth)
-    sample = thinned(truth, mix, seed)
+    sample = np.arange(len(ciss)) if by_weight else thinned(truth, mix, seed)
     # The rows that plain_recipe.py learns from with this seed.
     train, rest = train_test_split(sample, test_size=0.3, stratify=truth[sample], random_state=seed)
     validation, _ = train_test_split(rest, test_size=0.5, stratify=truth[rest], random_state=seed)
@@ -132,7 +135,11 @@ def ciss_trial(shares: tuple[float, float, float] | None, folder: Path, seed: in
     weight = (mix / np.bincount(truth[tested]))[truth[tested]]
     baseline = pl.read_csv(folder / "baseline.csv").with_columns(truth=truth[tested], weight=weight)
     table = ciss.with_columns(part=np.where(tested, "test", "train"))[sample]
-    return Trial(cached_run(folder, "ciss", table, {"seed": seed}), records, baseline)
+    overrides: dict[str, Any] = {"seed": seed}
+    if by_weight:
+        table = table.with_columns(sampling_weight=(len(truth) * mix / np.bincount(truth))[truth])
+        overrides["data.weight"] = "sampling_weight"
+    return Trial(cached_run(folder, "ciss", table, overrides), records, baseline)
 
 
 TABLES: dict[str, Callable[[Path, int], Trial]] = {
@@ -141,11 +148,12 @@ TABLES: dict[str, Callable[[Path, int], Trial]] = {
     "CISS 28%": partial(ciss_trial, None),
     "CISS 10%": partial(ciss_trial, (0.58, 0.32, 0.10)),
     "CISS 3%": partial(ciss_trial, (0.70, 0.27, 0.03)),
+    "CISS 3% by weight": partial(ciss_trial, (0.70, 0.27, 0.03), by_weight=True),
 }
 
 
 def cached_trial(table: str, seed: int) -> Trial:
-    folder = CACHE / f"{table.rstrip('%').replace(' ', '-')}-{seed}"
+    folder = CACHE / f"{table.replace('%', '').replace(' ', '-')}-{seed}"
     folder.mkdir(parents=True, exist_ok=True)
     return TABLES[table](folder, seed)
 
@@ -276,9 +284,9 @@ def show_candidates(trials: list[Trial]) -> None:
         print(f"  {reviewed:.0%} reviewed, FLAG_FROM {flag_from:.3f}: cost {cost:.3f}, missed KA {missed:.3f}")
 
 
-def main(stage: str, seeds: str = "3") -> None:
+def main(stage: str, seeds: str = "3", *tables: str) -> None:
     held = []
-    for table in TABLES:
+    for table in tables or TABLES:
         trials = [cached_trial(table, seed) for seed in range(int(seeds))]
         if stage == "flags":
             show_flags(table, trials)
