@@ -91,8 +91,12 @@ def test_a_spoilt_column_is_named_and_no_other(inputs, month, change, warning):
         ((SPEED * 1.609).round(), "speed"),
         ((SPEED / 1.609).round(), "speed"),
         (pl.lit(None, pl.String).alias("field.light"), "light"),
+        (
+            pl.lit("The account of this crash is held by the county, which releases it on request.").alias("narrative"),
+            "story",
+        ),
     ],
-    ids=["to km/h", "to mph", "a blank that training knew"],
+    ids=["to km/h", "to mph", "a blank that training knew", "a notice"],
 )
 def test_a_loss_that_single_records_do_not_show_is_refused_until_the_user_speaks(inputs, month, change, name):
     spoilt = month.with_columns(change)
@@ -101,8 +105,17 @@ def test_a_loss_that_single_records_do_not_show_is_refused_until_the_user_speaks
     assert check_file(spoilt, inputs, lost=[name]) == check_file(spoilt, inputs, accept=[name]) == []
 
 
-def test_a_subset_a_later_year_or_a_new_month_is_not_refused(inputs, month):
+def test_a_subset_a_repeated_record_a_later_year_or_a_new_month_is_not_refused(inputs, month):
     assert check_file(month.filter(SPEED >= 45), inputs) == []
+    assert (
+        check_file(
+            pl.concat([month.filter(AGE < 70, LIGHT == "day").head(1)] * 50).with_columns(
+                pl.lit("1").alias("field.street")
+            ),
+            inputs,
+        )
+        == []
+    )
     assert check_file(month.with_columns(YEAR + 1), inputs) == []
     assert len(check_file(month.with_columns(MONTH * 0 + 12), inputs)) == 1
 

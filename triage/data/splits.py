@@ -73,8 +73,9 @@ def narrative_copies(narratives: pl.Series) -> np.ndarray:
 
 def is_placeholder(narrative: pl.Expr) -> pl.Expr:
     """Whether a narrative is blank or only stands for one, as "SEE ATTACHED" does."""
-    brief = pl.when(narrative.str.len_bytes() <= _LONGEST_PLACEHOLDER).then(narrative)
-    return _plain(brief).str.contains(_PLACEHOLDER).fill_null(False)
+    # Tidying is slow, so a long narrative is first swapped for a word that is no placeholder.
+    brief = pl.when(narrative.str.len_bytes() <= _LONGEST_PLACEHOLDER).then(narrative).otherwise(pl.lit("long"))
+    return _plain(brief).str.contains(_PLACEHOLDER)
 
 
 def _plain(text: pl.Expr) -> pl.Expr:

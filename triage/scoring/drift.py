@@ -72,6 +72,14 @@ class Tally:
         self.faults: dict[str, Counter[Fault]] = {profile.name: Counter() for profile in inputs}
         self._extremes: dict[str, list[float]] = {profile.name: [] for profile in inputs}
         self._examples: dict[str, list[str]] = {profile.name: [] for profile in inputs}
+        self._summaries = [
+            pl.struct(
+                *(test.sum().alias(fault) for fault, test in profile.tests.items()),
+                least=profile.size.min(),
+                greatest=profile.size.max(),
+            ).alias(profile.name)
+            for profile in inputs
+        ]
 
     def counting(self, batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """The same batches, added as they pass."""
@@ -82,20 +90,17 @@ class Tally:
     def add(self, records: pl.DataFrame) -> None:
         records = readable(records)
         self.records += len(records)
-        faults = records.select(profile.fault.alias(profile.name) for profile in self.inputs)
-        sizes = records.select(profile.size.cast(pl.Float64).alias(profile.name) for profile in self.inputs)
-        least, greatest = sizes.min(), sizes.max()
+        if not self.inputs or records.is_empty():
+            return
+        found = records.lazy().select(self._summaries).collect().row(0, named=True)
         for profile in self.inputs:
-            name, found = profile.name, faults[profile.name]
-            if sizes[name].count():
-                extremes = [*self._extremes[name], least[name][0], greatest[name][0]]
+            name, summary = profile.name, found[profile.name]
+            self.faults[name].update({fault: summary[fault] for fault in profile.tests})
+            if summary["least"] is not None:
+                extremes = [*self._extremes[name], summary["least"], summary["greatest"]]
                 self._extremes[name] = [min(extremes), max(extremes)]
-            if not found.count():
-                continue
-            counts = {Fault(fault): count for fault, count in found.drop_nulls().alias("fault").value_counts().rows()}
-            self.faults[name].update(counts)
-            if Fault.UNSEEN in counts and len(self._examples[name]) < EXAMPLES:
-                new = records[profile.column].filter(found == Fault.UNSEEN.value).str.head(40)
+            if summary.get(Fault.UNSEEN) and len(self._examples[name]) < EXAMPLES:
+                new = records.select(profile.column).filter(profile.tests[Fault.UNSEEN]).to_series().str.head(40)
                 values = new.unique(maintain_order=True).head(EXAMPLES)
                 self._examples[name] = list(dict.fromkeys([*self._examples[name], *values]))[:EXAMPLES]
 

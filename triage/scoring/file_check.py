@@ -8,7 +8,7 @@ import polars as pl
 
 from triage.errors import InputError, suggestion
 from triage.scoring.drift import FEWEST_FAULTS, FEWEST_RECORDS, Tally, least_difference, readable
-from triage.scoring.profile import LOSSES, Fault, InputProfile
+from triage.scoring.profile import LOSSES, NARRATIVE, Fault, InputProfile
 
 FIRST_RECORDS = 5_000
 MOSTLY, CAUGHT = 0.5, 0.9
@@ -51,6 +51,8 @@ def check_file(
             spoilt = len(first) - counts[Fault.BLANK]
         elif finding := _lost_column(profile, tally):
             spoilt = sum(counts[fault] for fault in LOSSES)
+        elif finding := _one_length(profile, first, tally):
+            spoilt = _commonest_length(first[NARRATIVE])[1]
         else:
             continue
         if caught >= CAUGHT * spoilt:
@@ -101,6 +103,30 @@ def _changed_unit(profile: InputProfile, first: pl.DataFrame, tally: Tally) -> s
         f"{numbers.min():g} to {numbers.max():g} with a median of {median:g}, against {least:g} to {greatest:g} and "
         f"{usual:g} in training."
     )
+
+
+def _one_length(profile: InputProfile, first: pl.DataFrame, tally: Tally) -> str | None:
+    """Narratives that were cut at a limit, or replaced by a notice, are of one length whatever they say."""
+    if profile.kind != "narrative" or profile.typical.is_empty():
+        return None
+    narratives = first.select(other.column for other in tally.inputs).unique()[NARRATIVE]  # Copies prove nothing.
+    length, count = _commonest_length(narratives)
+    usual = _commonest_length(profile.typical)[1] / len(profile.typical)
+    if (
+        count < FEWEST_RECORDS
+        or least_difference(count / len(narratives), len(narratives), usual, len(profile.typical)) <= 0
+    ):
+        return None
+    return (
+        f'"{profile.name}" seems to have been cut or replaced: it is {length:,} characters long in '
+        f"{count / len(narratives):.0%} of the first {tally.records:,} records."
+    )
+
+
+def _commonest_length(narratives: pl.Series) -> tuple[int, int]:
+    """The length that most of the written narratives have, and how many have it."""
+    counts = np.bincount(narratives.filter(narratives != "").str.len_chars().to_numpy(), minlength=1)
+    return int(counts.argmax()), int(counts.max())
 
 
 def _usual_share(profile: InputProfile, faults: list[Fault]) -> float:

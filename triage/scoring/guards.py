@@ -32,6 +32,13 @@ class Guard(Protocol):
 
 
 @dataclass(frozen=True)
+class _Loss:
+    profile: InputProfile
+    cause: str
+    test: pl.Expr
+
+
+@dataclass(frozen=True)
 class LostInputGuard:
     """Holds a record back if it lacks an input, and a typical value in that place would change what is done with it."""
 
@@ -44,41 +51,36 @@ class LostInputGuard:
         return records.with_columns(suspect=self._is_suspect)["suspect"]
 
     def reasons(self, suspects: pl.DataFrame, probabilities: np.ndarray, policy: Policy) -> pl.Series:
-        losses = suspects.with_columns(**self._losses).select(*self._losses)
-        lost = [(profile, losses[profile.column]) for profile in self._guarded if losses[profile.column].count()]
-        # All of a record's lost inputs are replaced together: by low-risk values, by middling ones, by high-risk ones.
-        stand_ins = pl.DataFrame([self._stand_ins(profile).alias(profile.column) for profile, _ in lost])
-        trials = [
-            suspects.with_columns(
-                pl.when(loss.is_null()).then(profile.column).otherwise(pl.lit(values[profile.column]))
-                for profile, loss in lost
-            )
-            for values in stand_ins.iter_rows(named=True)
-        ]
-        actions = policy.actions(self.model(pl.concat(trials))).reshape(len(trials), len(suspects))
+        found = suspects.with_columns(loss.test.alias(loss.cause) for loss in self._losses)
+        # Three copies of each record: all that it has lost is replaced by low-risk, middling and high-risk values.
+        count, causes = len(suspects), []
+        trials = pl.concat([suspects] * len(TYPICAL), rechunk=True)
+        for loss in self._losses:
+            if len(rows := found[loss.cause].arg_true().to_numpy()):
+                copy = np.repeat(np.arange(len(TYPICAL)), len(rows))
+                places, values = copy * count + np.tile(rows, len(TYPICAL)), self._stand_ins(loss.profile).gather(copy)
+                trials = trials.with_columns(trials[loss.profile.column].clone().scatter(places, values))
+                causes.append(pl.when(found[loss.cause]).then(pl.lit(loss.cause)))
+        actions = policy.actions(self.model(trials)).reshape(len(TYPICAL), count)
         hangs = (actions != policy.actions(probabilities)).any(axis=0)
-        causes = [pl.lit(f'"{profile.name}" is ') + pl.lit(loss).cast(pl.String) for profile, loss in lost]
         reason = pl.lit(f"{LOST_INPUT}: ") + pl.concat_str(causes, separator=", ", ignore_nulls=True)
         return pl.select(pl.when(pl.Series(hangs)).then(reason)).to_series()
 
     @cached_property
-    def _guarded(self) -> list[InputProfile]:
-        """An input that had no ordinary value in training has nothing to lose."""
-        return [profile for profile in self.inputs if len(profile.typical)]
-
-    @cached_property
-    def _losses(self) -> dict[str, pl.Expr]:
-        """By column, how each record has lost that input, or null."""
-        losses = {}
-        for profile in self._guarded:
-            is_lost = profile.fault.is_in([fault.value for fault in profile.rare_losses])
-            stated = profile.name in self.stated_lost
-            losses[profile.column] = pl.lit(STATED_LOST) if stated else pl.when(is_lost).then(profile.fault)
+    def _losses(self) -> list[_Loss]:
+        losses = []
+        for profile in self.inputs:
+            if profile.typical.is_empty():  # Training never had this input either.
+                continue
+            tests: dict[str, pl.Expr] = {fault: profile.tests[fault] for fault in profile.rare_losses}
+            if profile.name in self.stated_lost:
+                tests = {STATED_LOST: pl.lit(True)}
+            losses += [_Loss(profile, f'"{profile.name}" is {fault}', test) for fault, test in tests.items()]
         return losses
 
     @cached_property
     def _is_suspect(self) -> pl.Expr:
-        return pl.any_horizontal(False, *(loss.is_not_null() for loss in self._losses.values()))
+        return pl.any_horizontal(False, *(loss.test for loss in self._losses)).fill_null(False)
 
     def _stand_ins(self, profile: InputProfile) -> pl.Series:
         return self._narrative_stand_ins if profile.column == NARRATIVE else profile.typical

@@ -36,7 +36,6 @@ class Fault(StrEnum):
 
 LOSSES = (Fault.BLANK, Fault.PLACEHOLDER, Fault.CUT_SHORT, Fault.UNSEEN, Fault.FAR_OUT)
 """The faults that leave a model without the input. The others matter only when a file has many."""
-_FAULTS = pl.Enum([fault.value for fault in Fault])
 
 
 @dataclass(frozen=True)
@@ -69,8 +68,8 @@ class InputProfile:
     column: str
     """Its name among the records."""
     numeric: bool
-    fault: pl.Expr
-    """Each record's Fault, or null."""
+    tests: dict[Fault, pl.Expr]
+    """True for the records that have each fault, and otherwise false or null. No record has two."""
     shares: dict[Fault, Share]
     size: pl.Expr
     """The number, or the length of the text; null where blank."""
@@ -114,7 +113,7 @@ def _category_profile(name: str, values: pl.Series, truth: np.ndarray, weight: n
     column = pl.col(values.name)
     levels = _levels(values, truth)
     seen = levels["value"].to_list()
-    fault = _first_of({Fault.BLANK: column.is_null(), Fault.UNSEEN: ~column.is_in(seen)})
+    tests = {Fault.BLANK: column.is_null(), Fault.UNSEEN: ~column.is_in(seen)}
     # The Good-Turing estimate: new categories arrive about as often as training met one only once.
     seen_once = (values.is_unique() & values.is_not_null()).to_numpy()
     shares = {Fault.BLANK: Share.of(values.is_null().to_numpy(), weight), Fault.UNSEEN: Share.of(seen_once, weight)}
@@ -122,7 +121,7 @@ def _category_profile(name: str, values: pl.Series, truth: np.ndarray, weight: n
     by_risk = common.sort("risk", "value")["value"]
     typical = pl.Series([by_risk[0], levels["value"][0], by_risk[-1]], dtype=pl.String)
     size = column.str.len_chars()
-    return InputProfile(name, values.name, False, fault, shares, size, _quantiles(values.str.len_chars()), typical)
+    return InputProfile(name, values.name, False, tests, shares, size, _quantiles(values.str.len_chars()), typical)
 
 
 def _number_profile(name: str, values: pl.Series, truth: np.ndarray, weight: np.ndarray) -> InputProfile:
@@ -137,42 +136,40 @@ def _number_profile(name: str, values: pl.Series, truth: np.ndarray, weight: np.
     # Speed limits and the like take few values, so a number between two of them is unusual too.
     is_discrete = common["records"].sum() >= 0.95 * len(numbers)
     usual = column.is_in(common["value"].to_list()) if is_discrete else column.is_between(lowest, highest)
-    faults = {
-        Fault.BLANK: column.is_null(),
-        Fault.FAR_OUT: ~column.is_between(floor, highest + margin),
-        Fault.UNUSUAL: ~usual,
-    }
+    near = column.is_between(floor, highest + margin)
+    tests = {Fault.BLANK: column.is_null(), Fault.FAR_OUT: ~near, Fault.UNUSUAL: near & ~usual}
     typical = [low, median, high]
     if truth[present][numbers <= low].mean() > truth[present][numbers >= high].mean():
         typical.reverse()
-    fault, shares = _first_of(faults), _shares(values, faults, weight)
-    return InputProfile(name, values.name, True, fault, shares, column, _quantiles(values), pl.Series(typical))
+    shares = _shares(values, tests, weight)
+    return InputProfile(name, values.name, True, tests, shares, column, _quantiles(values), pl.Series(typical))
 
 
 def _narrative_profile(name: str, values: pl.Series, weight: np.ndarray) -> InputProfile:
     text = pl.col(NARRATIVE)
-    length = text.str.len_chars()
-    unfinished = ~text.str.tail(4).str.contains(r"[.!?。]\W*$")
-    written = values.to_frame().filter(~is_placeholder(text))
-    faults = {Fault.BLANK: text == "", Fault.PLACEHOLDER: is_placeholder(text)}
+    length, blank = text.str.len_chars(), text == ""
+    unfinished = ~text.str.contains(r"""[.!?。]["'”’)\]\s]*$""")
+    placeholder = is_placeholder(text)
+    written = values.to_frame().filter(~placeholder)
+    tests = {Fault.BLANK: blank, Fault.PLACEHOLDER: placeholder & ~blank}
     if len(written):
         shortest, short, long = np.quantile(written.select(length).to_numpy(), [0.01, 0.1, 0.9])
         # Where officers often leave out the last full stop, its absence tells only in the shortest narratives.
         stopless = written.filter(unfinished).select(length).to_series().sort()
         tolerated = int(RARE / 2 * len(written))
         limit = stopless[tolerated] if len(stopless) > tolerated else np.inf
-        faults |= {
-            Fault.CUT_SHORT: (length < shortest / 2) | (unfinished & (length < limit)),
-            Fault.UNFINISHED: unfinished,
-            Fault.SHORT: length < short,
-            Fault.LONG: length > long,
+        cut_short = (length < shortest / 2) | (unfinished & (length < limit))
+        whole = ~placeholder & ~cut_short
+        tests |= {
+            Fault.CUT_SHORT: ~placeholder & cut_short,
+            Fault.UNFINISHED: whole & unfinished,
+            Fault.SHORT: whole & ~unfinished & (length < short),
+            Fault.LONG: whole & ~unfinished & (length > long),
         }
-    size = pl.when(text != "").then(length)
+    size = pl.when(~blank).then(length)
     quantiles = _quantiles(values.to_frame().select(size).to_series())
     sample = written[NARRATIVE].gather_every(max(len(written) // SAMPLED_NARRATIVES, 1)).head(SAMPLED_NARRATIVES)
-    return InputProfile(
-        name, NARRATIVE, False, _first_of(faults), _shares(values, faults, weight), size, quantiles, sample
-    )
+    return InputProfile(name, NARRATIVE, False, tests, _shares(values, tests, weight), size, quantiles, sample)
 
 
 def _levels(values: pl.Series, truth: np.ndarray) -> pl.DataFrame:
@@ -182,16 +179,9 @@ def _levels(values: pl.Series, truth: np.ndarray) -> pl.DataFrame:
     return levels.sort("records", "value", descending=[True, False])
 
 
-def _first_of(faults: dict[Fault, pl.Expr]) -> pl.Expr:
-    first = pl.lit(None, _FAULTS)
-    for fault, test in reversed(faults.items()):
-        first = pl.when(test).then(pl.lit(fault.value, _FAULTS)).otherwise(first)
-    return first
-
-
-def _shares(values: pl.Series, faults: dict[Fault, pl.Expr], weight: np.ndarray) -> dict[Fault, Share]:
-    found = values.to_frame().select(_first_of(faults)).to_series()
-    return {fault: Share.of(found.eq_missing(fault.value).to_numpy(), weight) for fault in faults}
+def _shares(values: pl.Series, tests: dict[Fault, pl.Expr], weight: np.ndarray) -> dict[Fault, Share]:
+    found = values.to_frame().lazy().select(test.fill_null(False).alias(fault) for fault, test in tests.items())
+    return {Fault(column.name): Share.of(column.to_numpy(), weight) for column in found.collect()}
 
 
 def _quantiles(sizes: pl.Series) -> tuple[float, float, float] | None:
