@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from triage.config import Config
-from triage.config_loading import MAX_CONFIG_BYTES, MAX_CONFIG_DEPTH
+from triage.config.loading import MAX_CONFIG_BYTES, MAX_CONFIG_DEPTH
+from triage.config.shipped import shipped
 from triage.predictors.registry import BUILT_IN, GROUP
-from triage.resources import shipped
 
 PAGE = Path(__file__).with_name("config.md")
 HEADER = "| Key | Default | Meaning |\n|---|---|---|"

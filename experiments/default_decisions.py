@@ -25,11 +25,12 @@ from sklearn.model_selection import train_test_split
 from timing import baseline_script, data_file, timed
 
 import triage
-from triage.data.records import class_indices
-from triage.decision.forecasts import PROBABILITIES, published
+from triage.decision.forecasts import published
 from triage.decision.policies import DEFERRED, Graded, Policy
-from triage.severity import CLASSES, KA
+from triage.severity import DEFAULT_SCALE
+from triage.severity.grading import level_indices
 
+KA = DEFAULT_SCALE.severe
 CACHE = Path(tempfile.gettempdir()) / "triage-default-decisions"
 REVIEWED = (0.1, 0.3)
 HELD_OUT = ("validation", "guarantee")
@@ -96,10 +97,12 @@ def agency_trial(name: str, folder: Path, seed: int) -> Trial:
         "data.id": agency.key,
         "data.target": target,
         "data.weight": agency.weight,
-        "data.severity_map": {code: CLASSES[level] for code, level in agency.classes.items()},
+        "data.severity_map": {code: DEFAULT_SCALE.levels[level] for code, level in agency.classes.items()},
     }
     baseline = pl.read_csv(folder / "baselines.csv", schema_overrides={"record_id": pl.String})
-    baseline = baseline.rename({f"published_{level}": column for level, column in enumerate(PROBABILITIES)})
+    baseline = baseline.rename(
+        {f"published_{level}": column for level, column in enumerate(DEFAULT_SCALE.probability_columns)}
+    )
     records = table.filter(part="test")
     assert records[agency.key].to_list() == baseline["record_id"].to_list()
     return Trial(cached_run(folder, None, table, roles | {"seed": seed}), records, baseline)
@@ -160,7 +163,7 @@ def cached_trial(table: str, seed: int) -> Trial:
 
 def measure(sample: Graded, action: np.ndarray, cost: np.ndarray) -> dict[str, float]:
     """Shares of the weight. Cost and accuracy are over automatic grades; misses are over all KA crashes."""
-    counts = np.zeros((3, DEFERRED + 1))
+    counts = np.zeros((DEFAULT_SCALE.size, DEFAULT_SCALE.size + 1))
     np.add.at(counts, (sample.truth, action), sample.weight / sample.weight.sum())
     kept = counts[:, :DEFERRED]
     commonest = counts.sum(axis=1).argmax()
@@ -183,10 +186,15 @@ def figures(trial: Trial, reviewed: float) -> dict[str, float]:
     """Ours is what `score` decides, by a threshold from validation rows. The published rule reviews exactly as many."""
     scored = trial.run.score(trial.records, coverage=1 - reviewed)
     truth, weight = trial.baseline["truth"].to_numpy(), trial.baseline["weight"].to_numpy()
-    ours, theirs = (Graded(side.select(PROBABILITIES).to_numpy(), truth, weight) for side in (scored, trial.baseline))
+    ours, theirs = (
+        Graded(side.select(DEFAULT_SCALE.probability_columns).to_numpy(), truth, weight)
+        for side in (scored, trial.baseline)
+    )
     policy = trial.run.default_point.policy
     cost, by_confidence = np.array(policy.cost), Policy(name="confidence", cost=policy.cost)
-    default = measure(ours, np.where(scored["deferred"], DEFERRED, class_indices(scored["decision"])), cost)
+    default = measure(
+        ours, np.where(scored["deferred"], DEFERRED, level_indices(scored["decision"], DEFAULT_SCALE)), cost
+    )
     rival = measure(theirs, by_confidence.ranked_actions(theirs, 1 - default["reviewed"]), cost)
     to_review = rival["reviewed"] + rival["flagged"] - default["flagged"]
     matched = measure(ours, policy.ranked_actions(ours, 1 - to_review), cost)
@@ -246,7 +254,7 @@ def show_flags(table: str, trials: list[Trial]) -> None:
     probabilities = np.concatenate([sample.probabilities for sample in samples])
     severe = np.concatenate([sample.truth == KA for sample in samples])
     weight = np.concatenate([sample.weight for sample in samples])
-    by_cost = Policy(name="expected_cost", cost=trials[0].run.config.decision.cost).decide(probabilities)[0] == KA
+    by_cost = Policy(name="expected_cost", cost=trials[0].run.plan.decision.cost).decide(probabilities)[0] == KA
     bands = {"flagged by cost": by_cost}
     for low, high in pairwise((0.25, 0.3, 1 / 3, 0.35, 0.375, 0.4, 0.5)):
         inside = (low <= probabilities[:, KA]) & (probabilities[:, KA] < high)
@@ -259,8 +267,8 @@ def show_flags(table: str, trials: list[Trial]) -> None:
 
 def held_out_figures(run: triage.Run, flag_from: float, reviewed: float) -> np.ndarray:
     """(ours, theirs) by (cost, missed KA). The fitted baseline learnt from these rows, so the run's stand-in serves."""
-    keys = (run.key, run.key._replace(predictor=run.config.decision.baseline))
-    forecasts, cost = {key: run.forecast(key) for key in keys}, run.config.decision.cost
+    keys = (run.key, run.key._replace(predictor=run.plan.decision.baseline))
+    forecasts, cost = {key: run.forecast(key) for key in keys}, run.plan.decision.cost
     lifting, by_confidence = (
         Policy(name="cautious", cost=cost, flag_from=flag_from),
         Policy(name="confidence", cost=cost),
@@ -269,7 +277,7 @@ def held_out_figures(run: triage.Run, flag_from: float, reviewed: float) -> np.n
     for part in HELD_OUT:
         sides = [
             (lifting, forecasts[run.key].graded(part)),
-            (by_confidence, published(forecasts, run.key, run.config, part)),
+            (by_confidence, published(forecasts, run.key, run.plan, part)),
         ]
         measured = [measure(rows, rule.ranked_actions(rows, 1 - reviewed), np.array(cost)) for rule, rows in sides]
         found.append([[side["cost"], side["missed"]] for side in measured])

@@ -13,7 +13,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 from threadpoolctl import threadpool_limits
 from timing import data_file
 
-from triage.config_loading import read_config
+from triage.config.loading import read_config
 from triage.data.reader import read_table
 from triage.studies.design import code
 from triage.studies.factors.config import Config
@@ -29,7 +29,7 @@ def nass() -> tuple[Model, Rows]:
     (group,) = prepared.groups
     count = group.crashes["count"].to_numpy()
     design = code(group.fields, count, units=config.data.units)
-    return Model(design.terms, prepared.levels), Rows(design.x, group.crashes["level"].to_numpy(), count)
+    return Model(design.terms, config.levels), Rows(design.x, group.crashes["level"].to_numpy(), count)
 
 
 def beside_statsmodels(model: Model, rows: Rows) -> None:

@@ -20,9 +20,10 @@ from triage.decision.guarantee import candidates, certify
 from triage.decision.policies import DEFERRED, Graded, Policy
 from triage.evaluation.metrics import confusion, decision_figures
 from triage.probability import softmax
+from triage.severity import DEFAULT_SCALE
 
 DELTA, TRIALS, RUNS = 0.05, 1000, 60
-POLICY = Policy.named("cautious", [[0, 1, 2], [1, 0, 2], [5, 3, 0]])
+POLICY = Policy(name="expected_cost", cost=[[0, 1, 2], [1, 0, 2], [5, 3, 0]]).cautious()
 MISSED_KA = BinaryRisk(lambda truth, decided: decided < 2, lambda truth, decided: truth == 2, higher_is_better=False)
 
 
@@ -54,7 +55,9 @@ def simulated() -> None:
     population, policies = draw(200_000, random), candidates(POLICY, draw(1000, random))
     cost = np.array(POLICY.cost)
     truth = {
-        id(p): decision_figures(confusion(population.truth, p.actions(population.probabilities)), cost)
+        id(p): decision_figures(
+            confusion(population.truth, p.actions(population.probabilities), DEFAULT_SCALE), cost, DEFAULT_SCALE
+        )
         for p in policies
     }
     print("KA records  cap  broken  workload  MAPIE's  false KA")

@@ -74,7 +74,7 @@ def false_alarms(run: triage.Run, new: pl.DataFrame, weight: str | None = None) 
     """The share of months with any warning or refusal, when each is drawn from records that the run did not see."""
     scorer, random = run.scorer(run.point()), np.random.default_rng(0)
     records = pl.concat(scorer.records(new))
-    scored, expected = scorer.score(records), expected_coverage(run, run.point())
+    scored, expected = scorer.score(records), expected_coverage(run.forecast(run.key).graded("validation"), run.point())
     flags = scored.select("deferred", GUARDED)
     chances = (new[weight] / new[weight].sum()).to_numpy() if weight else None
 

@@ -18,14 +18,14 @@ from timing import data_file
 
 import triage
 from triage.audit import layout
-from triage.data.records import class_indices
 from triage.decision.calibration import Calibrator
-from triage.decision.forecasts import LOGITS
 from triage.decision.policies import Graded
 from triage.predictors.neural.hardware import FastPath
 from triage.predictors.neural.network import Network
 from triage.predictors.protocol import Examples, Training
 from triage.predictors.registry import BUILT_IN, build
+from triage.severity import DEFAULT_SCALE
+from triage.severity.grading import level_indices
 
 MEMBERS = ["ordinal", "stacked_trees", "word_trees"]
 NEURAL = ["embedding", "encoder", "llm"]
@@ -69,8 +69,8 @@ def missed_at_cost(sample: Graded, cost: np.ndarray, budgets: np.ndarray) -> np.
 
 def print_gains(run: Any, part: str) -> None:
     """Missed KA with a neural member less that without, averaged over costs 2% to 10% above the plain pool's least."""
-    cost, random = np.array(run.config.decision.cost), np.random.default_rng(0)
-    names = [name for name in run.config.predictors if name.startswith("pooled")]
+    cost, random = np.array(run.plan.decision.cost), np.random.default_rng(0)
+    names = [name for name in run.plan.predictors if name.startswith("pooled")]
     samples = {name: run.forecast(run.key._replace(predictor=name)).graded(part) for name in names}
     plain = samples.pop("pooled")
     draws = [np.arange(len(plain.truth)), *random.integers(len(plain.truth), size=(300, len(plain.truth)))]
@@ -109,19 +109,22 @@ def precision(out: Path) -> None:
         pipeline = run.pipeline(0, run.key.setting, [name])
         records = held_out.join(run.folder.read_table(layout.DATA), on="record_id", maintain_order="left")
         records, predictor = records[:LLM_RECORDS] if name == "llm" else records, pipeline.predictors[name]
-        truth, stored = class_indices(records["truth"]), run.predictions.filter(predictor=name).select(LOGITS)
+        truth, stored = (
+            level_indices(records["truth"], DEFAULT_SCALE),
+            run.predictions.filter(predictor=name).select(DEFAULT_SCALE.logit_columns),
+        )
         paths = {predictor.provenance()["precision"]: stored.to_numpy()[: len(records)]}
         for other in {"float32", "bfloat16", "float32" if name == "llm" else "int8"} - set(paths):
             inputs = pipeline.inputs(records)
             if name == "llm":
-                predictor = build(name, run.config.model_copy(update={"models": {name: {"precision": other}}}))
+                predictor = build(name, run.plan.model_copy(update={"models": {name: {"precision": other}}}))
                 predictor.fit(Training(*[Examples(inputs, truth, np.ones(len(truth)))] * 2))
             else:
                 predictor.network = Network.load(run.path / layout.model_folder(0, run.key.setting, name))
                 FastPath.choose(other).prepare(predictor.network.body)
             paths[other] = predictor.predict(inputs).logits
         for path, logits in paths.items():
-            scaled = Calibrator.fit(run.config.calibration, logits, truth).probabilities(logits)
+            scaled = Calibrator.fit(run.plan.calibration, logits, truth).probabilities(logits)
             raw, calibrated = log_loss(logits, truth), log_loss(np.log(scaled), truth)
             print(f"{name:10} {path:9} {len(truth)} records: raw {raw:.4f}, calibrated {calibrated:.4f}")
 

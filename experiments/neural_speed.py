@@ -19,17 +19,20 @@ import torch
 import transformers
 from timing import data_file
 
-from triage.config_loading import load_config
+from triage.config.loading import load_config
 from triage.data.reader import read_table
-from triage.data.records import class_indices, labelled_records, model_fields
-from triage.data.roles import resolve_roles
-from triage.fitting import screen
+from triage.data.records import labelled_records, model_fields
+from triage.data.roles import plan_records
 from triage.leakage.control import fit_control
-from triage.predictors.neural.encoder import Encoder, EncoderOptions
-from triage.predictors.neural.llm import SMALL_MODEL, LanguageModel, LanguageModelOptions
+from triage.predictors.neural.encoder import Encoder
+from triage.predictors.neural.llm import SMALL_MODEL, LanguageModel
+from triage.predictors.neural.options import EncoderOptions, LanguageModelOptions
 from triage.predictors.neural.prompts import Prompter
 from triage.predictors.protocol import Examples, Inputs, Training
 from triage.probability import log_softmax
+from triage.runs.fitting import screen
+from triage.severity import DEFAULT_SCALE
+from triage.severity.grading import level_indices
 
 DISTILBERT = EncoderOptions().model
 
@@ -37,16 +40,18 @@ DISTILBERT = EncoderOptions().model
 def ciss(*sizes: int) -> list[Examples]:
     """Disjoint samples from 2017 to 2020, with outcome terms masked."""
     table = read_table(data_file("ciss_2017_2021.csv")).filter(pl.col("year").cast(int) < 2021)
-    config = resolve_roles(table, load_config("ciss"))[0]
+    config = plan_records(table, load_config("ciss"))[0]
     records = labelled_records(table, config, "CISS").filter(pl.col("set_aside").is_null())
     records = records.unique("narrative", keep="first", maintain_order=True).sample(fraction=1, shuffle=True, seed=0)
-    control = fit_control("masked", records["narrative"], class_indices(records["truth"]), config.leakage)
+    control = fit_control(
+        "masked", records["narrative"], level_indices(records["truth"], DEFAULT_SCALE), config.leakage
+    )
     fields = screen(records, config).fields
     parts = [records.slice(start, size) for start, size in zip(np.cumsum([0, *sizes]), sizes, strict=False)]
     return [
         Examples(
             Inputs(part["record_id"], model_fields(part, config.data, fields), control.apply(part["narrative"])),
-            class_indices(part["truth"]),
+            level_indices(part["truth"], DEFAULT_SCALE),
             np.ones(len(part)),
         )
         for part in parts

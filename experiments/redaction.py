@@ -17,14 +17,15 @@ from timing import baseline_script, data_file
 import triage
 from triage.config import Leakage
 from triage.leakage.control import MASK, fit_control
-from triage.severity import grade
+from triage.severity import DEFAULT_SCALE
+from triage.severity.grading import grade
 
 STRENGTHS = (1, 10, 100)
 
 
 def labelled(name: str) -> tuple[pl.Series, np.ndarray]:
     table = pl.read_csv(data_file(name), infer_schema=False)
-    truth = grade(table["severity"], name)
+    truth = grade(table["severity"], DEFAULT_SCALE, name)
     return table["narrative"].fill_null("").filter(truth.is_not_null()), truth.drop_nulls().to_numpy().astype(np.int64)
 
 

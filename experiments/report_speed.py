@@ -13,11 +13,10 @@ from timing import TRIAGE, data_file, timed
 ROUNDS = 3
 # What writing the page adds to a run, in a process that has imported all that a run has.
 RENDER = """
-import sys, time, triage.experiment
+import sys, time, triage.runs.experiment
 start = time.perf_counter()
-from triage.audit.folder import open_folder
 from triage.report.run_page import render
-render(open_folder(sys.argv[1]))
+render(triage.load(sys.argv[1]))
 print(time.perf_counter() - start)
 """
 

@@ -7,12 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from triage.data.records import class_names
+from triage.config import Decision
+from triage.decision.policies import Policy
 from triage.review.figures import service_figures
-from triage.review.plan import Plan, with_positions
 from triage.review.question import CANNOT_TELL
 from triage.review.results import final_grades
-from triage.severity import KA
+from triage.review.selection import QueueOptions, with_positions
+from triage.scoring.point import OperatingPoint
+from triage.severity import DEFAULT_SCALE
+from triage.severity.grading import level_names
 
 FALLIBLE = np.array([[0.90, 0.09, 0.01], [0.10, 0.87, 0.03], [0.02, 0.13, 0.85]])
 
@@ -37,14 +40,20 @@ def draw(random: np.random.Generator, probabilities: np.ndarray) -> np.ndarray:
     return (random.random((len(probabilities), 1)) > probabilities.cumsum(axis=1)[:, :KA]).sum(axis=1)
 
 
+KA = DEFAULT_SCALE.severe
+POINT = OperatingPoint(setting="full", predictor="given", policy=Policy.of(Decision(), DEFAULT_SCALE), coverage=0.7)
+
+
 def trial(scenario: Scenario, seed: int, records: int = 10_000, sample: int = 500) -> dict[str, bool]:
     random = np.random.default_rng(seed)
     probabilities = random.dirichlet([1.5, 1.0, 0.4], records)
     truth, decision = draw(random, probabilities), probabilities.argmax(axis=1)
     judged, deferred = draw(random, scenario.confusion[truth]), probabilities.max(axis=1) < 0.55
-    batch = pl.DataFrame({"p_KA": probabilities[:, KA], "decision": class_names(decision), "deferred": deferred})
+    batch = pl.DataFrame(
+        {"p_KA": probabilities[:, KA], "decision": level_names(decision, DEFAULT_SCALE), "deferred": deferred}
+    )
     batch = with_positions(
-        batch.with_columns(record_id=pl.lit(""), reason=pl.lit("")), Plan(sample=sample), f"{seed:x}"
+        batch.with_columns(record_id=pl.lit(""), reason=pl.lit("")), QueueOptions(sample=sample), POINT, f"{seed:x}"
     )
 
     unsure = (truth == KA) & (random.random(records) < scenario.unsure_of_ka)
@@ -53,11 +62,13 @@ def trial(scenario: Scenario, seed: int, records: int = 10_000, sample: int = 50
         "record_id",
         "position",
         item=pl.int_range(records),
-        grade=pl.when(answered).then(class_names(judged).set(pl.Series(unsure), CANNOT_TELL)),
+        grade=pl.when(answered).then(level_names(judged, DEFAULT_SCALE).set(pl.Series(unsure), CANNOT_TELL)),
         status=pl.when(answered).then(pl.lit("done")).otherwise(pl.lit("open")),
         source=pl.lit("reviewer"),
     )
-    figures = service_figures(final_grades(batch.drop("position"), settled.drop_nulls("position")), scenario.confusion)
+    figures = service_figures(
+        final_grades(batch.drop("position"), settled.drop_nulls("position")), DEFAULT_SCALE, scenario.confusion
+    )
     assert figures is not None
 
     def holds(name: str, value: float) -> bool:

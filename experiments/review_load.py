@@ -23,8 +23,9 @@ import polars as pl
 
 from triage.data.demo import demo_cohort
 from triage.review import Queue, create_queue
-from triage.review.question import SEVERITY
+from triage.review.question import severity_question
 from triage.review.verification import require_whole
+from triage.severity import DEFAULT_SCALE
 
 SECONDS_OF_PATIENCE = 60
 
@@ -111,7 +112,7 @@ def main() -> None:
     records = demo_cohort(records=options.records).select("narrative", fields, record_id="crash_id")
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        queue = create_queue(Path(folder, "queue"), SEVERITY, records, twice=0.1)
+        queue = create_queue(Path(folder, "queue"), severity_question(DEFAULT_SCALE), records, twice=0.1)
         made = {"seconds to make the queue": round(time.perf_counter() - start, 1)}
         print(json.dumps(made | load(queue, options.clients, options.answers), indent=2))
 

@@ -18,7 +18,7 @@ from statewide import statewide
 from timing import TRIAGE, Timed, baseline_script, data_file, timed
 
 import triage
-from triage.terms import TermList
+from triage.data.terms import TermList
 
 CISS = data_file("ciss_2017_2021.csv")
 TERMS = TermList.load("dementia").terms

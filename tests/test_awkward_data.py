@@ -10,7 +10,7 @@ import triage
 from triage import InputError
 from triage.checks.replay import replay
 from triage.external import as_given
-from triage.severity import CLASSES
+from triage.severity import DEFAULT_SCALE
 
 P = ["p_O", "p_BC", "p_KA"]
 ROW = pl.int_range(pl.len())
@@ -32,7 +32,7 @@ def run_on(quick_run):
 def evaluate(tmp_path):
     def call(probabilities, truth=TRUTH, overrides=None, **columns):
         given = pl.from_numpy(probabilities, P, orient="row")
-        given = given.with_columns(record_id=ROW, truth=np.array(CLASSES)[truth], **columns)
+        given = given.with_columns(record_id=ROW, truth=np.array(DEFAULT_SCALE.levels)[truth], **columns)
         quick = {"tracking.enabled": False, "evaluation.resamples": 100}
         return triage.evaluate(given, out=tmp_path / "run", overrides=quick | (overrides or {}))
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from triage import InputError
 from triage.config import Config
-from triage.config_loading import load_config, parse_assignments
+from triage.config.loading import load_config, parse_assignments
 
 
 @pytest.mark.parametrize("name", ["demo", "ciss", "sgo", "cris"])
@@ -31,7 +31,7 @@ def test_severity_codes_stay_as_written(tmp_path):
     [
         ("data: {narative: x}", 'data: unknown key "narative". Did you mean "narrative"'),
         ("recipe: papr", 'Did you mean "paper"'),
-        ("decision: {cost: [[0, 1], [1, 0]]}", "three rows"),
+        ("decision: {cost: [[0, 1], [1, 0]]}", "needs 3 rows"),
         ("decision: {cost: [[0, 1, 2], [1, 0, 2], [-5, 3, 0]]}", "negative"),
         ("decision: {cost: [[1, 0, 0], [0, 1, 0], [0, 0, 1]]}", "diagonal"),
         ("decision: {cost: [[0, 1, 2], [1, 0, 2], [1.0e+300, 3, 0]]}", "only their ratios"),

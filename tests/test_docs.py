@@ -1,5 +1,7 @@
 """The manual's commands and examples run as written, each page in a folder of its own."""
 
+import doctest
+import importlib
 import re
 import runpy
 import shlex
@@ -14,8 +16,9 @@ import polars as pl
 import pytest
 from typer.testing import CliRunner
 
+import triage
 from triage.cli import app
-from triage.config_loading import load_config, parse_assignments
+from triage.config.loading import load_config, parse_assignments
 from triage.data.demo import demo_cohort
 from triage.review.queue import Queue
 from triage.studies.carriers.demo import demo_table
@@ -90,6 +93,18 @@ def test_examples_run(page, named_files, small_run, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for block in blocks(page, "python"):
         exec(block, names)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("module", ["api", "estimator", "runs.run", "severity.scale"])
+def test_docstring_examples_run(module, named_files, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = doctest.testmod(importlib.import_module(f"triage.{module}"), extraglobs={"triage": triage})
+    assert found.attempted and not found.failed
+
+
+def test_dir_lists_the_public_names():
+    assert all(getattr(triage, name).__doc__ for name in dir(triage)) and {"run", "Scale"} <= set(dir(triage))
 
 
 @pages(commands)

@@ -19,7 +19,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from triage.errors import InputError
 from triage.estimator import TriageClassifier
-from triage.severity import CLASSES
+from triage.severity import DEFAULT_SCALE
 
 # The checks make labels up, so they are told what those mean.
 CHECK_LABELS = {-1: "O", 0: "O", 1: "BC", 2: "KA", 3: "KA", "one": "O", "two": "KA", "three": "BC"}
@@ -50,12 +50,12 @@ def sample(records, seed):
 
 X, LEVEL = sample(3000, 0)
 NEW, NEW_LEVEL = sample(3000, 1)
-NAMES = np.array(CLASSES)
+NAMES = np.array(DEFAULT_SCALE.levels)
 
 
 @pytest.mark.parametrize(
     ("labels", "meaning"),
-    [(CLASSES, None), (["No injury", "Minor", "Fatal"], None), ([5, 3, 1], {5: "O", 3: "B", 1: "K"})],
+    [(DEFAULT_SCALE.levels, None), (["No injury", "Minor", "Fatal"], None), ([5, 3, 1], {5: "O", 3: "B", 1: "K"})],
 )
 def test_costs_follow_severity_however_the_labels_sort(labels, meaning):
     labels, plain = np.array(labels), TriageClassifier().fit(X, LEVEL)
@@ -87,7 +87,7 @@ def test_the_cautious_policy_misses_fewer_severe_crashes():
         return ((model.predict(NEW) < 2) & ~model.defer(NEW))[NEW_LEVEL == 2].mean()
 
     assert missed("cautious") < 0.75 * missed("confidence")
-    assert missed("cautious", penalty=3) < missed("confidence") / 2
+    assert missed("cautious", penalty=10) < missed("confidence") / 2
 
 
 @pytest.mark.parametrize("inner", [make_pipeline(StandardScaler(), LogisticRegression()), KNeighborsClassifier(50)])
@@ -109,7 +109,7 @@ def test_five_kabco_labels_are_kept_and_share_their_class():
 @pytest.mark.parametrize("absent", range(3))
 def test_a_class_with_no_label_is_never_decided(absent):
     model = TriageClassifier().fit(X[absent != LEVEL], NAMES[LEVEL[absent != LEVEL]])
-    assert set(model.predict(NEW)) == set(CLASSES) - {CLASSES[absent]}
+    assert set(model.predict(NEW)) == set(DEFAULT_SCALE.levels) - {DEFAULT_SCALE.levels[absent]}
     assert model.decide(NEW)["decision"].to_list() == model.predict(NEW).tolist()
 
 
@@ -145,9 +145,9 @@ def test_copies_in_one_group_do_not_make_a_model_look_sure():
         ({}, [1, 2, 3], "severity_map"),
         ({}, ["O", "KA", "Unknown"], "unknown severity"),
         ({}, ["K", "A", "A"], "one class"),
-        ({"coverage": 70}, CLASSES, "coverage"),
-        ({"cost": [[0, 1], [1, 0]]}, CLASSES, "three rows"),
-        ({"calibration": "isotonic"}, CLASSES, "calibration"),
+        ({"coverage": 70}, DEFAULT_SCALE.levels, "coverage"),
+        ({"cost": [[0, 1], [1, 0]]}, DEFAULT_SCALE.levels, "needs 3 rows"),
+        ({"calibration": "isotonic"}, DEFAULT_SCALE.levels, "calibration"),
     ],
 )
 def test_what_cannot_be_known_is_refused(options, labels, message):

@@ -9,7 +9,7 @@ import triage
 from triage.errors import InputError
 from triage.external import as_given
 from triage.probability import softmax
-from triage.severity import CLASSES
+from triage.severity import DEFAULT_SCALE
 
 P = ["p_O", "p_BC", "p_KA"]
 QUICK = {"tracking.enabled": False, "evaluation.resamples": 100}
@@ -23,7 +23,7 @@ def table():
     logits = random.normal(size=(3000, 3))
     truth = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
     given = pl.from_numpy(softmax(2 * logits), P, orient="row")
-    return given.with_columns(record_id=pl.format("c{}", ROW), truth=np.array(CLASSES)[truth])
+    return given.with_columns(record_id=pl.format("c{}", ROW), truth=np.array(DEFAULT_SCALE.levels)[truth])
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def changed(table, row, **cells):
 
 def test_figures_as_given_agree_with_scikit_learn_and_calibration_finds_the_overconfidence(table, evaluate):
     run = evaluate(table.to_pandas())
-    given, truth = as_given(run).row(0, named=True), table["truth"].replace_strict(CLASSES, range(3))
+    given, truth = as_given(run).row(0, named=True), table["truth"].replace_strict(DEFAULT_SCALE.levels, range(3))
     assert given["records"] == 3000
     assert given["log_loss"] == pytest.approx(log_loss(truth, table[P]), abs=1e-6)
     assert given["macro_f1"] == pytest.approx(f1_score(truth, table[P].to_numpy().argmax(1), average="macro"), abs=1e-6)

@@ -16,7 +16,7 @@ import triage
 from triage.audit import layout
 from triage.audit.mirror.process import STORE
 from triage.checks.verify import verify
-from triage.config_loading import load_config
+from triage.config.loading import load_config
 from triage.decision.forecasts import Key
 from triage.scoring.point import OperatingPoint
 

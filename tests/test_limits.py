@@ -11,9 +11,9 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from triage.config_loading import load_config
+from triage.config.loading import load_config
 from triage.data.cells import MAX_CELL_CHARACTERS
-from triage.data.layout import MAX_COLUMNS
+from triage.data.header import MAX_COLUMNS
 from triage.data.reader import read_table
 
 MEMORY_BYTES, PROCESSOR_SECONDS = 1 << 30, 15

@@ -2,8 +2,10 @@ import polars as pl
 import pytest
 
 from triage.errors import InputError
-from triage.severity import BC, CLASSES, KA, O, grade
+from triage.severity import DEFAULT_SCALE, KNOWN_SCALES, Scale
+from triage.severity.grading import grade, spelt_scale
 
+O, BC, KA = range(3)  # noqa: E741
 SPELLINGS = {
     KA: "K|A|KA|K - FATAL INJURY|A - SUSPECTED SERIOUS INJURY|Killed|Incapacitating Injury|Fatal Injury (K)|"
     "Suspected Serious Injury|1 - Fatal|Injury (Severe)",
@@ -14,12 +16,61 @@ SPELLINGS = {
 }
 
 
-def graded(values, stated=None):
-    return grade(pl.Series(values), "crashes.csv", stated).to_list()
+def graded(values, stated=None, scale="ka_bc_o"):
+    return grade(pl.Series(values), Scale.model_validate(scale), "crashes.csv", stated).to_list()
 
 
-def test_classes_are_in_order_of_severity():
-    assert [CLASSES[index] for index in (O, BC, KA)] == list(CLASSES) == ["O", "BC", "KA"]
+def test_the_default_scale_has_the_published_levels_and_costs():
+    assert DEFAULT_SCALE.levels == ("O", "BC", "KA")
+    assert DEFAULT_SCALE.default_cost() == [[0, 1, 2], [1, 0, 2], [5, 3, 0]]
+    assert KNOWN_SCALES["ka"].default_cost() == [[0, 2], [3, 0]]
+
+
+@pytest.mark.parametrize(
+    ("scale", "expected"),
+    [
+        ("kabco", [4, 3, 2, 1, 1, 0]),
+        ("ka", [1, 1, 0, 0, 0, 0]),
+        ({"levels": ["O", "BC", "A", "K"], "severe_from": "A"}, [3, 2, 1, 1, 1, 0]),
+    ],
+)
+def test_kabco_spellings_serve_any_scale_made_of_its_letters(scale, expected):
+    values = ["Killed", "A - SUSPECTED SERIOUS INJURY", "Suspected Minor Injury", "Possible Injury", "C - Minor", "PDO"]
+    assert graded(values, scale=scale) == expected
+
+
+@pytest.mark.parametrize("value", ["KA", "Minor", "B - POSSIBLE INJURY"])
+def test_a_spelling_that_spans_two_levels_is_refused(value):
+    with pytest.raises(InputError, match="not one level of the scale O < C < B < A < K"):
+        graded(["K", value], scale="kabco")
+
+
+def test_a_scale_of_ones_own_takes_its_names_its_spellings_and_a_map():
+    scale = {"levels": ["light", "grave"], "severe_from": "grave", "spellings": {"grave": ["mortel"]}}
+    assert graded(["LIGHT", "1 - Grave", "Mortel", "7", "Unknown"], {"7": "light"}, scale) == [0, 1, 1, 0, None]
+
+
+def test_a_table_that_spells_another_known_scale_gets_it():
+    assert spelt_scale(pl.Series(["Slight", "Serious", "Fatal"])) == KNOWN_SCALES["stats19"]
+    assert spelt_scale(pl.Series(["1", "3"]), {"1": "fatal", "3": "slight"}) == KNOWN_SCALES["stats19"]
+    assert spelt_scale(pl.Series(["Minor", "Serious", "Fatal"])) == DEFAULT_SCALE
+
+
+@pytest.mark.parametrize(
+    ("levels", "severe_from"),
+    [
+        ("a", "a"),
+        ("ab", "a"),
+        ("ab", "c"),
+        ("aAb", "b"),
+        ("abcdefgh", "h"),
+        (["a", "unknown"], "unknown"),
+        (["a", "=b"], "=b"),
+    ],
+)
+def test_a_faulty_scale_is_refused(levels, severe_from):
+    with pytest.raises(ValueError, match="Scale"):
+        Scale(levels=list(levels), severe_from=severe_from)
 
 
 @pytest.mark.parametrize("case", [str, str.lower, str.upper])
@@ -30,7 +81,7 @@ def test_agency_spellings_are_graded_in_any_case(expected, case):
 
 def test_grades_are_small_integers_even_for_no_rows():
     for values in ([], [None], ["K", None]):
-        grades = grade(pl.Series("severity", values, pl.String), "x")
+        grades = grade(pl.Series("severity", values, pl.String), DEFAULT_SCALE, "x")
         assert (grades.dtype, grades.name, len(grades)) == (pl.Int8, "severity", len(values))
 
 

@@ -6,14 +6,21 @@ from typing import TYPE_CHECKING, Any
 from triage.errors import CheckFailed, InputError
 
 if TYPE_CHECKING:
-    from triage.api import Run, compare, evaluate, load, run
+    from triage.api import compare, evaluate, load, run
     from triage.estimator import TriageClassifier
+    from triage.runs.run import Run
+    from triage.severity import Scale
 
-__all__ = ["CheckFailed", "InputError", "Run", "TriageClassifier", "compare", "evaluate", "load", "run"]
+__all__ = ["CheckFailed", "InputError", "Run", "Scale", "TriageClassifier", "compare", "evaluate", "load", "run"]
+_MODULES = {"Run": "triage.runs.run", "Scale": "triage.severity", "TriageClassifier": "triage.estimator"}
 
 
 def __getattr__(name: str) -> Any:
     """Heavy imports wait until a name is used."""
     if name in __all__:
-        return getattr(import_module("triage.estimator" if name == "TriageClassifier" else "triage.api"), name)
+        return getattr(import_module(_MODULES.get(name, "triage.api")), name)
     raise AttributeError(f"module 'triage' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,17 +1,47 @@
 """The two ways a command fails on purpose."""
 
 import importlib
-from collections.abc import Iterable
+import inspect
+import re
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from functools import wraps
 from types import ModuleType
+from typing import ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 class InputError(ValueError):
     """Bad input (exit status 2). The message names the place, the cause and the way out."""
 
+    with_flags: str | None = None
+    """The message for the command line, where `names_arguments` has reworded it."""
+
 
 class CheckFailed(Exception):
     """A check ran and did not hold (exit status 1)."""
+
+
+def names_arguments(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Messages are written with the command line's flags. A Python caller is told of the arguments instead."""
+    flags = "|".join(name.replace("_", "-") for name in inspect.signature(function).parameters)
+
+    def argument(flag: re.Match[str]) -> str:
+        return flag[1].replace("-", "_") + (f"={flag[2]}" if flag[2] else "")
+
+    @wraps(function)
+    def rewording(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        try:
+            return function(*arguments, **keywords)
+        except InputError as error:
+            error.with_flags = error.with_flags or str(error)
+            message = re.sub(rf"--({flags})\b(?: ([A-Z])\b)?", argument, str(error))
+            error.args = (re.sub(r"--trust (\S+)", r'trust=["\1"]', message),)
+            raise
+
+    return rewording
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

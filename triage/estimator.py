@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -15,17 +15,25 @@ from sklearn.utils import Tags, _safe_indexing, assert_all_finite, get_tags, ind
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, column_or_1d, has_fit_parameter
 
-from triage.config import Config, Decision, PolicyName
-from triage.config_loading import validate
-from triage.decision.calibration import Calibrator
+from triage.config import CalibrationMethod, Decision, PolicyName, require_square
+from triage.config.loading import validate
 from triage.decision.forecasts import decided
-from triage.decision.policies import Graded, Policy
+from triage.decision.rule import fit_rule
 from triage.errors import InputError
 from triage.probability import softmax
-from triage.severity import BC, CLASSES, KA, O, grade
+from triage.severity import Scale
+from triage.severity.grading import grade, spelt_scale
+
+if TYPE_CHECKING:
+    import pandas
 
 # Trees and neighbours give exact zeros. Far less than this would let a few such records steer calibration.
 LEAST_PROBABILITY = 1e-6
+
+
+class _Options(Decision):
+    calibration: CalibrationMethod
+    scale: Scale | None
 
 
 class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -35,19 +43,27 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     ----------
     estimator : a classifier or pipeline with `predict_proba` or `decision_function`; by default a logistic regression.
         Wrap one that is already fitted in `FrozenEstimator`, and call `fit` with records that it has not seen.
-    cost : rows are the true class and columns the decision, both in the order O, BC, KA, however the labels sort.
+    cost : rows are the true class and columns the decision, both from the mildest, however the labels sort.
     policy : "cautious", "expected_cost" or "confidence".
     coverage : the share of records to decide automatically.
     penalty : an extra cost for a missed KA crash, with which the cautious policy flags more records as KA.
     calibration : "biased" or "temperature".
     cv : a number of folds, or a scikit-learn splitter.
-    severity_map : what labels mean, such as {1: "K", 5: "O"}. KABCO spellings need none, nor 0, 1, 2 for O, BC, KA.
+    severity_map : what labels mean, such as {1: "K", 5: "O"}. KABCO spellings need none, nor levels' indices.
+    scale : a `Scale` or the name of a known one. By default O, BC and KA, unless the labels spell another.
 
     Attributes
     ----------
     classes_ : the labels, sorted. They name the columns of `predict_proba`.
-    severities_ : each label's class, as 0, 1 or 2 for O, BC or KA.
+    severities_ : each label's index among the levels of `scale_`.
     estimator_, calibrator_, policy_ : what was fitted.
+
+    Examples
+    --------
+    >>> speed = [[25], [30], [35], [45], [50], [55], [65], [70], [75]] * 5
+    >>> model = TriageClassifier().fit(speed, (["O"] * 3 + ["B"] * 3 + ["K"] * 3) * 5)
+    >>> model.predict([[20], [80]]).tolist()
+    ['O', 'K']
     """
 
     def __init__(
@@ -61,6 +77,7 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         calibration: str = "biased",
         cv: Any = 5,
         severity_map: Mapping[Any, str] | None = None,
+        scale: Scale | Mapping[str, Any] | str | None = None,
     ) -> None:
         self.estimator = estimator
         self.cost = cost
@@ -70,6 +87,7 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.calibration = calibration
         self.cv = cv
         self.severity_map = severity_map
+        self.scale = scale
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Weights go to calibration, the threshold and, if it takes them, the classifier. A group stays in one fold."""
@@ -84,36 +102,50 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.classes_ = np.unique(self.estimator_.classes_)
         if not np.isin(y, self.classes_).all():
             raise InputError(f"y holds labels that the classifier does not know; it knows {self.classes_.tolist()}.")
-        self.severities_ = _severities(self.classes_, self.severity_map)
+        self.scale_, self.severities_ = _severities(self.classes_, options.scale, self.severity_map)
+        require_square("cost", options.cost, self.scale_)
 
         rows, by_label = self._held_out(X, y, training_weight, groups)
-        logits, truth = self._logits(by_label), self.severities_[np.searchsorted(self.classes_, y[rows])]
-        self.calibrator_ = Calibrator.fit(self.calibration, logits, truth, weight[rows])
-        self.policy_ = self._fit_policy(Graded(self._calibrated(by_label), truth, weight[rows]), options)
+        # A decision must be one of the labels, so the rule knows only the levels that they have.
+        present = np.unique(self.severities_)
+        levels = tuple(self.scale_.levels[index] for index in present)
+        severe = np.clip((present < self.scale_.severe).sum(), 1, len(levels) - 1)
+        cost = np.array(options.cost or self.scale_.default_cost())[np.ix_(present, present)].tolist()
+        self.calibrator_, self.policy_ = fit_rule(
+            self._logits(by_label),
+            self._places()[np.searchsorted(self.classes_, y[rows])],
+            weight[rows],
+            Scale(levels=levels, severe_from=levels[severe]),
+            options.calibration,
+            options.model_copy(update={"cost": cost}),
+        )
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities for `classes_`. Labels of one class, such as K and A, share its probability."""
         by_label = self._label_probabilities(X)
-        within = by_label / np.exp(self._logits(by_label))[:, self.severities_]
-        return within * self._calibrated(by_label)[:, self.severities_]
+        within = by_label / np.exp(self._logits(by_label))[:, self._places()]
+        return within * self._calibrated(by_label)[:, self._places()]
 
     def predict(self, X: Any) -> np.ndarray:
         """The policy's decision for every record, provisional where `defer` is true."""
         by_label = self._label_probabilities(X)
-        decision = self._stand_ins()[self.policy_.decide(self._calibrated(by_label))[0]]
-        return self.classes_[np.where(self.severities_ == decision[:, None], by_label, -1).argmax(axis=1)]
+        decision = self.policy_.decide(self._calibrated(by_label))[0]
+        return self.classes_[np.where(self._places() == decision[:, None], by_label, -1).argmax(axis=1)]
 
     def defer(self, X: Any) -> np.ndarray:
         """Whether each record should go to a person."""
         probabilities = self._calibrated(self._label_probabilities(X))
         return self.policy_.defers(self.policy_.decide(probabilities)[1])
 
-    def decide(self, X: Any) -> Any:
+    def decide(self, X: Any) -> "pl.DataFrame | pandas.DataFrame":
         """The columns that `triage score` writes: a pandas frame for pandas input, and otherwise a Polars frame."""
         probabilities = self._calibrated(self._label_probabilities(X))
         table = decided(probabilities, pl.repeat(None, len(probabilities), dtype=pl.String, eager=True), self.policy_)
-        table = table.with_columns(pl.col("decision").replace(list(CLASSES), [CLASSES[i] for i in self._stand_ins()]))
+        every_level = [
+            pl.col(name) if name in table else pl.lit(0.0).alias(name) for name in self.scale_.probability_columns
+        ]
+        table = table.select(*every_level, pl.exclude(self.scale_.probability_columns))
         return table.to_pandas().set_index(X.index) if hasattr(X, "iloc") else table
 
     @property
@@ -129,11 +161,10 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         tags.input_tags = get_tags(self._classifier()).input_tags
         return tags
 
-    def _options(self) -> Decision:
-        stated = {"policy": self.policy, "coverage": self.coverage, "penalty": self.penalty}
-        cost = {} if self.cost is None else {"cost": np.asarray(self.cost, dtype=object).tolist()}
-        config = {"settings": "full", "predictors": "given", "calibration": self.calibration, "decision": stated | cost}
-        return validate(Config, config, "TriageClassifier").decision
+    def _options(self) -> _Options:
+        stated = {name: getattr(self, name) for name in ("policy", "coverage", "penalty", "calibration", "scale")}
+        cost = None if self.cost is None else np.asarray(self.cost, dtype=object).tolist()
+        return validate(_Options, stated | {"cost": cost}, "TriageClassifier")
 
     def _classifier(self) -> Any:
         return LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
@@ -174,38 +205,32 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         by_label[:, np.searchsorted(self.classes_, model.classes_)] = given
         return np.maximum(by_label, LEAST_PROBABILITY)
 
+    def _places(self) -> np.ndarray:
+        """Each label's index among the levels that the labels have."""
+        return np.unique(self.severities_, return_inverse=True)[1]
+
     def _logits(self, by_label: np.ndarray) -> np.ndarray:
-        sums = [by_label[:, self.severities_ == level].sum(axis=1) for level in (O, BC, KA)]
-        return np.log(np.maximum(np.column_stack(sums), LEAST_PROBABILITY))
+        sums = [by_label[:, self.severities_ == level].sum(axis=1) for level in np.unique(self.severities_)]
+        return np.log(np.column_stack(sums))
 
     def _calibrated(self, by_label: np.ndarray) -> np.ndarray:
-        probabilities = self.calibrator_.probabilities(self._logits(by_label)) * np.isin([O, BC, KA], self.severities_)
-        return probabilities / probabilities.sum(axis=1, keepdims=True)
-
-    def _stand_ins(self) -> np.ndarray:
-        """Each class, or its neighbour if no label has it: a decision must be one of the labels."""
-        return np.where(np.isin([O, BC, KA], self.severities_), [O, BC, KA], [BC, O, BC])
-
-    def _fit_policy(self, sample: Graded, options: Decision) -> Policy:
-        present = np.isin([O, BC, KA], self.severities_)
-        cost = (np.array(options.cost)[:, self._stand_ins()] * present[:, None]).tolist()
-        return Policy.named(options.policy, cost, options.penalty).covering(sample, options.coverage)
+        return self.calibrator_.probabilities(self._logits(by_label))
 
 
-def _severities(labels: np.ndarray, stated: Mapping[Any, str] | None) -> np.ndarray:
-    if stated is None and labels.dtype.kind in "iuf" and np.isin(labels, [O, BC, KA]).all():
-        stated = dict(enumerate(CLASSES))
+def _severities(labels: np.ndarray, scale: Scale | None, stated: Mapping[Any, str] | None) -> tuple[Scale, np.ndarray]:
+    column, meanings = pl.Series(map(str, labels), dtype=pl.String), {str(k): v for k, v in (stated or {}).items()}
+    scale = scale or spelt_scale(column, meanings)
+    if stated is None and labels.dtype.kind in "iuf" and np.isin(labels, range(scale.size)).all():
+        meanings = {str(index): level for index, level in enumerate(scale.levels)}
     try:
-        found = grade(
-            pl.Series(map(str, labels), dtype=pl.String), "y", stated and {str(k): v for k, v in stated.items()}
-        )
+        found = grade(column, scale, "y", meanings)
     except InputError:
         found = None
     if found is None or found.has_nulls():
         raise InputError(
             f"y holds the labels {labels[:10].tolist()}, and not all have a known severity. Drop records of unknown "
-            'severity, and give each other label K, A, B, C, O, BC or KA in severity_map, such as {1: "K", 5: "O"}.'
+            f"severity, and give each other label one of {', '.join(scale.levels)} in severity_map, or set scale."
         )
     if found.n_unique() < 2:
-        raise InputError(f"y holds one class, {CLASSES[found[0]]}. A classifier needs at least two severities.")
-    return found.to_numpy().astype(np.int64)
+        raise InputError(f"y holds one class, {scale.levels[found[0]]}. A classifier needs at least two severities.")
+    return scale, found.to_numpy().astype(np.int64)

@@ -17,7 +17,7 @@ from triage.errors import InputError
 
 @pytest.mark.slow
 def test_the_ui_compares_predictors_and_shows_the_report(small_run, browser, tmp_path):
-    status = mirror(open_folder(shutil.copytree(small_run.path, tmp_path / "old" / "run")), Tracking())
+    mirror(open_folder(shutil.copytree(small_run.path, tmp_path / "old" / "run")), Tracking())
     (tmp_path / "old").rename(tmp_path / "moved")
     command = [sys.executable, "-m", "triage", "browse", tmp_path / "moved", "--port=0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as served:
@@ -32,6 +32,7 @@ def test_the_ui_compares_predictors_and_shows_the_report(small_run, browser, tmp
                 expect(page.get_by_role("columnheader").filter(has_text=name).first).to_be_visible(timeout=90_000)
             expect(page.get_by_text("catboost, full, split 0 (synthetic)").first).to_be_visible(timeout=30_000)
             page.screenshot(path=tmp_path / "runs.png")
+            status = mirror(open_folder(tmp_path / "moved" / "run"), Tracking())
             page.goto(f"{address.partition('?')[0]}/{status.run_id}/artifacts/report.html")
             expect(page.frame_locator("iframe").get_by_role("heading").first).to_be_visible(timeout=90_000)
             page.screenshot(path=tmp_path / "report.png")

@@ -26,7 +26,7 @@ def parse(**changes):
 
 
 def test_a_newer_format_is_refused_whatever_else_it_holds():
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"format version 3.*Upgrade"):
         parse(format_version=3, files=[], novelty=True)
 
 

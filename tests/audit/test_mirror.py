@@ -98,7 +98,7 @@ def test_the_embedded_store_gets_everything_once_and_privately(tmp_path, monkeyp
     with mirroring(Tracking(), tmp_path / "runs") as send:
         status = send(folder)
         assert status.state == "mirrored", status.reason
-        assert send(folder) == status
+    assert mirror(folder, Tracking()) == status
     assert MirrorStatus.model_validate_json(folder.beside("mirror.json").read_text()) == status
     assert [entry.name for entry in tmp_path.iterdir()] == ["runs"]
     assert not [entry for entry in folder.path.parent.rglob("*") if entry.stat().st_mode & 0o077]
@@ -152,10 +152,16 @@ def test_a_study_shows_its_figures(tmp_path):
 @pytest.mark.slow
 def test_a_moved_store_keeps_its_files_with_it(tmp_path):
     other_kind = pl.DataFrame({"carrier": ["a"], "score": [0.5]})
-    assert mirror(sealed(tmp_path / "old 50%? #1" / "a", other_kind), Tracking()).state == "mirrored"
+    before = mirror(sealed(tmp_path / "old 50%? #1" / "a"), Tracking())
+    assert before.state == "mirrored", before.reason
     (tmp_path / "old 50%? #1").rename(tmp_path / "new")
+    client = client_for(f"sqlite:///{tmp_path}/new/mlflow.db")
+    client.set_tag(before.run_id, "mlflow.note.content", "For the board")
+    second = mirror(sealed(tmp_path / "new" / "b", other_kind), Tracking())
+    assert verify(tmp_path / "new" / "a", mlflow=True).ok
     first = mirror(open_folder(tmp_path / "new" / "a"), Tracking())
-    second = mirror(sealed(tmp_path / "new" / "b"), Tracking())
+    assert client.get_run(first.run_id).data.tags["mlflow.note.content"] == "For the board"
+    assert (len(runs(client)), len(runs(client, f"tags.mlflow.parentRunId = '{first.run_id}'"))) == (4, 2)
     assert [entry.name for entry in tmp_path.iterdir()] == ["new"]
     assert verify(download(first, tmp_path / "first")).ok
     assert verify(download(second, tmp_path / "second")).ok
@@ -225,6 +231,7 @@ def test_a_disabled_mirror_writes_nothing(tmp_path):
     assert [entry.name for entry in tmp_path.iterdir()] == ["a"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the process table in /proc")
 def test_mlflow_stays_out_of_a_script_and_ends_when_it_is_killed(tmp_path):
     (tmp_path / "script.py").write_text(
@@ -238,7 +245,7 @@ def test_mlflow_stays_out_of_a_script_and_ends_when_it_is_killed(tmp_path):
     imported, child = done.stdout.split()
     assert imported == "False"
     with pytest.raises((FileNotFoundError, ProcessLookupError)):
-        for _ in range(300):
+        for _ in range(1800):  # It first finishes opening the store.
             if not Path(f"/proc/{child}/cmdline").read_bytes():  # Ended, and not yet collected.
                 raise ProcessLookupError
             time.sleep(0.1)

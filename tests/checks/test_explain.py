@@ -7,8 +7,8 @@ import triage
 from triage.audit import layout
 from triage.checks.explain import explain
 from triage.checks.export import export
-from triage.decision.forecasts import LOGITS, PROBABILITIES
 from triage.errors import InputError
+from triage.severity import DEFAULT_SCALE
 
 
 @pytest.fixture(scope="module")
@@ -23,10 +23,10 @@ def test_the_path_ends_at_the_sealed_decision(light_run):
     for row in rows.iter_rows(named=True):
         found = explain(light_run, row["record_id"])
         (opinion,), outcome = found.opinions, found.outcome
-        assert opinion.logits == [row[name] for name in LOGITS]
-        assert opinion.probabilities == pytest.approx([row[name] for name in PROBABILITIES])
+        assert opinion.logits == [row[name] for name in DEFAULT_SCALE.logit_columns]
+        assert opinion.probabilities == pytest.approx([row[name] for name in DEFAULT_SCALE.probability_columns])
         assert (outcome.decision, outcome.deferred, found.truth) == (row["decision"], row["deferred"], row["truth"])
-        assert outcome.deferred == (min(outcome.risks) > outcome.policy.threshold)
+        assert outcome.deferred == (outcome.risk > outcome.policy.threshold)
         assert outcome.expected_costs[("O", "BC", "KA").index(outcome.decision)] == pytest.approx(row["expected_cost"])
 
 

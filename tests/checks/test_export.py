@@ -127,11 +127,12 @@ def test_an_archive_that_expands_too_far_is_refused_unopened(tmp_path):
         verify(tmp_path / "a.zip")
 
 
-@pytest.mark.parametrize("limit", ["MAX_ENTRIES", "_MAX_DIRECTORY_BYTES"])
-def test_too_many_entries_are_refused(exported, monkeypatch, limit):
-    monkeypatch.setattr(archive, limit, 5)
+@pytest.mark.parametrize(("limit", "value"), [("MAX_ENTRIES", 5), ("_MAX_DIRECTORY_BYTES", 100_000)])
+def test_too_many_entries_are_refused(tmp_path, monkeypatch, limit, value):
+    archive.pack(tmp_path / "many.zip", "run", {f"{number}.txt": b"" for number in range(2000)})
+    monkeypatch.setattr(archive, limit, value)
     with pytest.raises(InputError, match="files"):
-        verify(exported.path)
+        verify(tmp_path / "many.zip")
 
 
 def test_the_unpacked_copy_is_private_and_goes_away(exported):

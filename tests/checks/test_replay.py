@@ -8,13 +8,13 @@ import polars as pl
 import pytest
 
 import triage
-from triage import experiment
 from triage.audit import layout, provenance
 from triage.checks.export import export
 from triage.checks.replay import replay
 from triage.checks.verify import verify
 from triage.errors import CheckFailed, InputError
 from triage.external import evaluate_probabilities
+from triage.runs import experiment
 
 KEY = (0, "redacted", "early_fusion")
 

@@ -123,7 +123,7 @@ def test_only_the_table_that_was_read_passes_as_the_source(small_run, crashes):
 
 
 def test_a_newer_format_is_refused(forge):
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
+    with pytest.raises(InputError, match=r"format version 3.*Upgrade"):
         verify(forge({}, format_version=3))
 
 

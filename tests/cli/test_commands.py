@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from triage.config_loading import load_config
+from triage.config.loading import load_config
 
 
 def test_help_imports_nothing_heavy():

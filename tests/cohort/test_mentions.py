@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from triage.cohort.mentions import describe, mentions
-from triage.terms import TermList
+from triage.data.terms import TermList
 
 DEMENTIA = TermList.load("dementia")
 MARKS = {

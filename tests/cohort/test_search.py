@@ -110,5 +110,5 @@ def test_a_run_cites_its_cohort_and_learns_nothing_from_the_marks(cli, crashes, 
     assert found["hits"] == len(pl.read_csv(tmp_path / "hits.csv")) > 300
     run = quick_run(tmp_path / "hits.csv", config=None, data__target="severity", settings=["full"])
     assert run.folder.manifest.parents == [found["digest"]]
-    assert run.config.data.narrative == "narrative"
-    assert not [field for field in run.config.data.fields if field.startswith("cohort")]
+    assert run.plan.data.narrative == "narrative"
+    assert not [field for field in run.plan.data.fields if field.startswith("cohort")]

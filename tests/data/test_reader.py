@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from triage.config import ReadOptions
-from triage.data import cells, delimited, layout, workbook
+from triage.data import cells, delimited, header, workbook
 from triage.data.reader import find_column, read_batches, read_header, read_table, source_name
 from triage.errors import InputError
 
@@ -203,7 +203,7 @@ def test_an_unnamed_index_column_is_kept(saved):
     assert read_table(saved(",narrative\n0,Hit a deer\n1,Slid\n")).rows() == [("0", "Hit a deer"), ("1", "Slid")]
 
 
-def test_stated_options_settle_the_layout(saved):
+def test_stated_options_settle_the_header(saved):
     path = saved("a:b\n2020:2021\n1.000:2\n")
     assert read_table(path, ReadOptions(separator=":", header_row=2)).to_dicts() == [{"2020": "1.000", "2021": "2"}]
 
@@ -309,7 +309,7 @@ def test_a_workbooks_numbers_keep_their_value_under_a_decimal_comma(tmp_path):
 
 def test_input_past_a_limit_is_refused(saved, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="columns is over the limit"):
-        read_header(saved(",".join(f"c{n}" for n in range(layout.MAX_COLUMNS + 1))))
+        read_header(saved(",".join(f"c{n}" for n in range(header.MAX_COLUMNS + 1))))
     with pytest.raises(InputError, match='"text": data row 2 is over the limit'):
         read_table(saved("id,text\n1,a\n2," + "a" * (cells.MAX_CELL_CHARACTERS + 1)))
     with pytest.raises(InputError, match="line is over the limit"):

@@ -5,8 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from triage import InputError
-from triage.config_loading import load_config
+from triage.config.loading import load_config
+from triage.config.plan import Plan
 from triage.data.splits import LATER_COPY, shared_narratives, split_records
+from triage.severity import DEFAULT_SCALE
 
 
 def records(n, narrative=None, key=None):
@@ -21,7 +23,7 @@ def records(n, narrative=None, key=None):
 
 
 def split(table, recipe="default", seed=0, **options):
-    config = load_config({"recipe": recipe, "seed": seed, "split": options})
+    config = Plan.settled(load_config({"recipe": recipe, "seed": seed, "split": options}), {"scale": DEFAULT_SCALE})
     return split_records(table, config).join(table, on="record_id", maintain_order="left")
 
 

@@ -12,7 +12,7 @@ from triage.probability import softmax
 
 COST = [[0, 1, 2], [1, 0, 2], [5, 3, 0]]
 CONFIDENCE = Policy(name="confidence", cost=COST)
-CAUTIOUS = Policy.named("cautious", COST)
+CAUTIOUS = Policy(name="expected_cost", cost=COST).cautious()
 
 
 def draw(records, seed, sharpness=1.0):
@@ -32,7 +32,7 @@ def test_the_cap_holds_for_a_miscalibrated_model_and_is_paid_for_in_review(sever
     population, policies = draw(100_000, 0, 1.5), candidates(CAUTIOUS, draw(1000, 1, 1.5))
     pool, random, trials = population.probabilities[population.truth == 2], np.random.default_rng(2), 300
     chosen = [certify(policies, only_severe(random.choice(pool, severe)), 0.2, 0.05).policy for _ in range(trials)]
-    missed = np.array([(policy.actions(pool) < 2).mean() for policy in chosen])
+    missed = np.array([np.isin(policy.actions(pool), [0, 1]).mean() for policy in chosen])
     assert (missed > 0.2).sum() <= binom.ppf(0.99, trials, 0.05)
     assert missed.mean() > 0.07
     flags = [(policy.actions(population.probabilities) == 2).mean() for policy in (chosen[0], CAUTIOUS)]

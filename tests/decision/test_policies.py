@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 
 from triage.decision.policies import DEFERRED, Graded, Policy
 from triage.evaluation.metrics import confusion
+from triage.severity import DEFAULT_SCALE
 
 COST = [[0, 1, 2], [1, 0, 2], [5, 3, 0]]
 CONFIDENCE = Policy(name="confidence", cost=COST)
-CAUTIOUS = Policy.named("cautious", COST)
+CAUTIOUS = Policy(name="expected_cost", cost=COST).cautious()
 policies = st.sampled_from([CONFIDENCE, CAUTIOUS, *(Policy(name="cautious", cost=COST, penalty=p) for p in (0, 3))])
 
 
@@ -43,7 +44,9 @@ def test_the_one_pass_frontier_equals_each_policy_applied_alone(policy, seed):
     graded.probabilities[:5] = np.nan
     thresholds = policy.thresholds(graded, np.linspace(0, 1, 7))
     for threshold, counts in zip(thresholds, policy.confusions(graded, thresholds), strict=True):
-        assert (counts == confusion(graded.truth, policy.at(threshold).actions(graded.probabilities))).all()
+        assert (
+            counts == confusion(graded.truth, policy.at(threshold).actions(graded.probabilities), DEFAULT_SCALE)
+        ).all()
 
 
 def test_tied_records_share_their_fate_and_no_answer_is_always_deferred():
@@ -64,20 +67,20 @@ def test_a_record_that_is_probably_no_injury_is_not_flagged():
 def test_a_likely_severe_crash_is_flagged_whatever_the_costs():
     dear_flags = [[0, 1, 9], [1, 0, 9], [2, 1, 0]]
     probabilities = np.array([[0.2, 0.3, 0.5], [0.3, 0.5, 0.2]])
-    assert Policy.named("expected_cost", dear_flags).actions(probabilities).tolist() == [1, 1]
-    assert Policy.named("cautious", dear_flags).actions(probabilities).tolist() == [2, 1]
+    assert Policy(name="expected_cost", cost=dear_flags).actions(probabilities).tolist() == [1, 1]
+    assert Policy(name="expected_cost", cost=dear_flags).cautious().actions(probabilities).tolist() == [2, 1]
 
 
 @given(st.integers(0, 99), st.floats(0.5, 0.95))
 def test_people_get_the_likeliest_severe_crashes_among_those_graded_lower(seed, coverage):
     graded = sample(300, seed)
     chance, action = graded.probabilities[:, 2], CAUTIOUS.covering(graded, coverage).actions(graded.probabilities)
-    assert chance[action == DEFERRED].min() > chance[action < 2].max()
+    assert chance[action == DEFERRED].min() > chance[np.isin(action, [0, 1])].max()
     assert ((action == 2) == (CAUTIOUS.actions(graded.probabilities) == 2)).all()
 
 
 def test_a_stated_penalty_gives_the_penalised_rule():
-    assert Policy.named("cautious", COST, 3) == Policy(name="cautious", cost=COST, penalty=3)
+    assert CONFIDENCE.cautious(3) == Policy(name="cautious", cost=COST, penalty=3)
     probabilities = sample(50).probabilities
-    unpenalised, by_cost = Policy.named("cautious", COST, 0), Policy.named("expected_cost", COST)
+    unpenalised, by_cost = CONFIDENCE.cautious(0), Policy(name="expected_cost", cost=COST)
     assert np.array_equal(unpenalised.decide(probabilities), by_cost.decide(probabilities))

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import triage
-from triage.decision.forecasts import LOGITS
 from triage.evaluation.analysis import analyse
+from triage.severity import DEFAULT_SCALE
 
 AT_FULL_COVERAGE = {"calibration": "scaled", "policy": "confidence", "coverage": 1}
 
@@ -35,11 +35,11 @@ def test_failing_on_hard_records_gains_nothing_in_a_paired_difference(small_run)
     own = small_run.predictions.filter(**small_run.key._asdict())
     hard = pl.col("truth") == "KA"
     shirker = own.with_columns(
-        *(pl.when(hard).then(np.nan).otherwise(name).alias(name) for name in LOGITS),
+        *(pl.when(hard).then(np.nan).otherwise(name).alias(name) for name in DEFAULT_SCALE.logit_columns),
         predictor=pl.lit("shirker"),
         failure=pl.when(hard).then(pl.lit("no answer")),
     )
-    results = analyse(pl.concat([own, shirker]), small_run.config).results
+    results = analyse(pl.concat([own, shirker]), small_run.plan).results
     row = results.filter(predictor="shirker", calibration="raw", policy="confidence", coverage=1).row(0, named=True)
     assert row["failures"] == row["ka_records"] > 0
     assert (row["cost_vs_reference"], row["log_loss_vs_reference"]) == pytest.approx((0, 0))

@@ -1,15 +1,17 @@
 import numpy as np
 import pytest
 
+from triage.decision.policies import Policy
 from triage.evaluation.headline import Headline
 from triage.evaluation.metrics import record_counts
+from triage.severity import DEFAULT_SCALE
 
 COST = [[0, 1, 2], [1, 0, 2], [5, 3, 0]]
 
 
 def headline(counts):
-    row = record_counts(np.array(counts), np.array(counts, dtype=float))
-    return Headline.of(row, row, COST)
+    row = record_counts(np.array(counts), np.array(counts, dtype=float), DEFAULT_SCALE)
+    return Headline.of(row, row, Policy(name="cautious", cost=COST))
 
 
 def test_no_model_grades_all_alike_and_reviews_as_many_at_random():

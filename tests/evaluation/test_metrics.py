@@ -3,12 +3,16 @@ import pytest
 from scipy.stats import binom
 from sklearn import metrics
 
+from triage.config.loading import load_config
+from triage.config.plan import Plan
 from triage.decision.policies import DEFERRED, Graded, Policy
 from triage.evaluation.behaviour import area_under_risk_coverage
 from triage.evaluation.bootstrap import Resamples, across_splits, interval
-from triage.evaluation.metrics import confusion, decision_figures, measure, with_intervals
+from triage.evaluation.metrics import confusion, decision_figures, measure, tallies, with_intervals
+from triage.severity import DEFAULT_SCALE
 
 COST = np.array([[0, 1, 2], [1, 0, 2], [5, 3, 0]])
+PLAN = Plan.settled(load_config(), {"scale": DEFAULT_SCALE, "decision": {"cost": COST.tolist()}})
 GEMMA = np.array([[156, 91, 16, 0], [85, 213, 84, 0], [8, 19, 46, 0]])
 
 
@@ -20,11 +24,11 @@ def sample(n=718, seed=0, weighted=False):
 
 
 def figures(graded, action, unit=None):
-    return measure(graded, action, COST, Resamples.draw(np.arange(len(action)) if unit is None else unit, 200, 0), 10)
+    return measure(graded, action, Resamples.draw(np.arange(len(action)) if unit is None else unit, 200, 0), PLAN)
 
 
 def test_the_published_confusion_matrix_gives_the_published_figures():
-    found = decision_figures(GEMMA, COST)
+    found = decision_figures(GEMMA, COST, DEFAULT_SCALE)
     published = {"accuracy": 0.578, "macro_f1": 0.545, "ka_precision": 0.315, "ka_recall": 0.630}
     for name, value in (published | {"under_triage": 0.370, "cost": 0.659, "cost_baseline": 0.659}).items():
         assert round(float(found[name]), 3) == value
@@ -32,13 +36,15 @@ def test_the_published_confusion_matrix_gives_the_published_figures():
 
 
 def test_always_answering_bc_gives_the_published_accuracy_and_no_precision():
-    found = decision_figures(confusion(np.repeat([0, 1, 2], GEMMA.sum(axis=1)), np.ones(718, dtype=int)), COST)
+    found = decision_figures(
+        confusion(np.repeat([0, 1, 2], GEMMA.sum(axis=1)), np.ones(718, dtype=int), DEFAULT_SCALE), COST, DEFAULT_SCALE
+    )
     assert round(float(found["accuracy"]), 3) == 0.532
     assert np.isnan(found["ka_precision"])
 
 
 def test_missed_ka_counts_deferred_crashes_in_its_denominator():
-    found = decision_figures(np.array([[5, 0, 0, 0], [0, 5, 0, 0], [9, 20, 19, 25]]), COST)
+    found = decision_figures(np.array([[5, 0, 0, 0], [0, 5, 0, 0], [9, 20, 19, 25]]), COST, DEFAULT_SCALE)
     assert (found["missed_ka"], found["ka_recall"]) == pytest.approx((29 / 73, 19 / 48))
 
 
@@ -72,7 +78,9 @@ def test_deferring_everything_leaves_figures_undefined():
 
 def test_no_misses_among_three_crashes_is_not_certainty():
     graded = Graded(np.full((6, 3), 1 / 3), np.array([0, 0, 1, 2, 2, 2]), np.ones(6))
-    found = with_intervals(figures(graded, graded.truth), confusion(graded.truth, graded.truth))
+    found = with_intervals(
+        figures(graded, graded.truth), tallies(confusion(graded.truth, graded.truth, DEFAULT_SCALE), DEFAULT_SCALE)
+    )
     assert found["missed_ka_high"] == pytest.approx(0.7076, abs=1e-4)
 
 
@@ -82,7 +90,9 @@ def test_a_rate_from_few_events_is_covered(severe, rate):
     covered = 0
     for missed in range(severe + 1):
         action = np.r_[[0] * missed, graded.truth[missed:]].astype(int)
-        found = with_intervals(figures(graded, action), confusion(graded.truth, action))
+        found = with_intervals(
+            figures(graded, action), tallies(confusion(graded.truth, action, DEFAULT_SCALE), DEFAULT_SCALE)
+        )
         covered += binom.pmf(missed, severe, rate) * (found["missed_ka_low"] <= rate <= found["missed_ka_high"])
     assert covered >= 0.95
 

@@ -5,13 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from triage.config_loading import load_config
-from triage.data.records import class_indices
+from triage.config.loading import load_config
+from triage.config.plan import Plan
 from triage.evaluation import probe as probe_module
 from triage.evaluation.bootstrap import Resamples
 from triage.evaluation.probe import Probe, auc_draws
 from triage.leakage.control import fit_control
 from triage.predictors.protocol import Inputs
+from triage.severity import DEFAULT_SCALE
+from triage.severity.grading import level_indices
 
 ENDINGS = {"O": "No injuries were reported.", "BC": "He had minor injuries.", "KA": "He was killed instantly."}
 
@@ -25,12 +27,12 @@ def cohort(records=900):
 
 
 def probed(records, settings):
-    config = load_config("sgo", {"settings": settings})
+    config = Plan.settled(load_config("sgo", {"settings": settings}), {"scale": DEFAULT_SCALE})
     parts = {"train": records[: len(records) * 2 // 3], "validation": records[len(records) * 2 // 3 :]}
     probe, train = Probe(parts, config), parts["train"]
     for setting in settings:
         options = config.leakage.model_copy(update={"mined_per_class": 0})
-        control = fit_control(setting, train["narrative"], class_indices(train["truth"]), options)
+        control = fit_control(setting, train["narrative"], level_indices(train["truth"], DEFAULT_SCALE), options)
         inputs = {k: Inputs(v["record_id"], pl.DataFrame(), control.apply(v["narrative"])) for k, v in parts.items()}
         probe.read(setting, inputs)
     return probe.findings()

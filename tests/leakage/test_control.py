@@ -38,7 +38,7 @@ def test_masked_lowers_the_case_and_replaces_seed_and_user_terms(masked):
 
 def test_the_published_recipe_has_22_seeds_and_25_phrases_a_class(masked):
     assert len(masked.seeds) == 22
-    assert [mined.severity for mined in masked.mined] == ["O"] * 25 + ["BC"] * 25 + ["KA"] * 25
+    assert [mined.severity for mined in masked.mined] == ["mildest"] * 25 + ["injury"] * 25 + ["severe"] * 25
     assert min(mined.support for mined in masked.mined) >= 20
 
 
@@ -48,14 +48,14 @@ def test_phrase_counts_agree_with_scikit_learn(training):
     held = counter.fit_transform(narratives).toarray()
     counts = count_phrases(tokenise(narratives), truth, 20).sort("phrase")
     assert counts["phrase"].to_list() == list(counter.get_feature_names_out())
-    np.testing.assert_array_equal(counts.select("O", "BC", "KA"), held.T @ np.eye(3)[truth])
+    np.testing.assert_array_equal(counts.select("mildest", "injury", "severe"), held.T @ np.eye(3)[truth])
 
 
 def test_a_mined_phrase_records_its_evidence_and_matches_across_punctuation():
     narratives = pl.Series(["trauma, center"] * 3 + ["trauma", "center"] * 3)
     control = fit_control("masked", narratives, np.repeat([2, 0], [3, 6]), Leakage(min_support=3, mined_per_class=1))
     (mined,) = control.mined
-    assert (mined.phrase, mined.severity, mined.support) == ("trauma center", "KA", 3)
+    assert (mined.phrase, mined.severity, mined.support) == ("trauma center", "severe", 3)
     assert mined.log_odds == pytest.approx(np.log(3.5 / 0.5 * 6.5 / 0.5))
     assert control.apply(narratives[:5]).to_list() == [MASK] * 3 + ["trauma", "center"]
 
@@ -66,7 +66,7 @@ def test_the_order_of_training_rows_changes_no_term(training, masked):
 
 
 def test_a_saved_control_needs_no_shipped_file(training, masked, monkeypatch):
-    monkeypatch.delattr("triage.terms.shipped")
+    monkeypatch.delattr("triage.data.terms.shipped")
     saved = Control.model_validate_json(masked.model_dump_json())
     assert saved == masked
     assert saved.apply(training[0]).equals(masked.apply(training[0]))

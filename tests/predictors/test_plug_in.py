@@ -38,6 +38,6 @@ def test_a_plug_in_is_fitted_once_deferred_when_it_fails_and_loaded_only_when_na
     assert len(failed) > 0
     assert failed["deferred"].all()
     assert failed["decision"].is_null().all()
-    with pytest.raises(triage.InputError, match="--trust fussy"):
+    with pytest.raises(triage.InputError, match=r'trust=\["fussy"\]'):
         triage.load(run.path).score(crashes)
     assert len(triage.load(run.path, trust=["fussy"]).score(crashes)) == len(crashes)

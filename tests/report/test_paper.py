@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 from triage.errors import InputError
 from triage.report import paper
-from triage.report.frame import Chart, Column, Page, Section, Table
+from triage.report.page import Chart, Column, Page, PageSection, Table
 from triage.report.publish import publish
 
 PIECES = [*"\\`*_<>|&~$#!{}^%[]():-", "<b>", "[a](b)", "![a](b)", "&amp;", "\\input{x}", "\n", "http://a.example", "a"]
@@ -30,7 +30,7 @@ def table_of(text):
 
 
 def page_of(*blocks):
-    return Page("Title", "Answer", [Section("Section", blocks)], synthetic=True)
+    return Page("Title", "Answer", [PageSection("PageSection", blocks)], synthetic=True)
 
 
 @given(TEXTS)

@@ -11,7 +11,7 @@ import triage
 from triage.checks.export import export
 from triage.config import Review
 from triage.errors import CheckFailed, InputError
-from triage.report.frame import Table, Widget
+from triage.report.page import Table, Widget
 from triage.report.rebuild import rebuild, report_page
 from triage.report.run_page import render
 
@@ -49,7 +49,7 @@ def marked_run(quick_run, crashes):
 
 def test_the_sealed_page_can_be_made_again_from_a_moved_folder(small_run, tmp_path):
     moved = triage.load(shutil.copytree(small_run.path, tmp_path / "moved"))
-    assert render(moved.folder) == (small_run.path / "report.html").read_text(encoding="utf-8")
+    assert render(moved) == (small_run.path / "report.html").read_text(encoding="utf-8")
 
 
 def test_the_command_rebuilds_beside_the_seal_and_quotes_the_digest(small_run, cli, tmp_path):

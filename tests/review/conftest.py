@@ -6,7 +6,10 @@ import polars as pl
 import pytest
 
 from triage.review import create_queue
-from triage.review.question import SEVERITY
+from triage.review.question import severity_question
+from triage.severity import DEFAULT_SCALE
+
+SEVERITY = severity_question(DEFAULT_SCALE)
 
 
 @pytest.fixture

@@ -8,10 +8,13 @@ from scipy import stats
 from statsmodels.stats.inter_rater import aggregate_raters, fleiss_kappa
 
 from triage.config import Decision
+from triage.decision.policies import Policy
 from triage.review.figures import agreement, service_figures, system_figures
-from triage.review.plan import Plan, with_positions
 from triage.review.results import final_grades
-from triage.review.service import Sample, judged_count, judged_share, true_count
+from triage.review.sample_estimates import Sample, judged_count, judged_share, true_count
+from triage.review.selection import QueueOptions, with_positions
+from triage.scoring.point import OperatingPoint
+from triage.severity import DEFAULT_SCALE
 
 
 def test_the_count_covers_every_possible_truth_at_its_stated_rate():
@@ -31,8 +34,8 @@ def test_a_census_is_exact_but_for_its_unknowns():
 
 def test_the_correction_undoes_known_reviewer_error():
     confusion = np.array([[0.9, 0.08, 0.02], [0.1, 0.88, 0.02], [0, 0.2, 0.8]])
-    assert true_count(Sample(10_000, 1000, 98, 0), confusion).value == pytest.approx(1000)
-    assert true_count(Sample(100, 10, 3, 0), np.full((3, 3), 1 / 3))[1:] == (0, 100)
+    assert true_count(Sample(10_000, 1000, 98, 0), confusion, 2).value == pytest.approx(1000)
+    assert true_count(Sample(100, 10, 3, 0), np.full((3, 3), 1 / 3), 2)[1:] == (0, 100)
 
 
 @pytest.mark.slow
@@ -52,6 +55,9 @@ def test_kappa_matches_statsmodels():
     assert found["kappa_low"] < found["kappa"] < found["kappa_high"]
 
 
+POINT = OperatingPoint(setting="full", predictor="given", policy=Policy.of(Decision(), DEFAULT_SCALE), coverage=0.7)
+
+
 def test_the_worst_come_first_and_the_sample_falls_anywhere_with_equal_chance():
     batch = pl.DataFrame(
         {
@@ -60,7 +66,9 @@ def test_the_worst_come_first_and_the_sample_falls_anywhere_with_equal_chance():
             "reason": [None, "no answer", None, "nothing to read"] + [None] * 10,
         }
     )
-    positions = np.array([with_positions(batch, Plan(sample=4, seed=seed), "a")["position"] for seed in range(300)])
+    positions = np.array(
+        [with_positions(batch, QueueOptions(sample=4, seed=seed), POINT, "a")["position"] for seed in range(300)]
+    )
     assert (positions[:, :4].argsort(axis=1) == [1, 2, 0, 3]).all()
     assert np.isfinite(positions[:, 4:]).mean(axis=0) == pytest.approx(0.4, abs=0.1)
     assert np.nanmean(positions[:, 4:], axis=0) == pytest.approx(3.5, abs=0.7)
@@ -86,12 +94,12 @@ def test_each_grade_has_its_source_and_the_system_is_measured_on_them():
     assert table.select("grade", "source").rows() == cases.select("final", "from").rows()
     assert table["inclusion_probability"].to_list() == [None, 0.8, 0.8, 0.8, 0.8, 1, 1, 1]
 
-    system = system_figures(table, np.array(Decision().cost))
+    system = system_figures(table, np.array(DEFAULT_SCALE.default_cost()), DEFAULT_SCALE)
     assert (system["model"]["missed_ka"], system["model"]["cost"]) == pytest.approx((3 / 5, 11 / 7))
     assert (system["model_and_people"]["missed_ka"], system["model_and_people"]["cost"]) == pytest.approx(
         (1 / 5, 3 / 7)
     )
     assert system["missed_ka_at_worst"] == pytest.approx(3 / 5)
-    service = service_figures(table)
+    service = service_figures(table, DEFAULT_SCALE)
     assert [service[name] for name in ("reached", "without_grade", "judged_ka")] == [4, 3, 1]
     assert (service["reviewer_judged_missed_low"], service["reviewer_judged_missed_high"]) == (1, 5)

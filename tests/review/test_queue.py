@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 from triage.errors import CheckFailed, InputError
 from triage.review import CANNOT_TELL, Question, create_queue
 from triage.review.access import Person, admit
-from triage.review.desk import SECONDS_HELD, Desk
-from triage.review.queue import Given
+from triage.review.dispatcher import SECONDS_HELD, Dispatcher
+from triage.review.queue import Submission
 from triage.review.results import summarise
 from triage.review.verification import verify_reviews
 
 ANA, BEN, CY = Person("ana"), Person("ben"), Person("cy", adjudicates=True)
 
 
-def answer(desk, person, grade):
-    return desk.answer(person, Given(desk.take(person)["record"]["item"], grade))
+def answer(dispatcher, person, grade):
+    return dispatcher.answer(person, Submission(dispatcher.take(person)["record"]["item"], grade))
 
 
 def tamper(queue, statement):
@@ -66,83 +66,83 @@ def test_one_bad_answer_records_none(queue_of):
 
 
 def test_only_the_chosen_share_is_graded_twice_and_never_by_one_person(queue_of):
-    desk = Desk(queue := queue_of(40, twice=0.25))
-    while waiting := [person for person in (ANA, BEN) if desk.take(person)["record"]]:
+    dispatcher = Dispatcher(queue := queue_of(40, twice=0.25))
+    while waiting := [person for person in (ANA, BEN) if dispatcher.take(person)["record"]]:
         for person in waiting:
-            answer(desk, person, "O")
+            answer(dispatcher, person, "O")
     people = queue.answers().group_by("item").agg(pl.len(), distinct=pl.col("reviewer").n_unique())
     assert sorted(people["len"]) == sorted(people["distinct"]) == [1] * 30 + [2] * 10
 
 
 def test_an_abandoned_record_passes_on_and_a_late_answer_still_counts(queue_of):
     now = [1000.0]
-    desk = Desk(queue := queue_of(2), clock=lambda: now[0])
-    assert desk.take(ANA)["record"]["item"] == desk.take(ANA)["record"]["item"] == 0
+    dispatcher = Dispatcher(queue := queue_of(2), clock=lambda: now[0])
+    assert dispatcher.take(ANA)["record"]["item"] == dispatcher.take(ANA)["record"]["item"] == 0
     now[0] += SECONDS_HELD + 1
-    assert desk.take(BEN)["record"]["item"] == 0
+    assert dispatcher.take(BEN)["record"]["item"] == 0
     now[0] += 7
-    desk.answer(BEN, Given(0, "O"))
-    desk.answer(ANA, Given(0, "KA"))
+    dispatcher.answer(BEN, Submission(0, "O"))
+    dispatcher.answer(ANA, Submission(0, "KA"))
     assert queue.progress().disputed == 1
     assert summarise(queue).figures["all_reviewers"]["median_seconds"] == 7
 
 
 def test_the_suggestion_stays_on_the_server_until_the_answer(queue_of):
-    desk = Desk(queue := queue_of(3))
-    assert "KA" not in str(desk.take(ANA))
-    assert answer(desk, ANA, "O")["last"]["suggestion"] == "KA"
-    assert desk.undo(ANA, 0)["record"]["item"] == 0
-    answer(desk, ANA, "KA")
+    dispatcher = Dispatcher(queue := queue_of(3))
+    assert "KA" not in str(dispatcher.take(ANA))
+    assert answer(dispatcher, ANA, "O")["last"]["suggestion"] == "KA"
+    assert dispatcher.undo(ANA, 0)["record"]["item"] == 0
+    answer(dispatcher, ANA, "KA")
     assert queue.answers().select("grade", "informed").rows() == [("KA", True)]
-    assert Desk(queue, show_suggestion=True).take(BEN)["record"]["suggestion"] == "KA"
+    assert Dispatcher(queue, show_suggestion=True).take(BEN)["record"]["suggestion"] == "KA"
 
 
 def test_a_repeated_call_adds_nothing_and_others_records_cannot_be_answered(queue_of):
-    desk = Desk(queue := queue_of(3))
-    assert answer(desk, ANA, "O") == desk.answer(ANA, Given(0, "O"))
+    dispatcher = Dispatcher(queue := queue_of(3))
+    assert answer(dispatcher, ANA, "O") == dispatcher.answer(ANA, Submission(0, "O"))
     with pytest.raises(InputError, match="no longer yours"):
-        desk.answer(BEN, Given(1, "O"))
-    desk.undo(BEN, 0)
+        dispatcher.answer(BEN, Submission(1, "O"))
+    dispatcher.undo(BEN, 0)
     assert queue.head.number == 1
 
 
 def test_an_adjudicated_answer_cannot_be_undone(queue_of):
-    desk = Desk(queue_of(1, twice=1))
+    dispatcher = Dispatcher(queue_of(1, twice=1))
     for person, grade in [(ANA, "O"), (BEN, "KA"), (CY, "BC")]:
-        answer(desk, person, grade)
+        answer(dispatcher, person, grade)
     with pytest.raises(InputError, match="adjudicated"):
-        desk.undo(ANA, 0)
+        dispatcher.undo(ANA, 0)
 
 
 def test_records_in_someones_spreadsheet_go_to_nobody_else(queue_of):
-    desk = Desk(queue_of(3))
-    desk.reserve(ANA, desk.available(ANA, 2))
-    assert desk.available(BEN) == [2]
+    dispatcher = Dispatcher(queue_of(3))
+    dispatcher.reserve(ANA, dispatcher.available(ANA, 2))
+    assert dispatcher.available(BEN) == [2]
 
 
 def test_a_lapsed_reservation_can_be_renewed(queue_of):
     now = [1.0]
-    desk = Desk(queue_of(3), clock=lambda: now[0])
-    desk.reserve(ANA, desk.available(ANA, 2))
+    dispatcher = Dispatcher(queue_of(3), clock=lambda: now[0])
+    dispatcher.reserve(ANA, dispatcher.available(ANA, 2))
     now[0] += 8 * 86_400
-    assert desk.available(BEN) == [0, 1, 2]
-    desk.reserve(ANA, desk.available(ANA, 2))
-    assert desk.available(BEN) == [2]
+    assert dispatcher.available(BEN) == [0, 1, 2]
+    dispatcher.reserve(ANA, dispatcher.available(ANA, 2))
+    assert dispatcher.available(BEN) == [2]
 
 
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.sampled_from([ANA, BEN, CY]), st.sampled_from(["O", "KA", "undo"])), max_size=25))
 def test_any_mix_of_answers_and_undoing_keeps_the_chain_and_counts_true(queue_of, steps):
-    desk = Desk(queue := queue_of(5, twice=0.6))
+    dispatcher = Dispatcher(queue := queue_of(5, twice=0.6))
     for person, step in steps:
-        view = desk.take(person)
+        view = dispatcher.take(person)
         if step != "undo" and view["record"]:
-            answer(desk, person, step)
+            answer(dispatcher, person, step)
         elif view["last"] and (person.adjudicates or queue.settled()["source"][view["last"]["item"]] != "adjudicated"):
-            desk.undo(person, view["last"]["item"])
+            dispatcher.undo(person, view["last"]["item"])
     assert verify_reviews(queue.path).problems == []
     assert queue.progress().settled == queue.settled()["grade"].count()
-    assert desk.take(ANA)["progress"]["yours"] == len(queue.answers().filter(reviewer="ana"))
+    assert dispatcher.take(ANA)["progress"]["yours"] == len(queue.answers().filter(reviewer="ana"))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from starlette.testclient import TestClient
 
 from triage.errors import InputError
 from triage.review.access import Person
-from triage.review.desk import Desk
+from triage.review.dispatcher import Dispatcher
 from triage.review.server import application, listen
 
 ORIGIN = "http://127.0.0.1:8642"
@@ -19,7 +19,7 @@ ROUTES = [("GET", "/"), ("POST", "/api/next"), ("POST", "/api/answer"), ("POST",
 @pytest.fixture
 def client(queue_of):
     queue = queue_of(2)
-    client = TestClient(application(Desk(queue), {"secret": Person("ana")}, [ORIGIN]), ORIGIN)
+    client = TestClient(application(Dispatcher(queue), {"secret": Person("ana")}, [ORIGIN]), ORIGIN)
     client.queue = queue
     assert client.post("/api/next", headers=TOKEN | {"Origin": ORIGIN}).json()["record"]["narrative"] == "Story of r0."
     return client

@@ -7,6 +7,7 @@ from triage.scoring.batch import BatchFacts
 from triage.scoring.drift import Tally, measure_drift
 from triage.scoring.file_check import check_file, first_records
 from triage.scoring.profile import Fault, Share, profile_records
+from triage.severity import DEFAULT_SCALE
 
 FIELDS = ["age", "speed", "year", "month", "light", "street"]
 AGE, SPEED, YEAR, MONTH, LIGHT = (pl.col(f"field.{name}") for name in FIELDS[:5])
@@ -37,7 +38,7 @@ def records(random, count):
 
 @pytest.fixture(scope="module")
 def inputs():
-    return profile_records(records(np.random.default_rng(0), 2000), FIELDS, "story")
+    return profile_records(records(np.random.default_rng(0), 2000), FIELDS, "story", DEFAULT_SCALE)
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +53,7 @@ def test_under_5_percent_of_unchanged_months_raise_any_warning(by_weight):
     population = records(random, 100_000).with_columns(risk=AGE.fill_null(50) + random.normal(0, 20, 100_000))
     chances = (population["weight"] / population["weight"].sum()).to_numpy() if by_weight else None
     for trained_on in [300, 1000, 5000] * 5:
-        inputs = profile_records(records(random, trained_on), FIELDS, "story")
+        inputs = profile_records(records(random, trained_on), FIELDS, "story", DEFAULT_SCALE)
         validation = population.sample(trained_on // 4, seed=int(random.integers(1000)))
         risk, weight = validation["risk"].to_numpy(), validation["weight"].to_numpy()
         threshold = np.quantile(risk, 0.7, weights=weight, method="inverted_cdf")

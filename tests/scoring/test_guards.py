@@ -109,3 +109,10 @@ def test_the_records_that_a_guard_could_hold_include_all_that_it_does(run, tmp_p
     assert 0 < guarded.mean() < 0.05
     exported = triage.load(export(run.path, tmp_path / "run.zip").path)
     assert guarded_records(exported, "test").tolist() == [False] * len(ids)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_predictor_that_reads_no_field_is_guarded_too(quick_run, crashes):
+    run = quick_run(crashes, predictors=["narrative"], settings=["redacted"])
+    scored = run.score(crashes.head(20).with_columns(narrative=pl.lit("SEE ATTACHED")), coverage=0.9)
+    assert scored["reason"].str.starts_with("lost input").any()

@@ -13,7 +13,7 @@ from triage.audit.outputs import reviews_path
 from triage.config import ReadOptions
 from triage.errors import CheckFailed, InputError
 from triage.scoring import job
-from triage.scoring.batch import COLUMNS, open_batch
+from triage.scoring.batch import open_batch
 from triage.scoring.workspace import Parts, workspace
 
 
@@ -80,7 +80,16 @@ def test_the_record_names_the_run_the_point_and_the_input(score, small_run, new,
 def test_a_batch_finds_its_run_and_its_input_again(score, small_run, new, tmp_path):
     batch = open_batch(score().path)
     assert (batch.run().digest, batch.source().resolve()) == (small_run.digest, new.resolve())
-    assert grades(batch).columns == COLUMNS
+    assert grades(batch).columns == [
+        "record_id",
+        "p_O",
+        "p_BC",
+        "p_KA",
+        "decision",
+        "deferred",
+        "expected_cost",
+        "reason",
+    ]
     moved = shutil.copy(new, tmp_path / "moved.csv")
     with_line(new, 1, lambda line: "x" + line)
     with pytest.raises(InputError, match="--data"):

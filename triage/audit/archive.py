@@ -1,5 +1,6 @@
 """A sealed folder as one ZIP file. It may come from a stranger, so its entries become plain files or nothing."""
 
+import io
 import os
 import shutil
 import stat
@@ -46,8 +47,7 @@ class Unpacked:
         self.archive, self.path = archive.resolve(), scratch / archive.name
         self.path.mkdir(mode=0o700)
         try:
-            _refuse_long_directory(archive)
-            with zipfile.ZipFile(archive) as packed:
+            with _BoundedReader(io.FileIO(archive)) as file, zipfile.ZipFile(file) as packed:
                 self.comment = packed.comment
                 for name, entry in _entries(packed, archive, shutil.disk_usage(scratch).free).items():
                     _extract(packed, entry, self.path, name)
@@ -62,12 +62,14 @@ def is_archive(path: Path) -> bool:
     return os.path.isfile(path) and path.suffix.lower() == ".zip"  # noqa: PTH113 (never raises)
 
 
-def _refuse_long_directory(archive: Path) -> None:
-    """`ZipFile` reads the whole list of entries into memory as it opens."""
-    with archive.open("rb") as file:
-        end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
-    if end and end[zipfile._ECD_SIZE] > _MAX_DIRECTORY_BYTES:  # type: ignore[attr-defined]
-        raise InputError(f"{archive} lists more than the {MAX_ENTRIES:,} files that an archive may hold. {_WAY_OUT}")
+class _BoundedReader(io.BufferedReader):
+    """`ZipFile` takes the whole list of entries into memory as it opens, in one read. Its other reads are short."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size and size > _MAX_DIRECTORY_BYTES:
+            limit = f"the {MAX_ENTRIES:,} files that an archive may hold"
+            raise InputError(f"{self.name} lists more than {limit}. {_WAY_OUT}")
+        return super().read(size)
 
 
 def _entries(packed: zipfile.ZipFile, archive: Path, free: int) -> dict[str, zipfile.ZipInfo]:

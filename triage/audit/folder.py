@@ -20,7 +20,7 @@ from triage.audit.log import logging_to
 from triage.audit.manifest import InputFile, Manifest, file_digest
 from triage.audit.portable import portable_config
 from triage.audit.sealed import SealedFolder, open_folder, seal_content, walk
-from triage.data.writer import atomic_output, spreadsheet_safe
+from triage.data.writer import atomic_output, fsync, spreadsheet_safe, writing
 from triage.errors import InputError
 
 __all__ = [
@@ -47,6 +47,7 @@ class FolderWriter:
         self.is_sealed = False
         self._manifest = manifest
         self._log = log
+        self._tables: dict[str, pl.DataFrame] = {}
 
     def file(self, name: str) -> Path:
         """Where to write a file or directory; its parents are made."""
@@ -54,7 +55,7 @@ class FolderWriter:
             raise RuntimeError(f"{name} cannot be written: the folder is sealed.")
         if not layout.is_inside(name) or name in layout.UNLISTED:
             raise InputError(f"{name!r} cannot name a file in a sealed folder. Use a plain relative path.")
-        with _writing(self.path):
+        with writing(self.path):
             for parent in reversed(Path(name).parents):
                 (self.path / parent).mkdir(mode=0o700, exist_ok=True)
         return self.path / name
@@ -62,6 +63,7 @@ class FolderWriter:
     def write_table(self, name: str, frame: pl.DataFrame) -> None:
         if not name.endswith((".parquet", ".csv")):
             raise ValueError(f"{name} ends in neither .parquet nor .csv.")
+        self._tables[name] = frame
         with atomic_output(self.file(name)) as temporary:
             if name.endswith(".parquet"):
                 frame.write_parquet(temporary)
@@ -77,6 +79,16 @@ class FolderWriter:
     def append_lines(self, name: str, lines: Iterable[Mapping[str, Any]]) -> None:
         self._write(name, "ab", b"".join(map(json_bytes, lines)))
 
+    def has(self, name: str) -> bool:
+        return (self.path / name).exists()
+
+    def read_table(self, name: str) -> pl.DataFrame:
+        return self._tables[name]
+
+    def read_json(self, name: str) -> Any:
+        return from_json((self.path / name).read_bytes())
+
+    @property
     def manifest(self) -> Manifest:
         """The manifest so far, which lists no files."""
         return self._manifest.model_copy(update={"inputs": list(self.inputs), "models": _portable(self.models)})
@@ -85,7 +97,7 @@ class FolderWriter:
         if self.is_sealed:
             raise RuntimeError("The folder is already sealed.")
         self._log.close()
-        with _writing(self.path):
+        with writing(self.path):
             files = {}
             for name, is_plain in sorted(walk(self.path)):
                 if not (is_plain and layout.is_inside(name)):
@@ -97,14 +109,14 @@ class FolderWriter:
                 _settle(Path(directory))
             withholdable = [name for name in files if layout.is_sensitive(name, self._manifest.kind)]
             finished = {"status": "finished", "files": files, "withholdable": withholdable}
-            content = json_bytes(self.manifest().model_copy(update=finished), indent=2)
+            content = json_bytes(self.manifest.model_copy(update=finished), indent=2)
             replace_file(self.path / layout.MANIFEST, content)
             replace_file(self.path / layout.SEAL, seal_content(hashlib.sha256(content).hexdigest()))
             self.is_sealed = True
         return open_folder(self.path)
 
     def _write(self, name: str, mode: str, content: bytes) -> None:
-        with _writing(self.path), open(self.file(name), mode, opener=_owner_only) as file:
+        with writing(self.path), open(self.file(name), mode, opener=_owner_only) as file:
             file.write(content)
 
 
@@ -135,14 +147,14 @@ def new_folder(
         libraries=provenance.library_versions(),
         hardware=provenance.hardware(),
     )
-    with _writing(out or DEFAULT_HOME):
+    with writing(out or DEFAULT_HOME):
         path = Path(out or DEFAULT_HOME / _unique_name(manifest)).expanduser().resolve()
         existed = path.exists()
         _claim(path, manifest)
     log = ExitStack()
     writer = FolderWriter(path, manifest, log)
     try:
-        with _writing(path):
+        with writing(path):
             (path / layout.LOG).touch(mode=0o600)
             log.enter_context(logging_to(path / layout.LOG))
         yield writer
@@ -208,28 +220,12 @@ def _abandon(path: Path, *, remove_if_bare: bool, keep_directory: bool) -> None:
 
 def _settle(path: Path) -> None:
     """Close a file or directory to other users, whichever library wrote it, and flush it to disk."""
-    is_directory = path.is_dir()
-    path.chmod(0o700 if is_directory else 0o600)
-    if is_directory and os.name == "nt":
-        return
-    descriptor = os.open(path, os.O_RDONLY if is_directory else os.O_RDWR)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    path.chmod(0o700 if path.is_dir() else 0o600)
+    fsync(path)
 
 
 def _owner_only(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        cause = error.strerror or error
-        raise InputError(f"{path} cannot be written: {cause}. Give --out a writable place with room.") from error
 
 
 def json_bytes(content: Any, indent: int | None = None) -> bytes:

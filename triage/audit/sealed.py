@@ -209,15 +209,14 @@ def _read_csv(path: Path) -> "pl.DataFrame":
     from triage.data.cells import FORMULA_START
 
     content = path.read_bytes()
-    # Text was written in quotes, which Polars ignores as it infers types; so it infers from a copy without text.
-    masked = _QUOTED.sub(lambda cell: cell[0] if cell[0] in {b'"true"', b'"false"'} else b"x", content)
-    inferred = pl.read_csv(masked, infer_schema_length=None)
+    # Polars ignores quotes as it infers types, so quoted text gets a mark that no number has. Booleans are quoted too.
+    marked = _QUOTED.sub(lambda cell: cell[0] if cell[0] in {b'"true"', b'"false"'} else b'"~' + cell[0][1:], content)
+    table = pl.read_csv(marked, infer_schema_length=None)
     # A column of bare blanks is a figure that was undefined throughout.
-    types = [pl.Float64() if 0 < column.null_count() == len(column) else column.dtype for column in inferred]
-    table = pl.read_csv(content, schema_overrides=types)
-    guard = f"^'(?P<text>{FORMULA_START})"  # What `spreadsheet_safe` put on.
-    table = table.with_columns(pl.col(pl.String).str.replace(guard, "${text}"))
-    return table.rename(lambda column: re.sub(guard, r"\g<text>", column))
+    table = table.cast({column.name: pl.Float64 for column in table if 0 < column.null_count() == len(column)})
+    added = f"^~(?:'(?P<text>{FORMULA_START}))?"  # The mark, and the apostrophe that `spreadsheet_safe` put on.
+    table = table.with_columns(pl.col(pl.String).str.replace(added, "${text}"))
+    return table.rename(lambda column: re.sub(added, r"\g<text>", column))
 
 
 def _is_within(name: str, under: str) -> bool:

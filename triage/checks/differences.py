@@ -77,4 +77,5 @@ def _gaps(stored: pl.Series, expected: pl.Series) -> np.ndarray:
 def _at(file: str, table: pl.DataFrame, row: int, what: str) -> Difference:
     cells = table.row(row, named=True)
     names = ", ".join(f"{name} {cells[name]}" for name in _NAMING if cells.get(name) is not None)
-    return Difference(file, f"in row {row + 1:,}{f' ({names})' * bool(names)}, {what}", cells.get("record_id"))
+    place = f"row {row + 1:,} ({names})" if names else f"row {row + 1:,}"
+    return Difference(file, f"in {place}, {what}", cells.get("record_id"))

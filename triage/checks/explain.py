@@ -11,13 +11,13 @@ from pydantic_core import from_json
 from triage.audit import layout
 from triage.data.records import FIELD
 from triage.decision.calibration import Calibrator
-from triage.decision.forecasts import LOGITS, Key, decided
+from triage.decision.forecasts import Key, decided
 from triage.decision.policies import Policy, expected_costs
 from triage.errors import CheckFailed, InputError
 from triage.leakage.control import Control, Span
 from triage.predictors.protocol import Evidence
+from triage.runs.run import Run
 from triage.scoring.point import OperatingPoint
-from triage.scoring.saved import SavedRun
 
 STRONGEST = 5
 
@@ -34,7 +34,7 @@ class Input(BaseModel, frozen=True):
 
 
 class Opinion(BaseModel, frozen=True):
-    """One predictor's answer. Every triple is in the order O, BC, KA."""
+    """One predictor's answer. Every list follows the scale, from the mildest level."""
 
     predictor: str
     logits: list[float]
@@ -45,7 +45,7 @@ class Opinion(BaseModel, frozen=True):
     evidence: list[Evidence] = []
 
 
-class Outcome(BaseModel, frozen=True):
+class DecisionTrace(BaseModel, frozen=True):
     predictor: str
     policy: Policy
     coverage: float
@@ -68,14 +68,14 @@ class Explanation(BaseModel, frozen=True):
     truth: str | None
     input: Input | None
     opinions: list[Opinion]
-    outcome: Outcome
+    outcome: DecisionTrace
     exchanges: list[dict[str, Any]]
     """Prompts and raw responses."""
     notes: list[str]
 
 
 def explain(
-    run: SavedRun, record_id: str, *, coverage: float | None = None, point: OperatingPoint | str | Path | None = None
+    run: Run, record_id: str, *, coverage: float | None = None, point: OperatingPoint | str | Path | None = None
 ) -> Explanation:
     """Follow a record through the split that scores. A held-out record shows the logits that the run sealed."""
     chosen, folder, record_id = run.point(coverage, point), run.folder, str(record_id)
@@ -83,7 +83,9 @@ def explain(
     record = folder.read_table(layout.DATA).filter(record_id=record_id) if folder.has(layout.DATA) else None
     part = _part(run, record_id, stored, record)
     opinions = {
-        row["predictor"]: _opinion(run, chosen, row["predictor"], [row[name] for name in LOGITS], row["failure"])
+        row["predictor"]: _opinion(
+            run, chosen, row["predictor"], [row[name] for name in run.scale.logit_columns], row["failure"]
+        )
         for row in stored.iter_rows(named=True)
     }
     notes = [] if opinions else [f"This record's part is {part}, so its answer is worked out now and is in no figure."]
@@ -92,7 +94,7 @@ def explain(
         notes.append("The input and the models are not in this folder, so the path starts at the logits.")
     else:
         given = _input(run, chosen, record)
-        for name in run.config.predictors:
+        for name in run.plan.predictors:
             try:
                 opinions |= _with_evidence(run, chosen, name, record, opinions)
             except InputError as error:
@@ -114,7 +116,7 @@ def explain(
     )
 
 
-def _part(run: SavedRun, record_id: str, stored: pl.DataFrame, record: pl.DataFrame | None) -> str:
+def _part(run: Run, record_id: str, stored: pl.DataFrame, record: pl.DataFrame | None) -> str:
     if len(stored):
         return stored["part"][0]
     if run.folder.has(layout.SPLITS):
@@ -126,19 +128,19 @@ def _part(run: SavedRun, record_id: str, stored: pl.DataFrame, record: pl.DataFr
     raise InputError(f'{run.folder.origin.name} has no record "{record_id}". Its ids look like "{example}".')
 
 
-def _input(run: SavedRun, point: OperatingPoint, record: pl.DataFrame) -> Input:
+def _input(run: Run, point: OperatingPoint, record: pl.DataFrame) -> Input:
     control = Control.model_validate(run.folder.read_json(layout.control_file(0, point.setting)))
     used, narrative = run.folder.read_json(layout.fields_file(0)), record["narrative"]
     return Input(
         fields={name: record[FIELD + name][0] for name in used},
-        unused=[name for name in run.config.data.fields if name not in used],
+        unused=[name for name in run.plan.data.fields if name not in used],
         narrative=narrative[0],
         hidden=control.explain(narrative[0]),
         controlled=control.apply(narrative)[0],
     )
 
 
-def _opinion(run: SavedRun, point: OperatingPoint, name: str, logits: Any, failure: str | None) -> Opinion:
+def _opinion(run: Run, point: OperatingPoint, name: str, logits: Any, failure: str | None) -> Opinion:
     calibrator, row = run.calibrator(Key(0, point.setting, name)), np.array([logits], dtype=np.float64)
     probabilities = calibrator.probabilities(row)[0].tolist()
     return Opinion(
@@ -147,7 +149,7 @@ def _opinion(run: SavedRun, point: OperatingPoint, name: str, logits: Any, failu
 
 
 def _with_evidence(
-    run: SavedRun, point: OperatingPoint, name: str, record: pl.DataFrame, known: dict[str, Opinion]
+    run: Run, point: OperatingPoint, name: str, record: pl.DataFrame, known: dict[str, Opinion]
 ) -> dict[str, Opinion]:
     """Run a predictor and its members on the record. Evidence is shown only for the logits that it explains."""
     pipeline = run.pipeline(0, point.setting, [name])
@@ -166,10 +168,10 @@ def _with_evidence(
     return opinions
 
 
-def _outcome(opinion: Opinion, point: OperatingPoint) -> Outcome:
+def _outcome(opinion: Opinion, point: OperatingPoint) -> DecisionTrace:
     probabilities, policy = np.array([opinion.probabilities]), point.policy
     row = decided(probabilities, pl.Series([opinion.failure], dtype=pl.String), policy).row(0, named=True)
-    return Outcome(
+    return DecisionTrace(
         predictor=opinion.predictor,
         policy=policy,
         coverage=point.coverage,
@@ -180,7 +182,7 @@ def _outcome(opinion: Opinion, point: OperatingPoint) -> Outcome:
     )
 
 
-def _exchanges(run: SavedRun, point: OperatingPoint, record_id: str) -> list[dict[str, Any]]:
+def _exchanges(run: Run, point: OperatingPoint, record_id: str) -> list[dict[str, Any]]:
     if not run.folder.has(layout.PROMPTS):
         return []
     wanted = {"split": 0, "setting": point.setting, "record_id": record_id}

@@ -18,16 +18,17 @@ from triage.checks.formats import as_sealed_by
 from triage.checks.verify import source_problems
 from triage.data.reader import Source, read_table, source_name
 from triage.data.records import labelled_records
-from triage.decision.forecasts import LOGITS, PROBABILITIES, Key
+from triage.data.splits import HELD_OUT, parts_of
+from triage.decision.forecasts import Key
 from triage.errors import CheckFailed, InputError
 from triage.evaluation.analysis import analyse
 from triage.evaluation.subgroups import subgroup_values
-from triage.experiment import analysis_files
-from triage.fitting import HELD_OUT, Fitted, fit_split, logit_rows, parts_of, screen
 from triage.predictors.registry import for_refit
 from triage.probability import softmax
+from triage.runs.experiment import analysis_files
+from triage.runs.fitting import Fitted, fit_split, logit_rows, screen
+from triage.runs.run import Run
 from triage.scoring.pipeline import available_inputs
-from triage.scoring.saved import SavedRun
 
 MODEL_TOLERANCE = 1e-3
 """On a model's own probabilities. Neural ones move by up to this much with the batch and the processor."""
@@ -49,7 +50,7 @@ class Replay(BaseModel, frozen=True):
 
 
 def replay(
-    run: SavedRun,
+    run: Run,
     *,
     models: bool = False,
     refit: bool = False,
@@ -99,7 +100,7 @@ def replay(
 
 @dataclass
 class _Stages:
-    run: SavedRun
+    run: Run
     records: pl.DataFrame | None
     tolerance: float
     compared: set[str] = field(default_factory=lambda: {layout.LOG})
@@ -115,10 +116,11 @@ class _Stages:
         yield from record_differences(self.run, self.records)
 
     def check_figures(self) -> Iterator[Difference]:
-        folder, config = self.run.folder, self.run.config
-        groups = None if self.records is None else subgroup_values(self.records, config)
-        files = analysis_files(analyse(self.run.predictions, config, groups), config)
-        for name, expected in files.items():
+        folder, plan = self.run.folder, self.run.plan
+        groups = None if self.records is None else subgroup_values(self.records, plan)
+        files = analysis_files(analyse(self.run.predictions, plan, groups), plan)
+        for name, content in files.items():
+            expected = as_sealed_by(folder.manifest.format_version, content)
             if name in folder.withheld and layout.is_sensitive(name, folder.manifest.kind):
                 continue
             self.compared.add(name)
@@ -126,11 +128,9 @@ class _Stages:
                 yield Difference(name, "the run should hold this file, and does not")
             elif isinstance(expected, pl.DataFrame):
                 tolerance = TOLERANCE if name == layout.PREDICTIONS else FIGURE_TOLERANCE
-                sealed_then = as_sealed_by(folder.manifest.format_version, expected)
-                yield from table_differences(name, folder.read_table(name), sealed_then, tolerance)
+                yield from table_differences(name, folder.read_table(name), expected, tolerance)
             else:
-                sealed_then = as_sealed_by(folder.manifest.format_version, from_json(json_bytes(expected)))
-                yield from json_differences(name, folder.read_json(name), sealed_then)
+                yield from json_differences(name, folder.read_json(name), from_json(json_bytes(expected)))
         for name in folder.manifest.files:
             if name not in files and layout.is_derived(name):
                 yield Difference(name, "nothing in the run's logits and config gives this file")
@@ -138,26 +138,26 @@ class _Stages:
     def check_report(self) -> Iterator[Difference]:
         from triage.report.run_page import render
 
-        sealed, fresh = self.run.folder.file(layout.REPORT).read_bytes(), render(self.run.folder).encode()
+        sealed, fresh = self.run.folder.file(layout.REPORT).read_bytes(), render(self.run).encode()
         if sealed == fresh:
             self.compared.add(layout.REPORT)
         elif _renders_alike(self.run) and _DRAWING.sub(b"", sealed) != _DRAWING.sub(b"", fresh):
             yield Difference(layout.REPORT, "this is not the page that the run's files give; `triage report` makes it")
 
     def check_models(self) -> Iterator[Difference]:
-        config = self.run.config
-        for split, setting in product(range(config.split.repeats), config.settings):
-            parts, pipeline = self._parts(split), self.run.pipeline(split, setting, config.predictors)
+        plan = self.run.plan
+        for split, setting in product(range(plan.split.repeats), plan.settings):
+            parts, pipeline = self._parts(split), self.run.pipeline(split, setting, plan.predictors)
             answers = {part: pipeline.predict(parts[part]) for part in HELD_OUT}
             predictions = {(name, part): answers[part][name] for name in pipeline.predictors for part in HELD_OUT}
             yield from self._logits(Fitted(pipeline, predictions), parts, "the stored model")
         self.compared |= set(filter(layout.is_fitted, self.run.folder.manifest.files))
 
     def check_refit(self) -> Iterator[Difference]:
-        config = self.run.config
-        for split in range(config.split.repeats):
-            fields = screen((parts := self._parts(split))["train"], config).fields
-            safe = for_refit(config, available_inputs(config, fields), self.run.trust, self.run.folder.manifest.models)
+        plan = self.run.plan
+        for split in range(plan.split.repeats):
+            fields = screen((parts := self._parts(split))["train"], plan).fields
+            safe = for_refit(plan, available_inputs(plan, fields), self.run.trust, self.run.folder.manifest.models)
             for fitted in fit_split(parts, fields, safe, split):
                 yield from self._logits(fitted, parts, "a model refitted without the test rows")
 
@@ -167,11 +167,15 @@ class _Stages:
 
     def _logits(self, fitted: Fitted, parts: dict[str, pl.DataFrame], by: str) -> Iterator[Difference]:
         """Compared as uncalibrated probabilities, since adding a constant to a row of logits changes nothing."""
-        pipeline = fitted.pipeline
+        pipeline, scale = fitted.pipeline, self.run.scale
         stored = self.run.predictions.filter(split=pipeline.split, setting=pipeline.control.setting)
         tables = [
             rows.select(*Key._fields, "part", "record_id", "failure")
-            .hstack(pl.DataFrame(softmax(rows.select(LOGITS).to_numpy()), schema=PROBABILITIES, orient="row"))
+            .hstack(
+                pl.DataFrame(
+                    softmax(rows.select(scale.logit_columns).to_numpy()), scale.probability_columns, orient="row"
+                )
+            )
             .sort("predictor", "record_id")
             for rows in (stored, logit_rows(fitted, parts))
         ]
@@ -192,19 +196,19 @@ def _attempt(name: str, stage: Callable[[], Iterator[Difference]]) -> list[Diffe
     return differences
 
 
-def _reread(run: SavedRun, source: Source) -> pl.DataFrame:
+def _reread(run: Run, source: Source) -> pl.DataFrame:
     for problem in source_problems(run.folder, source):
         raise CheckFailed(f"{problem}. Give --source the very file that the run was made from.")
-    return labelled_records(read_table(source, run.config.data.read), run.config, source_name(source))
+    return labelled_records(read_table(source, run.plan.data.read, typed=True), run.plan, source_name(source))
 
 
-def _renders_alike(run: SavedRun) -> bool:
+def _renders_alike(run: Run) -> bool:
     manifest, here = run.folder.manifest, provenance.library_versions()
     same_versions = all(manifest.libraries.get(name) == here.get(name) for name in _RENDERERS)
     return same_versions and manifest.commit == provenance.code_revision()[0]
 
 
-def _why(name: str, run: SavedRun) -> str:
+def _why(name: str, run: Run) -> str:
     if name in run.folder.withheld:
         return "withheld"
     if layout.is_fitted(name):

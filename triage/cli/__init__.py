@@ -14,7 +14,7 @@ from triage.cli.console import escape_unprintable, fail, say, show_progress
 from triage.errors import CheckFailed, InputError
 
 app = typer.Typer(
-    help="Grade crashes O, BC or KA, pass the doubtful ones to people, and keep a record that anyone can check.",
+    help="Grade crashes by severity, pass the doubtful ones to people, and keep a record that anyone can check.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # They would print local variables, narratives among them.
@@ -50,6 +50,6 @@ def main() -> None:
     except CheckFailed as error:
         fail(str(error), 1)
     except InputError as error:
-        fail(str(error), 2)
+        fail(error.with_flags or str(error), 2)
     except OSError as error:
         fail(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}.", 2)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from triage.cli.console import say, say_json
+from triage.cli.console import say, say_json, synthetic_mark
 from triage.cli.options import Json, RunFolder, Trust
 from triage.errors import CheckFailed
 
@@ -56,7 +56,7 @@ def verify(
         say_json(found)
     elif found.ok:
         if found.digest:
-            say(f"{found.files} files match{_mark(found.synthetic)}. Digest: {found.digest}")
+            say(f"{found.files} files match{synthetic_mark(found.synthetic)}. Digest: {found.digest}")
         if found.reviews:
             say(f"{found.reviews.events:,} reviews form an unbroken chain. Head: {found.reviews.head}")
         _say_passed(found.passed)
@@ -78,13 +78,13 @@ def replay(
 ) -> None:
     """Recompute every probability, decision and figure of a run or export, and name the first that differs."""
     from triage.checks.replay import replay
-    from triage.scoring.saved import SavedRun
+    from triage.runs.run import Run
 
-    found = replay(SavedRun(run, trust or ()), models=models, refit=refit, source=source, tolerance=tolerance)
+    found = replay(Run(run, trust or ()), models=models, refit=refit, source=source, tolerance=tolerance)
     if as_json:
         say_json(found)
     elif found.ok:
-        say(f"{found.predictions:,} predictions replay{_mark(found.synthetic)}. Digest: {found.digest}")
+        say(f"{found.predictions:,} predictions replay{synthetic_mark(found.synthetic)}. Digest: {found.digest}")
         _say_passed(found.passed)
         by_reason = defaultdict(list)
         for name, reason in found.unchecked.items():
@@ -109,9 +109,9 @@ def explain(
     """Show one record's path from input to decision. This prints its narrative."""
     from triage.checks.explain import explain
     from triage.cli.explanation import say_explanation
-    from triage.scoring.saved import SavedRun
+    from triage.runs.run import Run
 
-    explanation = explain(SavedRun(run, trust or ()), record_id, coverage=coverage, point=point)
+    explanation = explain(Run(run, trust or ()), record_id, coverage=coverage, point=point)
     (say_json if as_json else say_explanation)(explanation)
 
 
@@ -129,7 +129,8 @@ def export(
     if as_json:
         say_json(made)
         return
-    say(f"Wrote {out}: {len(made.files)} files{', signed' * made.signed}{_mark(made.synthetic)}. Digest: {made.digest}")
+    signed = ", signed" if made.signed else ""
+    say(f"Wrote {out}: {len(made.files)} files{signed}{synthetic_mark(made.synthetic)}. Digest: {made.digest}")
     _say_files("Withheld", made.withheld)
     if full:
         say("Nothing is withheld, so guard it as you do the crash table.")
@@ -180,10 +181,6 @@ def browse(
     with suppress(KeyboardInterrupt), serving(folder, port) as (address, server):
         print(f"Open {address} in a browser. Ctrl+C stops it.", flush=True)
         server.wait()
-
-
-def _mark(synthetic: bool) -> str:
-    return " (synthetic)" * synthetic
 
 
 def _say_passed(checks: Iterable[str]) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from triage.cli.console import number, say, say_json, say_table, with_interval
-from triage.cli.options import Json, Minutes, ReviewerConfusion, RunFolder, review_assumptions
+from triage.cli.options import Json, Minutes, ReviewerConfusion, RunFolder, parsed_confusion
 
 app = typer.Typer()
 
@@ -14,7 +14,7 @@ _FIGURES = {
     "workload": ("Sent to people", ".1%"),
     "cost": ("Cost of an automatic decision", ".3f"),
     "missed_ka": ("Missed KA, of all KA", ".1%"),
-    "ka_as_o": ("KA graded O, of all KA", ".1%"),
+    "ka_as_o": ("KA graded mildest, of all KA", ".1%"),
     "false_ka": ("False KA flags, of all others", ".1%"),
     "ka_precision": ("KA flags that are right", ".1%"),
     "records": ("Records", ","),
@@ -44,16 +44,13 @@ def choose(
     as_json: Json = False,
 ) -> None:
     """Choose an operating point, show what it will cost and miss, and save it for `triage score --point`."""
-    from triage import choosing
     from triage.cli.headline import say_headline
     from triage.evaluation.headline import Headline
-    from triage.report.vocabulary import meaning
-    from triage.scoring.saved import SavedRun
+    from triage.report.labels import meaning
+    from triage.runs.run import Run
 
-    saved = SavedRun(run)
-    review = review_assumptions(saved.config.review, minutes, reviewer_confusion)
-    point = choosing.choose(
-        saved,
+    saved = Run(run)
+    point = saved.choose(
         coverage=coverage,
         capacity=capacity,
         people=people,
@@ -64,7 +61,8 @@ def choose(
         penalty=penalty,
         max_missed_ka=max_missed_ka,
         confidence=confidence,
-        review=review,
+        minutes=minutes,
+        reviewer_confusion=parsed_confusion(reviewer_confusion),
     )
     out = out or saved.folder.beside(f".point-{point.fingerprint}.json")
     point.save(out)
@@ -76,8 +74,9 @@ def choose(
         say("SYNTHETIC DATA: these figures say nothing about real crashes.")
     say(f"Objective: {point.objective}")
     say(f"The policy {meaning(point.policy)}.")
-    headline = Headline.of(figures["test"], figures["validation"], point.policy.cost)
-    say_headline(f"Of {figures['test']['records']:,} test crashes, {headline.severe:,.0f} severe (KA)", headline)
+    headline = Headline.of(figures["test"], figures["validation"], point.policy)
+    severe = f"{headline.severe:,.0f} severe ({saved.scale.severe_name})"
+    say_headline(f"Of {figures['test']['records']:,} test crashes, {severe}", headline)
     for caution in headline.cautions():
         say(f"Warning: {caution}")
     parts = [_with_workload(figures[part]) for part in ("validation", "test")]
@@ -105,7 +104,7 @@ def choose(
     else:
         say("\nThese are estimates. For a guarantee, choose by --max-missed-ka.")
     say(f"Saved as {out}.")
-    if saved.folder.manifest.kind == "run":
+    if saved.has_models:
         say(f"Use it with: triage score {run} FILE --out BATCH.csv --point {out}")
 
 

@@ -41,6 +41,10 @@ def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]
     Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200).print(table)
 
 
+def synthetic_mark(synthetic: bool) -> str:
+    return " (synthetic)" if synthetic else ""
+
+
 def number(value: float | None, form: str = ".3f") -> str:
     return "undefined" if value is None or math.isnan(value) else format(value, form)
 

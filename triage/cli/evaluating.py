@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from triage.cli.console import number, say, say_table, with_interval
+from triage.cli.console import number, say, say_table, synthetic_mark, with_interval
 from triage.cli.options import Assignments, Details, Encoding, Json, NewFolder, Reading, config_overrides, takes_read
 
 app = typer.Typer()
@@ -16,7 +16,7 @@ _FIGURES = {"accuracy": "Acc.", "ka_recall": "KA recall", "cost": "Cost", "log_l
 @app.command()
 @takes_read
 def evaluate(
-    file: Annotated[Path, typer.Argument(help="A table with record_id, truth, p_O, p_BC and p_KA.")],
+    file: Annotated[Path, typer.Argument(help="A table with record_id, truth, and p_LEVEL for each level.")],
     out: NewFolder = None,
     assignments: Assignments = None,
     encoding: Encoding = None,
@@ -36,7 +36,7 @@ def evaluate(
     given = as_given(run).to_dicts()
     if details and not as_json:
         say_table(
-            f"The probabilities as given{' (synthetic)' * run.config.data.synthetic}: "
+            f"The probabilities as given{synthetic_mark(run.plan.data.synthetic)}: "
             f"all {given[0]['records']:,} held-out records, most probable class",
             ["Predictor", "Macro-F1", *_FIGURES.values(), "Blank"],
             (

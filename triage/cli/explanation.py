@@ -3,29 +3,28 @@
 from collections.abc import Iterable
 from textwrap import indent
 
-from triage.checks.explain import Explanation, Input, Opinion, Outcome
-from triage.cli.console import number, say, say_table
-from triage.report.vocabulary import meaning
-from triage.severity import CLASSES
+from triage.checks.explain import DecisionTrace, Explanation, Input, Opinion
+from triage.cli.console import number, say, say_table, synthetic_mark
+from triage.report.labels import meaning
 
 
 def say_explanation(found: Explanation) -> None:
-    outcome = found.outcome
+    outcome, levels = found.outcome, found.outcome.policy.scale.levels
     provisional = f" (provisionally {outcome.decision})" if outcome.decision else ""
     verdict = f"goes to a person{provisional}" if outcome.deferred else f"is graded {outcome.decision}"
-    say(f"Record {found.record_id}{' (synthetic)' * found.synthetic} {verdict}.")
+    say(f"Record {found.record_id}{synthetic_mark(found.synthetic)} {verdict}.")
     say(f"Recorded severity: {found.truth or 'unknown'}. Part: {found.part}. Setting: {found.setting}.")
     for note in found.notes:
         say(note)
     if found.input:
         _say_input(found.input)
     say_table(
-        f"Logits and calibrated probabilities ({', '.join(CLASSES)})",
+        f"Logits and calibrated probabilities ({', '.join(levels)})",
         ["predictor", "logits", "temperature", "bias", "probabilities"],
         map(_calibration_row, found.opinions),
     )
     for opinion in found.opinions:
-        _say_evidence(opinion)
+        _say_evidence(opinion, levels)
     if found.exchanges:
         say(f"\nPrompts and responses: {len(found.exchanges)}; --json shows them.")
     _say_outcome(outcome)
@@ -47,25 +46,25 @@ def _say_input(given: Input) -> None:
 
 
 def _calibration_row(opinion: Opinion) -> list[str]:
-    triples = (opinion.logits, opinion.calibrator.temperature, opinion.calibrator.bias)
-    return [opinion.predictor, *map(_triple, triples), opinion.failure or _triple(opinion.probabilities, "5.3f")]
+    columns = (opinion.logits, opinion.calibrator.temperature, opinion.calibrator.bias)
+    return [opinion.predictor, *map(_by_level, columns), opinion.failure or _by_level(opinion.probabilities, "5.3f")]
 
 
-def _say_evidence(opinion: Opinion) -> None:
+def _say_evidence(opinion: Opinion, levels: Iterable[str]) -> None:
     if opinion.evidence:
         rows = ([found.feature, *(number(effect, "+.2f") for effect in found.effect)] for found in opinion.evidence)
-        say_table(f"Strongest evidence for {opinion.predictor}, as changes in its logits", ["", *CLASSES], rows)
+        say_table(f"Strongest evidence for {opinion.predictor}, as changes in its logits", ["", *levels], rows)
     if opinion.members:
         say(f"\n{opinion.predictor} draws on {', '.join(opinion.members)}.")
 
 
-def _say_outcome(outcome: Outcome) -> None:
+def _say_outcome(outcome: DecisionTrace) -> None:
     policy = outcome.policy
     penalty = f", with {policy.penalty:g} added to the cost of a missed KA" if policy.penalty else ""
     say_table(
         f"Decision from {outcome.predictor}, by the {policy.name} policy{penalty}",
         ["if graded", "expected cost", "as the policy weighs it"],
-        zip(CLASSES, map(number, outcome.expected_costs), map(number, outcome.risks), strict=True),
+        zip(policy.scale.levels, map(number, outcome.expected_costs), map(number, outcome.risks), strict=True),
     )
     if outcome.risk is not None:
         side = "above" if outcome.risk > policy.threshold else "within"
@@ -76,5 +75,5 @@ def _say_outcome(outcome: Outcome) -> None:
     say(f"Deferred: {outcome.reason}." if outcome.deferred else f"Graded {outcome.decision} automatically.")
 
 
-def _triple(values: Iterable[float], form: str = "5.2f") -> str:
+def _by_level(values: Iterable[float], form: str = "5.2f") -> str:
     return " ".join(number(value, form) for value in values)

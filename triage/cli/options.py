@@ -4,16 +4,14 @@ import re
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from triage.errors import InputError
+from triage.errors import Arguments, InputError
 
 if TYPE_CHECKING:
-    from triage.config import ReadOptions, Review
-
-Arguments = ParamSpec("Arguments")
+    from triage.config import ReadOptions
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 NewFolder = Annotated[Path | None, typer.Option("--out", help="The folder to create; by default one in audit_logs/.")]
@@ -37,14 +35,14 @@ ReviewerConfusion = Annotated[
     str | None,
     typer.Option(
         "--reviewer-confusion",
-        help="Assume that reviewers grade true O, BC, KA like this: [[.9,.1,0],[.1,.8,.1],[0,.1,.9]].",
+        help="Assume that reviewers grade each true level like this: [[.9,.1,0],[.1,.8,.1],[0,.1,.9]].",
     ),
 ]
 
 
 def read_options(encoding: str | None, reading: list[str] | None) -> "ReadOptions":
     from triage.config import ReadOptions
-    from triage.config_loading import validate
+    from triage.config.loading import validate
 
     stated = dict(pair.partition("=")[::2] for pair in reading or [])
     return validate(ReadOptions, stated | ({"encoding": encoding} if encoding else {}), "--read")
@@ -54,7 +52,7 @@ def config_overrides(
     assignments: list[str] | None, encoding: str | None, reading: list[str] | None, **roles: str | None
 ) -> dict[str, Any]:
     """`--set`, and the options that stand for keys under `data`, as dotted keys."""
-    from triage.config_loading import parse_assignments
+    from triage.config.loading import parse_assignments
 
     read = read_options(encoding, reading).model_dump(exclude_unset=True)
     data = roles | {f"read.{key}": value for key, value in read.items()}
@@ -73,14 +71,12 @@ def takes_read(command: Callable[Arguments, None]) -> Callable[Arguments, None]:
             if not (keys := dict.fromkeys(re.findall(r"data\.read\.(?!encoding)(\w+)", str(error)))):
                 raise
             flags = " or ".join(f"--read {key}=VALUE" for key in keys)
-            raise InputError(f"{error} On the command line: {flags}") from error
+            raise InputError(f"{error.with_flags or error} On the command line: {flags}") from error
 
     return advising
 
 
-def review_assumptions(stated: "Review", minutes: float | None, confusion: str | None) -> "Review":
-    """The run's assumptions about reviewers, with any given on the command line in their place."""
-    from triage.config_loading import parse_yaml, validate
+def parsed_confusion(stated: str | None) -> Any:
+    from triage.config.loading import parse_yaml
 
-    given = {"minutes": minutes, "confusion": confusion and parse_yaml(confusion, "--reviewer-confusion")}
-    return validate(type(stated), stated.model_dump() | {k: v for k, v in given.items() if v is not None}, "Reviewers")
+    return None if stated is None else parse_yaml(stated, "--reviewer-confusion")

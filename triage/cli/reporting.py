@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from triage.cli.console import say, say_json, say_table
-from triage.cli.options import Json, Minutes, ReviewerConfusion, RunFolder, review_assumptions
+from triage.cli.console import say, say_json, say_table, synthetic_mark
+from triage.cli.options import Json, Minutes, ReviewerConfusion, RunFolder, parsed_confusion
 
 app = typer.Typer()
 
@@ -23,15 +23,15 @@ def report(
 ) -> None:
     """Rebuild a run's report, with its tables as CSV, Markdown and LaTeX and its figures as SVG and PDF."""
     from triage.report.rebuild import rebuild
-    from triage.scoring.saved import SavedRun
+    from triage.runs.run import Run
 
-    saved = SavedRun(run)
-    page, *paper = rebuild(saved, out, review_assumptions(saved.config.review, minutes, reviewer_confusion))
-    synthetic = saved.config.data.synthetic
+    saved = Run(run)
+    page, *paper = rebuild(saved, out, saved.plan.reviewers(minutes, parsed_confusion(reviewer_confusion)))
+    synthetic = saved.plan.data.synthetic
     if as_json:
         say_json({"report": page, "files": paper, "digest": saved.digest, "synthetic": synthetic})
         return
-    say(f"Report{' (synthetic)' * synthetic}: {page}")
+    say(f"Report{synthetic_mark(synthetic)}: {page}")
     if paper:
         say(f"For a paper: {len(paper)} files in {' and '.join(sorted({str(path.parent) for path in paper}))}")
 
@@ -46,18 +46,20 @@ def compare(
 ) -> None:
     """Set runs side by side: what differs in config and data, and paired differences on shared test records."""
     from triage.report import comparison
-    from triage.report.frame import SYNTHETIC, Table
+    from triage.report.page import SYNTHETIC, Table
     from triage.report.publish import publish
-    from triage.scoring.saved import SavedRun
+    from triage.runs.run import Run
 
-    found = comparison.compare([SavedRun(run) for run in runs])
+    found = comparison.compare([Run(run) for run in runs])
     page = found.page()
     written = publish(page, out)[0] if out else None
     if as_json:
         tables = {name: getattr(found, name).to_dicts() for name in ("runs", "config", "data", "paired")}
         say_json(tables | {"notes": found.notes, "synthetic": page.synthetic, "report": written})
         return
-    say("\n".join([SYNTHETIC] * page.synthetic + [page.answer, *found.notes]))
+    if page.synthetic:
+        say(SYNTHETIC)
+    say("\n".join([page.answer, *found.notes]))
     for table in page.blocks(Table):
         grid = table.grid
         # There are more figures than runs, so they fit a terminal better as rows.

@@ -22,7 +22,7 @@ def say_import(sheet: "Sheet", recorded: "Recorded") -> None:
     ]:
         if conflicts:
             rows = [(each.record_id, each.given, each.earlier, each.by) for each in conflicts[:MOST_LISTED]]
-            more = " (--json lists them all)" * (len(conflicts) > MOST_LISTED)
+            more = " (--json lists them all)" if len(conflicts) > MOST_LISTED else ""
             say_table(f"{len(conflicts):,} {title}{more}", ["Record", "In the file", "Earlier", "By"], rows)
 
 
@@ -99,7 +99,7 @@ def _say_service(service: dict[str, Any]) -> None:
     if not service["reached"]:
         return
     say(
-        f"  Reviewer-judged KA among {service['automatic_o_or_bc']:,} automatic O or BC: "
+        f"  Reviewer-judged KA among {service['automatic_o_or_bc']:,} graded lower automatically: "
         f"{between('reviewer_judged_missed')}, from {service['judged_ka']:,} of {service['judged_o_or_bc']:,} judged"
     )
     say(f"  Reviewer-judged missed KA, as a share of all KA: {between('reviewer_judged_missed_ka', '.3f')}")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from triage.cli.console import say, say_json
-from triage.cli.options import Encoding, Json, Reading, ReviewerConfusion, read_options, review_assumptions, takes_read
+from triage.cli.options import Encoding, Json, Reading, ReviewerConfusion, parsed_confusion, read_options, takes_read
 from triage.errors import CheckFailed, InputError
 
 if TYPE_CHECKING:
@@ -52,22 +52,23 @@ def serve(
     """Open the queue to reviewers' browsers, until Ctrl-C."""
     from triage.review import server
     from triage.review.access import admit
-    from triage.review.desk import Desk
+    from triage.review.dispatcher import Dispatcher
 
     listener, origins = server.listen(host, port, public_url)
     with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
         people = admit(queue.path, reviewer or (), adjudicator or (), renew=new_links)
-        desk, progress = Desk(queue, show_suggestion), queue.progress()
+        dispatcher, progress = Dispatcher(queue, show_suggestion), queue.progress()
         links = {person.name: f"{origins[0]}/?token={token}" for token, person in people.items()}
         if as_json:
             say_json({"queue": str(queue.path), "links": links, **asdict(progress)})
         else:
             say(f"{_standing(queue)} Give each person their own link, and keep it private:\n")
             for person in people.values():
-                say(f"  {person.name}{' (settles disagreements)' * person.adjudicates}\n    {links[person.name]}")
+                role = " (settles disagreements)" if person.adjudicates else ""
+                say(f"  {person.name}{role}\n    {links[person.name]}")
             say("\nEach answer is saved as it is given. Stop with Ctrl-C.")
         sys.stdout.flush()
-        server.serve(server.application(desk, people, origins), listener)
+        server.serve(server.application(dispatcher, people, origins), listener)
 
 
 @review.command()
@@ -89,20 +90,22 @@ def export(
 ) -> None:
     """Write the waiting records to a spreadsheet with an empty grade column."""
     from triage.review.access import Person
-    from triage.review.desk import Desk
+    from triage.review.dispatcher import Dispatcher
     from triage.review.queue import reviewer_name
     from triage.review.sheets import export_sheet
 
     person = Person(reviewer_name(reviewer) if reviewer else "", adjudicate)
     with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
         _check_outputs(batch, queue, out)
-        desk = Desk(queue)
+        dispatcher = Dispatcher(queue)
         items = (
-            queue.settled().sort("position")["item"][:limit].to_list() if everything else desk.available(person, limit)
+            queue.settled().sort("position")["item"][:limit].to_list()
+            if everything
+            else dispatcher.available(person, limit)
         )
         export_sheet(queue, items, out, with_answers=adjudicate)
         if reviewer:
-            desk.reserve(person, items)
+            dispatcher.reserve(person, items)
         if as_json:
             say_json({"out": str(out), "records": len(items), "synthetic": queue.definition.synthetic})
         else:
@@ -168,14 +171,12 @@ def results(
 ) -> None:
     """Give every record's final grade and its source, and measure reviewers and the whole system."""
     from triage.cli.review_summary import say_results
-    from triage.config import Review
     from triage.data.writer import write_table
     from triage.review.results import summarise, training_labels
 
-    assumed = review_assumptions(Review(), None, confusion).confusion
     with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
         _check_outputs(batch, queue, *filter(None, (out, labels, answers)))
-        found = summarise(queue, assumed)
+        found = summarise(queue, parsed_confusion(confusion))
         if labels and _is_cohort(batch):
             from triage.cohort import write_confirmed
 
@@ -238,7 +239,7 @@ def _check_outputs(batch: Path, queue: "Queue", *outputs: Path) -> None:
 
 
 def _standing(queue: "Queue") -> str:
-    progress, mark = queue.progress(), " SYNTHETIC" * queue.definition.synthetic
+    progress, mark = queue.progress(), " SYNTHETIC" if queue.definition.synthetic else ""
     return (
         f"Of {progress.records:,}{mark} records in the queue, {progress.open:,} are open, "
         f"{progress.second:,} want a second reviewer and {progress.disputed:,} an adjudicator."

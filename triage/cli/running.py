@@ -55,7 +55,7 @@ def init(
     reading: Reading = None,
 ) -> None:
     """Write a commented config with the roles inferred for a table."""
-    from triage.starter import write_starter
+    from triage.runs.starter import write_starter
 
     overrides = config_overrides(assignments, encoding, reading, target=target, narrative=text, id=id_)
     path, notes = write_starter(file, out, overrides)

@@ -40,10 +40,10 @@ def score(
 
     If it is stopped, the same command carries on from there.
     """
+    from triage.runs.run import Run
     from triage.scoring.job import score_file
-    from triage.scoring.saved import SavedRun
 
-    saved, read = SavedRun(run, trust or ()), read_options(encoding, reading)
+    saved, read = Run(run, trust or ()), read_options(encoding, reading)
     batch = score_file(
         saved,
         saved.point(coverage, point),

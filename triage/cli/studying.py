@@ -40,6 +40,6 @@ def study(
         found = {"answer": done.answer, "warnings": done.warnings, "figures": figures}
         say_json(about | {"synthetic": done.synthetic} | found)
         return
-    mark = ["These results come from synthetic records."] * done.synthetic
+    mark = ["These results come from synthetic records."] if done.synthetic else []
     say("\n\n".join([*mark, *done.answer, *(f"Warning: {warning}" for warning in done.warnings)]))
     say(f"\nReport: {done.report}\nDigest: {done.digest}")

@@ -5,13 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from triage.api import Run
 from triage.audit import layout
 from triage.cli.console import number, say, say_json, say_table, with_interval
 from triage.cli.headline import say_headline
 from triage.evaluation.results import RANKED
+from triage.report import rows
 from triage.report.headline import caption, missed_sentence
-from triage.report.record import RunRecord
+from triage.runs.run import Run
 
 _MOST_NAMED = 6
 _PREDICTOR_COLUMNS = {
@@ -27,25 +27,24 @@ _PREDICTOR_COLUMNS = {
 
 def summarise(run: Run, as_json: bool, details: bool = False, **more: Any) -> None:
     """One screen for a programme lead. `details` puts the researcher's tables before it."""
-    record = RunRecord(run.folder)
     if as_json:
-        about = {"run": str(run.path), "digest": run.digest, "synthetic": run.config.data.synthetic}
-        figures = {"headline": record.headline, "beside_no_model": record.beside_no_model.summary()}
+        about = {"run": str(run.path), "digest": run.digest, "synthetic": run.plan.data.synthetic}
+        figures = {"headline": rows.at_point(run), "beside_no_model": rows.beside_no_model(run).summary()}
         say_json(about | {"findings": run.findings} | figures | more)
         return
-    if run.config.data.synthetic:
+    if run.plan.data.synthetic:
         say("SYNTHETIC DATA: these figures say nothing about real crashes.")
     if details:
         _findings(run)
-        _predictors(record.undeferred, record.point.setting)
-        _deferral(record.policies, record.point.predictor)
+        _predictors(rows.undeferred(run), run.default_point.setting)
+        _deferral(rows.by_policy(run), run.default_point.predictor)
         _against_published(run)
         say(f"\n{run.findings.population} Brackets hold 95% intervals.\n{run.findings.guarantee}\n")
     _data(run)
-    say_headline(caption(record), record.beside_no_model)
-    if missed := missed_sentence(record):
+    say_headline(caption(run), rows.beside_no_model(run))
+    if missed := missed_sentence(run):
         say(missed)
-    for warning in [*record.beside_no_model.cautions(), *run.findings.warnings]:
+    for warning in [*rows.beside_no_model(run).cautions(), *run.findings.warnings]:
         say(f"Warning: {warning}")
     place = run.path.relative_to(Path.cwd()) if run.path.is_relative_to(Path.cwd()) else run.path
     say(f"\nReport: {place / layout.REPORT}\nDigest: {run.digest}")
@@ -53,12 +52,12 @@ def summarise(run: Run, as_json: bool, details: bool = False, **more: Any) -> No
 
 
 def _data(run: Run) -> None:
-    findings, data = run.findings, run.config.data
+    findings, data = run.findings, run.plan.data
     graded = f"{findings.records:,} records, graded by {data.target}"
     if set_aside := sum(findings.set_aside.values()):
         graded += f"; {set_aside:,} set aside ({', '.join(findings.set_aside)})"
     say(f"{graded}.")
-    if run.folder.manifest.kind == "run":
+    if run.manifest.kind == "run":
         inputs = [f"{len(findings.fields)} fields"] if findings.fields else []
         if data.narrative:
             inputs.append(f"the text of {data.narrative}")
@@ -121,21 +120,21 @@ def _deferral(results: pl.DataFrame, predictor: str) -> None:
 
 
 def _against_published(run: Run) -> None:
-    repeats = run.config.split.repeats
-    if run.config.decision.policy == "confidence" and repeats == 1:
+    repeats = run.plan.split.repeats
+    if run.plan.decision.policy == "confidence" and repeats == 1:
         return
-    table = run.table("comparison_summary" if repeats > 1 else "comparison")
+    table = run.figures("comparison_summary" if repeats > 1 else "comparison")
     row = table.filter(coverage=run.default_point.coverage).row(0, named=True)
     labels = {
         "missed_ka": "Missed KA",
-        "ka_as_o": "KA graded O",
+        "ka_as_o": "KA graded mildest",
         "cost": "Cost",
         "false_ka": "False KA",
         "macro_f1": "Macro-F1",
     }
     say_table(
         f"Against the published rule, both keeping {row['achieved_coverage']:.1%}"
-        + f", mean of {repeats} splits" * (repeats > 1),
+        + (f", mean of {repeats} splits" if repeats > 1 else ""),
         ["", "Ours", "Published", "Difference"],
         (
             [

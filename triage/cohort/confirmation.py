@@ -13,10 +13,10 @@ from triage.config import ReadOptions
 from triage.data.reader import find_column, read_table
 from triage.data.records import FIELD
 from triage.data.roles import find_role
+from triage.data.terms import TermList
 from triage.data.writer import check_suffix, write_table
 from triage.errors import InputError
 from triage.scoring.workspace import workspace
-from triage.terms import TermList
 
 if TYPE_CHECKING:
     from triage.review import Queue
@@ -29,9 +29,8 @@ def confirmation_queue(hits: str | Path, twice: float = 0.0) -> "Queue":
     from triage.review import Question, Queue, create_queue
 
     cohort = open_cohort(hits)
-    if (home := reviews_path(cohort.path)).exists() and (
-        queue := Queue(home)
-    ).definition.parent == cohort.folder.digest:
+    home = reviews_path(cohort.path)
+    if home.exists() and (queue := Queue(home)).definition.parent == cohort.folder.digest:
         return queue
     table, config = _read(cohort), cohort.folder.manifest.config
     searched = (find_column(name, table.columns) for file in cohort.funnel.files for name in file.columns)

@@ -7,7 +7,7 @@ words would deny the term in NO INJURIES DRIVER HAS DEMENTIA.
 import polars as pl
 
 from triage.cohort.funnel import CONTEXT, NEGATED, OTHER_PERSON, TERM
-from triage.terms import CLOSE, OPEN, TermList
+from triage.data.terms import CLOSE, OPEN, TermList
 
 CONTEXT_CHARACTERS = 80
 _MENTION = "xmention"  # Stands for an earlier term, as in "no dementia or Alzheimer's".

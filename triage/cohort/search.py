@@ -25,15 +25,15 @@ from triage.cohort.funnel import (
 )
 from triage.cohort.mentions import describe, mentions
 from triage.config import ReadOptions
-from triage.data.layout import name_key
+from triage.data.header import name_key
 from triage.data.reader import find_column, read_batches, read_header, read_where
 from triage.data.roles import find_role
+from triage.data.terms import TermList
 from triage.data.values import with_points
 from triage.data.writer import check_suffix, table_writer
 from triage.errors import InputError, suggestion
 from triage.scoring.workers import Mapper, Progress, Work, cores, on_threads
 from triage.scoring.workspace import unchanged, workspace
-from triage.terms import TermList
 
 SAMPLE_ROWS = 5_000
 MOST_THREADS = 4  # One reader feeds no more.
@@ -172,8 +172,6 @@ def _joined(headers: list[list[str]]) -> list[str]:
 
 
 def _aligned(records: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
-    found, blank = (
-        {name_key(column.name): column for column in records},
-        pl.Series([None] * len(records), dtype=pl.String),
-    )
+    found = {name_key(column.name): column for column in records}
+    blank = pl.Series([None] * len(records), dtype=pl.String)
     return pl.DataFrame({name: found.get(name_key(name), blank) for name in columns})

@@ -1,4 +1,4 @@
-"""One text for each cell, whichever kind of source it came from. No cell's text depends on another cell."""
+"""Repairs to text cells, and the text of a typed cell. No cell's text depends on another cell."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -37,13 +37,12 @@ def tidy(
 ) -> pl.DataFrame:
     """Trim text, turn blanks into nulls, and in delimited text undo the guards against spreadsheets.
 
-    With `lenient`, a last column, FAULT, gives the reason for each row that cannot be read.
+    Numbers pass through. With `lenient`, a last column, FAULT, gives the reason for each row that cannot be read.
     """
-    if not columns:
-        return pl.DataFrame()
-    # All columns go end to end: on a few rows, the cost of each Polars call outweighs its work.
-    height = len(next(iter(columns.values())))
-    cells = pl.concat(columns.values(), rechunk=height < 1000).to_frame("cell")
+    height = max(map(len, columns.values()), default=0)
+    texts = {name: column for name, column in columns.items() if column.dtype == pl.String}
+    # All text goes end to end: on a few rows, the cost of each Polars call outweighs its work.
+    cells = pl.concat([pl.Series("cell", [], pl.String), *texts.values()], rechunk=height < 1000).to_frame()
     faults = pl.Series(FAULT, [None], pl.String).new_from_index(0, height)
     if lenient and delimited and (cells["cell"].head(height) >= FAULT).any():
         faults = cells["cell"].head(height).str.extract(f"^{FAULT}(.*?){FAULT}").alias(FAULT)
@@ -54,7 +53,7 @@ def tidy(
     text = cells.to_series()
     if text.estimated_size() > MAX_CELL_CHARACTERS and (text.str.len_bytes() > MAX_CELL_CHARACTERS).any():
         for position in (text.str.len_chars() > MAX_CELL_CHARACTERS).arg_true():
-            name, row = list(columns)[position // height], position % height
+            name, row = list(texts)[position // height], position % height
             limit = f"is over the limit of {MAX_CELL_CHARACTERS:,} characters"
             # A long cell of many lines may be other records, swallowed by a stray quote.
             if not lenient or (delimited and text[position].count("\n") > 100):
@@ -63,7 +62,7 @@ def tidy(
                     "Shorten it, or look for an unclosed quote."
                 )
             text[position], faults[row] = None, f'"{name}" {limit}'
-    tidied = {name: text.slice(index * height, height) for index, name in enumerate(columns)}
+    tidied = columns | {name: text.slice(index * height, height) for index, name in enumerate(texts)}
     return pl.DataFrame(tidied | {FAULT: faults} if lenient else tidied)
 
 
@@ -72,24 +71,23 @@ def with_decimal_points(frames: Iterable[pl.DataFrame], place: str) -> Iterator[
 
     `15.000` is refused unless the file has decimal points and no decimal commas.
     """
-    cell = pl.all()
-    number = cell.str.extract(r"^[+-]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+),\d+(?:[eE][+-]?\d+)?$", 0)
-    pointed = comma_to_point(number)
+    number = pl.all().str.extract(r"^[+-]?(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+),\d+(?:[eE][+-]?\d+)?$", 0)
     commas, points, doubt = False, False, None
     for frame in frames:
-        changed = frame.select(pointed)
+        changed = frame.select(comma_to_point(number))
         commas = commas or any(column.count() for column in changed)
-        for column in frame.select(cell.str.extract(r"^[+-]?\d+\.\d+$", 0)):
+        for column in frame.select(pl.all().str.extract(r"^[+-]?\d+\.\d+$", 0)):
             if len(dotted := column.drop_nulls()):
                 doubtful = dotted.filter(dotted.str.contains(MAYBE_THOUSANDS["."]))
                 points = points or len(doubtful) < len(dotted)
-                doubt = doubt or next((f'column "{column.name}": the point in "{text}"' for text in doubtful), None)
+                if doubt is None and len(doubtful):
+                    doubt = f'column "{column.name}": the point in "{doubtful[0]}"'
         if doubt and (commas or not points):
             raise InputError(f'{place}, {doubt} may mark thousands or decimals. Set data.read.decimal to "," or ".".')
         yield frame.with_columns(pl.lit(column).fill_null(frame[column.name]) for column in changed if column.count())
 
 
-def as_text(column: pl.Series, decimal: str | None, place: str) -> pl.Series:
+def as_text(column: pl.Series, decimal: str | None, place: str = "") -> pl.Series:
     """A typed column as a CSV would hold it: 1.0 is `1`, NaN is null and dates are ISO."""
     kind = column.dtype
     if kind == pl.String:
@@ -121,7 +119,7 @@ def from_objects(values: Iterable[Any], decimal: str | None) -> pl.Series:
         if isinstance(value, float | Decimal) and "e" not in written:
             return re.sub(r"\.0+$", "", written).replace(".", decimal or ".")
         if isinstance(value, float) or (isinstance(value, datetime) and value.microsecond):
-            return as_text(pl.Series([value]), decimal, "")[0]  # Python and Polars write these differently.
+            return as_text(pl.Series([value]), decimal)[0]  # Python and Polars write these differently.
         return written.lower() if written in ("True", "False") else written.removesuffix(" 00:00:00")
 
     return pl.Series([text(value) for value in values], dtype=pl.String)

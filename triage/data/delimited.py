@@ -12,7 +12,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, repeat, takewhile
+from itertools import chain, islice, repeat, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ import polars as pl
 from triage.config import ReadOptions
 from triage.data.ahead import in_order
 from triage.data.cells import FAULT, MAX_ROW_BYTES, faulty
-from triage.data.layout import SAMPLE_ROWS, Layout, find_layout, find_separator, is_total, sample_rows
+from triage.data.header import SAMPLE_ROWS, Header, find_header, find_separator, is_total, sample_rows
 from triage.errors import InputError
 
 BLOCK_BYTES = 8 << 20
@@ -34,8 +34,8 @@ _UNCLOSED = 'a quote opens a cell and is not closed at its end. Close it, and wr
 
 def open_delimited(
     path: Path, options: ReadOptions, place: str, lenient: bool = False
-) -> tuple[Layout, str, Iterator[pl.DataFrame]]:
-    """A file's layout, its separator, and every row below its header.
+) -> tuple[Header, str, Iterator[pl.DataFrame]]:
+    """A file's header, its separator, and every row below the header.
 
     With `lenient`, a ragged row that is plainly one record comes back with its cells marked as faulty.
     """
@@ -52,15 +52,14 @@ def open_delimited(
     if len(separator.encode()) != 1 or separator in '"\r\n':
         raise InputError(f'{place}: "{separator}" cannot separate cells. Give one character as data.read.separator.')
     rows = sample_rows(sample, separator, (options.header_row or 0) + SAMPLE_ROWS)
-    layout = find_layout(rows, options.header_row, place)
+    header = find_header(rows, options.header_row, place)
 
     lines = io.StringIO(sample)
-    for _ in zip(range(layout.header_row), csv.reader(lines, delimiter=separator, skipinitialspace=True), strict=False):
-        pass
-    if (above := sample[: lines.tell()]).count('"') % 2 and any(name.count(separator) for name in layout.names):
-        raise InputError(f"{place}, row {layout.header_row}: {_UNCLOSED}")
+    list(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), header.row))  # Moves past the header.
+    if (above := sample[: lines.tell()]).count('"') % 2 and any(name.count(separator) for name in header.names):
+        raise InputError(f"{place}, row {header.row}: {_UNCLOSED}")
     body = head[len(above.encode()) + (len(hint[0].encode()) - 1 if hint else 0) :]
-    return layout, separator, _ahead(_blocks(chain([body], chunks), layout, separator, place, lenient))
+    return header, separator, _ahead(_blocks(chain([body], chunks), header, separator, place, lenient))
 
 
 def _ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -117,15 +116,15 @@ def _undecodable(place: str, encoding: str) -> InputError:
 
 
 def _blocks(
-    chunks: Iterator[bytes], layout: Layout, separator: str, place: str, lenient: bool
+    chunks: Iterator[bytes], header: Header, separator: str, place: str, lenient: bool
 ) -> Iterator[pl.DataFrame]:
-    schema = {str(position): pl.String for position in range(len(layout.names))}
-    row, rest = layout.header_row + 1, b""
+    schema = pl.Schema({str(position): pl.String() for position in range(len(header.names))})
+    row, rest = header.row + 1, b""
     ends_short = False
     for chunk in filter(None, chunks):
         block = rest + chunk
         rows, rest = _regular_rows(block, separator, schema) or _any_rows(
-            block, separator, schema, place, row, layout.names if lenient else None
+            block, separator, schema, place, row, header.names if lenient else None
         )
         row += rows.height
         if lenient and rows.height:
@@ -139,9 +138,7 @@ def _blocks(
         raise InputError(f"{place}, row {row - 1:,}: the last row lacks cells. Is the file cut short? Copy it again.")
 
 
-def _regular_rows(
-    block: bytes, separator: str, schema: dict[str, type[pl.String]]
-) -> tuple[pl.DataFrame, bytes] | None:
+def _regular_rows(block: bytes, separator: str, schema: pl.Schema) -> tuple[pl.DataFrame, bytes] | None:
     """The complete rows and the bytes left over, if quotes only enclose cells and every row has the header's width."""
     data = np.frombuffer(block, np.uint8)
     quotes, ends = np.flatnonzero(data == _QUOTE), np.flatnonzero(data == _NEWLINE)
@@ -177,12 +174,7 @@ def _count_before(marks: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 
 def _any_rows(
-    block: bytes,
-    separator: str,
-    schema: dict[str, type[pl.String]],
-    place: str,
-    first_row: int,
-    names: tuple[str, ...] | None,
+    block: bytes, separator: str, schema: pl.Schema, place: str, first_row: int, names: tuple[str, ...] | None
 ) -> tuple[pl.DataFrame, bytes]:
     """The complete rows and the bytes left over, or the reason that a row cannot be read."""
     lines = io.StringIO(_text(block, place, first_row)).readlines()
@@ -198,8 +190,9 @@ def _any_rows(
                 # Only the first cell cannot have moved.
                 cells = [faulty(reason, "" if at else cells[0]) if name else "" for at, name in enumerate(names)]
             elif ragged:
+                found = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
                 raise InputError(
-                    f"{place}, row {first_row + len(rows):,}: the row has {len(cells)} cell{'s' * (len(cells) > 1)} "
+                    f"{place}, row {first_row + len(rows):,}: the row has {found} "
                     f"but the header has {width}. Mend or remove the row, with quotes around any cell that holds a "
                     "separator or line break; or set data.read.separator or data.read.header_row."
                 )

@@ -13,6 +13,8 @@ import polars as pl
 # Each label's share of the records, and what it adds to the risk. None is a blank.
 Choices = dict[str | None, tuple[float, float]]
 
+# Not a seed that a user would give a run: drawn from one seed, the split would sort the records by their first field.
+DEMO_SEED = 20_260_922
 _SHARES = {"O": 0.37, "C": 0.29, "B": 0.24, "A": 0.082, "K": 0.018}
 _CHANCE = 1.1  # The spread of what no record tells; it sets how hard the cohort is.
 
@@ -103,7 +105,7 @@ _OUTCOMES = {
 # fmt: on
 
 
-def demo_cohort(seed: int = 0, records: int = 4781) -> pl.DataFrame:
+def demo_cohort(seed: int = DEMO_SEED, records: int = 4781) -> pl.DataFrame:
     """Synthetic crashes: `crash_id`, `year`, `severity` (KABCO), `narrative` and 25 predictors."""
     rng = np.random.default_rng(seed)
     drawn = {name: _draw(rng, choices, records) for name, choices in _CATEGORIES.items()}

@@ -1,4 +1,4 @@
-"""The one table reader: CSV, TSV, gzip, Parquet, Excel and data frames, streamed as batches of text."""
+"""The one table reader: CSV, TSV, gzip, Parquet, Excel and data frames, streamed in batches."""
 
 import re
 import sys
@@ -6,22 +6,24 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, Union, cast
 
+import numpy as np
 import polars as pl
 
 from triage.config import ReadOptions
 from triage.data.cells import FORMULA_START, MAX_ROW_BYTES, as_text, from_objects, tidy, with_decimal_points
-from triage.data.layout import Layout, check_header, keep_records, name_key
+from triage.data.header import Header, check_header, keep_records, name_key
 from triage.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     import pandas
 
 Source: TypeAlias = Union[str, Path, pl.DataFrame, "pandas.DataFrame"]
-_DEFAULTS = ReadOptions()
+_Blocks: TypeAlias = Iterable[list[pl.Series]]
 
 
 class NoRecords(InputError):
@@ -33,7 +35,7 @@ class _Table:
     """An opened source. `read` takes positions in the header and yields those columns, block by block."""
 
     header: list[str]
-    read: Callable[[list[int]], Iterable[list[pl.Series]]]
+    read: Callable[[list[int]], _Blocks]
     separator: str | None = None
 
 
@@ -45,19 +47,22 @@ def read_batches(
     optional: Sequence[str] = (),
     batch_rows: int = 50_000,
     lenient: bool = False,
+    typed: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """Records in order, `batch_rows` at a time, every cell as trimmed text or null.
 
     `columns` (all by default) and any `optional` ones that are present come back under the spelling asked for.
     With `lenient`, a fault that is plainly one record's own is not refused but stated in the column `cells.FAULT`.
+    With `typed`, the integer and Float64 columns of Parquet and frames stay numbers, and NaN is null.
+    (A pandas frame of a few rows comes as text all the same, which is quicker and gives the same records.)
     """
     if batch_rows < 1:
         raise InputError(f"A batch needs at least one row, not {batch_rows}.")
-    options, place = options or _DEFAULTS, source_name(source)
+    options, place = options or ReadOptions(), source_name(source)
     with _readable(place):
         table = _open(source, options, place, lenient)
         wanted = _positions(table.header, columns, optional, place)
-        blocks = _text_blocks(table, wanted, table.read(list(wanted.values())), options, place, lenient)
+        blocks = _tidied(table, wanted, table.read(list(wanted.values())), options, place, lenient, typed)
         batches = in_batches(blocks, batch_rows)
         if (first := next(batches, None)) is None and isinstance(source, str | PathLike):
             raise NoRecords(f"{place} has a header but no records.")
@@ -72,9 +77,11 @@ def read_table(
     *,
     columns: Sequence[str] | None = None,
     optional: Sequence[str] = (),
+    typed: bool = False,
 ) -> pl.DataFrame:
     """All of `read_batches` as one frame."""
-    return next(read_batches(source, options, columns=columns, optional=optional, batch_rows=sys.maxsize)).rechunk()
+    batches = read_batches(source, options, columns=columns, optional=optional, batch_rows=sys.maxsize, typed=typed)
+    return next(batches).rechunk()
 
 
 def read_where(
@@ -87,7 +94,7 @@ def read_where(
 
     `search` is given blocks of these columns' untrimmed text, and gives the positions that it picks in each.
     """
-    options, place = options or _DEFAULTS, source_name(source)
+    options, place = options or ReadOptions(), source_name(source)
     waiting: deque[list[pl.Series]] = deque()
     numbers: deque[pl.Series] = deque()
 
@@ -105,27 +112,26 @@ def read_where(
                 yield block[positions].with_columns(row=positions.cast(pl.Int64) + row)
             row += len(block)
 
-    def gathered() -> Iterator[list[pl.Series]]:
+    def gathered() -> _Blocks:
         for rows in in_batches(picked(), 10_000):
             numbers.append(rows["row"])
             yield rows.drop("row").rechunk().get_columns()
 
     with _readable(place):
         table = _open(source, options, place)
-        for records in _text_blocks(table, table.header, gathered(), options, f"{place} (among the matches)"):
+        among = f"{place} (among the matches)"
+        for records in _tidied(table, table.header, gathered(), options, among, lenient=False, typed=False):
             yield numbers.popleft(), records
 
 
 def read_header(source: Source, options: ReadOptions | None = None) -> list[str]:
     """The source's column names."""
     with _readable(place := source_name(source)):
-        return _open(source, options or _DEFAULTS, place).header
+        return _open(source, options or ReadOptions(), place).header
 
 
 def find_column(name: str, header: Sequence[str]) -> str | None:
     """The header's spelling of a name, ignoring case, stray spaces and underscores for spaces."""
-    if name in header:
-        return name
     key = name_key(name)
     return next((column for column in header if name_key(column) == key), None)
 
@@ -145,7 +151,7 @@ def _readable(place: str) -> Iterator[None]:
 
 def _open(source: Source, options: ReadOptions, place: str, lenient: bool = False) -> _Table:
     if isinstance(source, pl.DataFrame):
-        return _Table(_typed_header(source.columns, place), lambda chosen: _slices(source, chosen))
+        return _Table(_typed_header(source.columns, place), partial(_slices, [source]))
     if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
         frame = _with_named_index(source)
         return _Table(_typed_header(frame.columns, place), lambda chosen: _from_pandas(frame, chosen, options))
@@ -161,44 +167,38 @@ def _open(source: Source, options: ReadOptions, place: str, lenient: bool = Fals
     if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         from triage.data.workbook import open_workbook
 
-        layout, cells = open_workbook(path, options, place)
-        return _laid_out(layout, cells.iter_slices(), place)
+        return _below_header(*open_workbook(path, options, place), place)
     from triage.data.delimited import open_delimited
 
-    layout, separator, blocks = open_delimited(path, options, place, lenient)
-    return _laid_out(layout, blocks, place, separator)
+    header, separator, blocks = open_delimited(path, options, place, lenient)
+    return _below_header(header, blocks, place, separator)
 
 
-def _laid_out(layout: Layout, blocks: Iterable[pl.DataFrame], place: str, separator: str | None = None) -> _Table:
-    def read(chosen: list[int]) -> Iterator[list[pl.Series]]:
-        for block in keep_records(blocks, layout, place):
-            yield from _slices(block, chosen)
-
-    header = [re.sub(f"^'({FORMULA_START})", r"\1", name) for name in layout.header]
-    return _Table(header, read, separator)
+def _below_header(header: Header, blocks: Iterable[pl.DataFrame], place: str, separator: str | None = None) -> _Table:
+    names = [re.sub(f"^'({FORMULA_START})", r"\1", name) for name in header.names if name]
+    return _Table(names, partial(_slices, keep_records(blocks, header, place)), separator)
 
 
 def _open_parquet(path: Path, place: str) -> _Table:
-    import pyarrow
     import pyarrow.parquet
 
-    damaged = InputError(f"{place}: the Parquet file is cut short or damaged. Copy or export it again.")
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            names, groups = file.schema_arrow.names, map(file.metadata.row_group, range(file.num_row_groups))
-            if any(group.total_byte_size > MAX_ROW_BYTES * max(group.num_rows, 1) for group in groups):
-                raise InputError(f"{place}: its rows are over the limit of {MAX_ROW_BYTES >> 20} MB. Shorten them.")
-    except pyarrow.ArrowException as error:
-        raise damaged from error
-
-    def read(chosen: list[int]) -> Iterator[list[pl.Series]]:
+    @contextmanager
+    def opened() -> Iterator[pyarrow.parquet.ParquetFile]:
         try:
             with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-                for batch in file.iter_batches(25_000, columns=list({names[i]: None for i in chosen})):
-                    yield [pl.Series(names[i], batch.column(names[i])) for i in chosen]
+                yield file
         except pyarrow.ArrowException as error:
-            raise damaged from error
+            raise InputError(f"{place}: the Parquet file is cut short or damaged. Copy or export it again.") from error
 
+    def read(chosen: list[int]) -> _Blocks:
+        with opened() as file:
+            for batch in file.iter_batches(25_000, columns=list({names[i]: None for i in chosen})):
+                yield [pl.Series(names[i], batch.column(names[i])) for i in chosen]
+
+    with opened() as file:
+        names, groups = file.schema_arrow.names, map(file.metadata.row_group, range(file.num_row_groups))
+        if any(group.total_byte_size > MAX_ROW_BYTES * max(group.num_rows, 1) for group in groups):
+            raise InputError(f"{place}: its rows are over the limit of {MAX_ROW_BYTES >> 20} MB. Shorten them.")
     return _Table(_typed_header(names, place), read)
 
 
@@ -208,10 +208,10 @@ def _typed_header(names: Iterable[object], place: str) -> list[str]:
     return header
 
 
-def _slices(frame: pl.DataFrame, chosen: list[int]) -> Iterator[list[pl.Series]]:
-    for part in frame.iter_slices(50_000):
-        columns = part.get_columns()
-        yield [columns[position] for position in chosen]
+def _slices(frames: Iterable[pl.DataFrame], chosen: list[int]) -> _Blocks:
+    for frame in frames:
+        for part in frame.iter_slices(50_000):
+            yield [part.to_series(position) for position in chosen]
 
 
 def _with_named_index(frame: "pandas.DataFrame") -> "pandas.DataFrame":
@@ -220,20 +220,19 @@ def _with_named_index(frame: "pandas.DataFrame") -> "pandas.DataFrame":
     return frame.reset_index(levels) if levels else frame
 
 
-def _from_pandas(frame: "pandas.DataFrame", chosen: list[int], options: ReadOptions) -> Iterator[list[pl.Series]]:
+def _from_pandas(frame: "pandas.DataFrame", chosen: list[int], options: ReadOptions) -> _Blocks:
     def converted(column: "pandas.Series") -> pl.Series:
         if column.dtype == object or column.dtype.name.startswith(("category", "period", "interval", "Sparse")):
             return from_objects(column.tolist(), options.decimal)
         return cast("pl.Series", pl.from_pandas(column))
 
-    # A few rows are quicker as Python values, unless that would widen a float32 or respell a duration.
+    # A few rows are quicker as text from Python values, unless that would widen a float32 or respell a duration.
     if len(frame) <= 16 and all(kind.kind != "m" and (kind.kind != "f" or kind.itemsize == 8) for kind in frame.dtypes):
         text = from_objects(frame.to_numpy(object).T[chosen].flat, options.decimal)
         yield [text.slice(index * len(frame), len(frame)) for index in range(len(chosen))]
         return
     for start in range(0, len(frame), 50_000):
-        part = frame.iloc[start : start + 50_000]
-        yield [converted(part.iloc[:, position]) for position in chosen]
+        yield [converted(frame.iloc[start : start + 50_000, position]) for position in chosen]
 
 
 def _positions(header: list[str], columns: Sequence[str] | None, optional: Sequence[str], place: str) -> dict[str, int]:
@@ -248,23 +247,24 @@ def _positions(header: list[str], columns: Sequence[str] | None, optional: Seque
     return {name: positions[key] for name in (*columns, *optional) if (key := name_key(name)) in positions}
 
 
-def _text_blocks(
-    table: _Table,
-    names: Iterable[str],
-    blocks: Iterable[list[pl.Series]],
-    options: ReadOptions,
-    place: str,
-    lenient: bool = False,
+def _tidied(
+    table: _Table, names: Iterable[str], blocks: _Blocks, options: ReadOptions, place: str, lenient: bool, typed: bool
 ) -> Iterator[pl.DataFrame]:
-    def tidied() -> Iterator[pl.DataFrame]:
+    def cells(column: pl.Series) -> pl.Series:
+        # A float32 goes by its digits: widened, its 0.1 would be 0.10000000149, and no longer its CSV's number.
+        if not typed or not (column.dtype.is_integer() or column.dtype == pl.Float64):
+            return as_text(column, options.decimal, place)
+        return column.fill_nan(None) if column.dtype.is_float() and np.isnan(column.to_numpy()).any() else column
+
+    def frames() -> Iterator[pl.DataFrame]:
         record = 1
         for block in blocks:
-            text = {name: as_text(column, options.decimal, place) for name, column in zip(names, block, strict=True)}
-            frame = tidy(text, place, record, delimited=table.separator is not None, lenient=lenient)
+            columns = dict(zip(names, map(cells, block), strict=True))
+            frame = tidy(columns, place, record, delimited=table.separator is not None, lenient=lenient)
             record += frame.height
             yield frame
 
-    return with_decimal_points(tidied(), place) if table.separator == ";" and options.decimal is None else tidied()
+    return with_decimal_points(frames(), place) if table.separator == ";" and options.decimal is None else frames()
 
 
 def in_batches(blocks: Iterable[pl.DataFrame], batch_rows: int) -> Iterator[pl.DataFrame]:

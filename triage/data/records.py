@@ -1,25 +1,35 @@
-"""From a table's text to typed records. Training and scoring both come through here.
+"""From a table to typed records. Training and scoring both come through here.
 
 Records have `record_id`, `narrative` and, under the prefix `field.`, the user's own columns, whose names
 therefore never clash with ours. Labelled records add `truth`, `weight` and `set_aside`.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
+from enum import IntEnum
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
-from triage.config import LARGEST_FACTOR, Config, Data
-from triage.data.cells import FAULT
+from triage.config import LARGEST_FACTOR, Data
+from triage.config.plan import RecordPlan
+from triage.data.cells import FAULT, as_text
 from triage.data.text import composed
 from triage.data.values import as_categories, parse_numbers, read_numbers
 from triage.errors import InputError
-from triage.severity import CLASSES, grade
+from triage.severity import DEFAULT_SCALE, Scale
+from triage.severity.grading import grade, level_indices, level_names
 
 FIELD = "field."
 UNREADABLE = "cannot read"
 ROLL_UP_ADVICE = "If these are the people or vehicles of one crash, set data.roll_up=true to join them into one record"
+
+
+class OutcomeClass(IntEnum):
+    MILDEST = 0
+    INJURY = 1
+    SEVERE = 2
 
 
 def to_records(table: pl.DataFrame, data: Data, place: str, fields: Sequence[str], first_row: int = 1) -> pl.DataFrame:
@@ -28,8 +38,11 @@ def to_records(table: pl.DataFrame, data: Data, place: str, fields: Sequence[str
     A table that was read leniently gives a further column, `fault`: why a record cannot be read, with its row.
     """
     row = pl.int_range(first_row, first_row + len(table))
-    position = pl.format("row-{}", row)
-    narrative = composed(pl.col(data.narrative)) if data.narrative else None
+    record_id, narrative = pl.format("row-{}", row), pl.lit("")
+    if data.id and data.id in table.columns:
+        record_id = pl.lit(as_text(table[data.id], data.read.decimal)).fill_null(record_id)
+    if data.narrative:
+        narrative = composed(pl.lit(as_text(table[data.narrative], data.read.decimal))).fill_null("")
     numeric = [name for name in fields if name in data.numeric or name in data.bins]
     typed = as_categories([table[name] for name in fields if name not in numeric])
     faults = table.get_column(FAULT, default=None)
@@ -40,24 +53,28 @@ def to_records(table: pl.DataFrame, data: Data, place: str, fields: Sequence[str
         else:
             typed[name], unread = read_numbers(table[name], where, data.read.decimal, first_record=first_row)
             faults = faults.clone().scatter(unread, f'"{name}" is not a number') if unread else faults
-    records = table.select(
-        (pl.col(data.id).fill_null(position) if data.id and data.id in table.columns else position).alias("record_id"),
-        (pl.lit("") if narrative is None else narrative.fill_null("")).alias("narrative"),
-        *([] if faults is None else [pl.format(UNREADABLE + " data row {}: {}", row, pl.lit(faults)).alias("fault")]),
-    )
-    return records.hstack([typed[name].alias(FIELD + name) for name in fields])
+    columns = {"record_id": record_id, "narrative": narrative}
+    if faults is not None:
+        columns["fault"] = pl.format(UNREADABLE + " data row {}: {}", row, pl.lit(faults))
+    return table.select(**columns).hstack([typed[name].alias(FIELD + name) for name in fields])
 
 
-def labelled_records(table: pl.DataFrame, config: Config, place: str) -> pl.DataFrame:
+def labelled_records(table: pl.DataFrame, plan: RecordPlan, place: str) -> pl.DataFrame:
     """The records of a run, with the reason for each that it cannot use."""
-    data = config.data
+    data = plan.data
     assert data.target is not None
-    records = to_records(table, data, place, list(dict.fromkeys([*data.fields, *config.evaluation.subgroups])))
+    records = to_records(table, data, place, list(dict.fromkeys([*data.fields, *plan.evaluation.subgroups])))
+    severities = as_text(table[data.target], data.read.decimal)
     records = records.with_columns(
-        truth=grade(table[data.target], f'{place}, column "{data.target}"', data.severity_map),
+        truth=grade(severities, plan.scale, f'{place}, column "{data.target}"', data.severity_map),
         weight=read_weights(table[data.weight], place, data.read.decimal) if data.weight else pl.lit(1.0),
-        split_key=table[config.split.column] if config.split.column else pl.lit(None, pl.String),
+        split_key=as_text(table[plan.split.column], data.read.decimal)
+        if plan.split.column
+        else pl.lit(None, pl.String),
     )
+    if plan.scale.levels[0] != "O":
+        with suppress(InputError):  # The screen must know who was hurt on any scale.
+            records = records.with_columns(injured=grade(severities, DEFAULT_SCALE, "", data.severity_map) > 0)
     if data.roll_up:
         records = roll_up(records)
     else:
@@ -67,10 +84,10 @@ def labelled_records(table: pl.DataFrame, config: Config, place: str) -> pl.Data
         .then(pl.lit("unknown severity"))
         .when(pl.col("weight").fill_null(0) == 0)
         .then(pl.lit("no weight"))
-        .when(pl.col("split_key").is_null() & (config.split.column is not None))
+        .when(pl.col("split_key").is_null() & (plan.split.column is not None))
         .then(pl.lit("nothing to split by"))
     )
-    return records.with_columns(truth=class_names(records["truth"]), set_aside=reason)
+    return records.with_columns(truth=level_names(records["truth"], plan.scale), set_aside=reason)
 
 
 def read_weights(column: pl.Series, place: str, decimal: str | None = None) -> pl.Series:
@@ -124,9 +141,16 @@ def cut(numbers: pl.Series, edges: Sequence[float]) -> pl.Series:
     return labels.gather(np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values)))
 
 
-def class_names(indices: pl.Series | np.ndarray) -> pl.Series:
-    return pl.Series(CLASSES).gather(pl.Series(indices))
+def usable(records: pl.DataFrame) -> pl.DataFrame:
+    kept = records.filter(pl.col("set_aside").is_null())
+    if kept.is_empty():
+        reasons = " or ".join(records["set_aside"].unique().sort()) or "an empty table"
+        raise InputError(f"No record can be used, because of {reasons}. Check the target and data.severity_map.")
+    return kept
 
 
-def class_indices(names: pl.Series) -> np.ndarray:
-    return names.cast(pl.Enum(CLASSES)).to_physical().to_numpy().astype(np.int64)
+def outcome_classes(records: pl.DataFrame, scale: Scale) -> np.ndarray:
+    """Each record's `OutcomeClass`, which is what leakage control looks for on any scale."""
+    level = level_indices(records["truth"], scale)
+    injured = records["injured"].fill_null(False).to_numpy() if "injured" in records.columns else level > 0
+    return np.select([level >= scale.severe, injured], [OutcomeClass.SEVERE, OutcomeClass.INJURY], OutcomeClass.MILDEST)

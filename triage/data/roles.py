@@ -1,13 +1,18 @@
 """Gives every column a role: the stated one, or one inferred from its name and values but never from the outcome."""
 
 import re
+from typing import Any
 
 import polars as pl
 
 from triage.config import Config, Data
+from triage.config.plan import RecordPlan
+from triage.data.cells import as_text
 from triage.data.reader import find_column
 from triage.data.values import as_category, as_number, looks_numeric
 from triage.errors import InputError, suggestion
+from triage.severity import DEFAULT_SCALE
+from triage.severity.grading import spelt_scale
 
 _NUMBERED = r"(id|identifier|key|number|num|nbr|no)"
 # In order of preference.
@@ -27,11 +32,11 @@ def words_of(column: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower()))
 
 
-def resolve_roles(table: pl.DataFrame, config: Config) -> tuple[Config, list[str]]:
-    """The config with every role stated in the table's own spelling, and a sentence for each thing inferred."""
-    config = _respell(config, table.columns)
-    data, notes = config.data, []
-    taken = {data.id, data.target, data.narrative, data.weight, config.split.column, *data.fields, *data.excluded}
+def plan_records(table: pl.DataFrame, config: Config) -> tuple[RecordPlan, list[str]]:
+    """Every role in the table's own spelling, the scale, and a sentence for each thing inferred."""
+    answers, notes = _respelt(config, table.columns), []
+    data, split_column = config.data.model_copy(update=answers["data"]), answers["split"]["column"]
+    taken = {data.id, data.target, data.narrative, data.weight, split_column, *data.fields, *data.excluded}
     free = [column for column in table.columns if column not in taken]
     inferring = (data.others or ("ignore" if data.fields else "infer")) == "infer"
 
@@ -56,7 +61,7 @@ def resolve_roles(table: pl.DataFrame, config: Config) -> tuple[Config, list[str
 
     withheld = {data.id, data.target, data.narrative, data.weight, *data.excluded}
     if config.split.by == "column":
-        withheld.add(config.split.column)
+        withheld.add(split_column)
     categorical = [c for c in data.categorical + categorical if c not in withheld]
     numeric = [c for c in data.numeric + numeric if c not in withheld and c not in categorical]
     if data.prefer_bins:
@@ -69,10 +74,13 @@ def resolve_roles(table: pl.DataFrame, config: Config) -> tuple[Config, list[str
         "excluded": data.excluded + [column for columns in roles.values() for column in columns],
         "others": "ignore",
     }
-    return config.model_copy(update={"data": data.model_copy(update=stated)}), notes
+    scale = config.scale or spelt_scale(as_text(table[data.target], data.read.decimal), data.severity_map)
+    if config.scale is None and scale != DEFAULT_SCALE:
+        notes.append(f"Inferred scale: {' < '.join(scale.levels)}, severe from {scale.severe_from}.")
+    return RecordPlan.settled(config, answers | {"data": answers["data"] | found | stated, "scale": scale}), notes
 
 
-def _respell(config: Config, header: list[str]) -> Config:
+def _respelt(config: Config, header: list[str]) -> dict[str, Any]:
     def spelt(name: str, key: str) -> str:
         if (column := find_column(name, header)) is None:
             raise InputError(f'{key}: the table has no column "{name}". {suggestion(name, header)}')
@@ -92,13 +100,12 @@ def _respell(config: Config, header: list[str]) -> Config:
     column = config.split.column and spelt(config.split.column, "split.column")
     subgroups = [spelt(name, "evaluation.subgroups") for name in config.evaluation.subgroups]
     allowed = [spelt(name, "leakage.allow") for name in config.leakage.allow]
-    sections = {
-        "data": data.model_copy(update=roles),
-        "split": config.split.model_copy(update={"column": column}),
-        "evaluation": config.evaluation.model_copy(update={"subgroups": subgroups}),
-        "leakage": config.leakage.model_copy(update={"allow": allowed}),
+    return {
+        "data": roles,
+        "split": {"column": column},
+        "evaluation": {"subgroups": subgroups},
+        "leakage": {"allow": allowed},
     }
-    return config.model_copy(update=sections)
 
 
 def find_role(role: str, table: pl.DataFrame) -> str | None:
@@ -119,15 +126,14 @@ def find_role(role: str, table: pl.DataFrame) -> str | None:
 
 def _is_free_text(column: pl.Series, words: int = FREE_TEXT_WORDS) -> bool:
     filled = column.drop_nulls().head(5000)
-    varied = filled.n_unique() > min(MOST_CODES, len(filled) / 2)
+    varied = column.dtype == pl.String and filled.n_unique() > min(MOST_CODES, len(filled) / 2)
     return varied and filled.str.count_matches(" ", literal=True).sum() >= (words - 1) * len(filled)
 
 
 def _infer_role(column: pl.Series, data: Data) -> str:
     """`categorical`, `numeric`, or the reason to leave the column out."""
-    name, filled = words_of(column.name), column.drop_nulls()
-    distinct = column.unique().to_frame("value").select(as_category(pl.col("value"))).n_unique()
-    mostly_distinct = distinct > max(MOST_CODES, len(filled) / 2)
+    name, filled = words_of(column.name), column.drop_nulls().cast(pl.String)
+    distinct = pl.select(as_category(pl.lit(column.cast(pl.String).unique()))).n_unique()
     if distinct <= 1:
         return "constant or empty"
     if re.fullmatch(_BOOKKEEPING, name) or (re.search(r"\bdate\b", name) and distinct > 2):
@@ -143,17 +149,17 @@ def _infer_role(column: pl.Series, data: Data) -> str:
         return "numeric" if re.search(_QUANTITY, name) or not _few_whole_numbers(column, data) else "categorical"
     if not is_code and distinct > MOST_CODES and filled.str.contains(r"^[-+]?\d[\d.,]*$").sum() > 0.99 * len(filled):
         return "numeric"  # Reading it as numbers will name the cell that is in doubt.
-    return "nearly unique" if mostly_distinct else "categorical"
+    return "nearly unique" if distinct > max(MOST_CODES, len(filled) / 2) else "categorical"
 
 
 def _numbers_rows(column: pl.Series, name: str) -> bool:
     """Whether distinct values are an index, as pandas, R and GIS exports add. It tells only how a file was sorted."""
-    if (numbers := column.cast(pl.Int64, strict=False)).has_nulls():
+    if (numbers := as_text(column, None).cast(pl.Int64, strict=False)).has_nulls():
         return False
     dense = int(numbers.top_k(1)[0]) - int(numbers.bottom_k(1)[0]) < 1.1 * len(numbers)
     return bool(re.fullmatch(_INDEX, name)) or (dense and not re.search(_QUANTITY, name))
 
 
 def _few_whole_numbers(column: pl.Series, data: Data) -> bool:
-    values = column.unique().to_frame("value").select(as_number(pl.col("value"), data.read.decimal))["value"]
+    values = pl.select(as_number(pl.lit(as_text(column.unique(), data.read.decimal)), data.read.decimal)).to_series()
     return values.n_unique() <= MOST_CODES and bool((values.drop_nulls() % 1 == 0).all())

@@ -3,12 +3,14 @@
 import numpy as np
 import polars as pl
 
-from triage.config import Config, Split
-from triage.data.records import class_indices
+from triage.config import Split
+from triage.config.plan import RecordPlan
 from triage.data.values import as_category, parse_times
 from triage.errors import InputError
+from triage.severity.grading import level_indices
 
 PARTS = ("train", "guarantee", "validation", "test")
+HELD_OUT = ("validation", "guarantee", "test")
 LATER_COPY = "set aside: repeats an earlier part's narrative"
 _PART_SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "dev": "validation"} | {
     "testing": "test",
@@ -24,29 +26,34 @@ _LONGEST_PLACEHOLDER = 100
 BOILERPLATE_SHARE, BOILERPLATE_RECORDS = 0.1, 20
 
 
-def split_records(records: pl.DataFrame, config: Config) -> pl.DataFrame:
+def split_records(records: pl.DataFrame, plan: RecordPlan) -> pl.DataFrame:
     """`split`, `record_id`, `part` and `unit` for every repeat. Records of one unit are resampled together."""
-    options = config.split
+    options, truth = plan.split, level_indices(records["truth"], plan.scale)
     copies = narrative_copies(records["narrative"])
     groups = first_row_with(records.select(as_category(pl.col("split_key"))).to_series())
     units = groups if options.by == "group" else np.arange(len(records))
     bound = copies if options.separate_narratives and options.by == "stratified" else units
     splits = []
     for repeat in range(options.repeats):
-        random = np.random.default_rng(config.seed + repeat)
+        random = np.random.default_rng(plan.seed + repeat)
         if options.by == "column":
-            part = _supplied(records, options, random)
+            part = _supplied(records, truth, options, random)
         elif options.by == "time":
-            times = parse_times(records["split_key"], f'Column "{options.column}"', config.data.read.date_format)
+            times = parse_times(records["split_key"], f'Column "{options.column}"', plan.data.read.date_format)
             part = _cut(times.rank("dense").to_numpy(), _shares(options))
         else:
-            part = deal(class_indices(records["truth"]), bound, _shares(options), random)
+            part = deal(truth, bound, _shares(options), random)
         names = pl.Series("part", PARTS).gather(part)
         if options.separate_narratives:
             names = names.set(pl.Series(_later_copies(part, copies)), LATER_COPY)
         _require_parts(names, records["truth"], options)
         splits.append(records.select(pl.lit(repeat).alias("split"), "record_id", names, pl.Series("unit", units)))
     return pl.concat(splits)
+
+
+def parts_of(records: pl.DataFrame, splits: pl.DataFrame, split: int) -> dict[str, pl.DataFrame]:
+    joined = records.join(splits.filter(split=split), on="record_id", maintain_order="left")
+    return {part: joined.filter(part=part) for part in ("train", *HELD_OUT)}
 
 
 def deal(truth: np.ndarray, unit: np.ndarray, shares: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -123,15 +130,15 @@ def _cut(order: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return wanted[np.searchsorted(ends, step, side="right")]
 
 
-def _supplied(records: pl.DataFrame, options: Split, random: np.random.Generator) -> np.ndarray:
+def _supplied(records: pl.DataFrame, truth: np.ndarray, options: Split, random: np.random.Generator) -> np.ndarray:
     """The user's parts. Those that they leave out, other than test, are drawn from their training rows."""
     part = stated_parts(records["split_key"], f'Column "{options.column}"')
-    shares = np.where(np.isin(np.arange(4), part), 0, _shares(options)) * [0, 1, 1, 0]
+    shares = np.where(np.isin(np.arange(len(PARTS)), part), 0, _shares(options)) * [0, 1, 1, 0]
     if shares.any() and (train := part == 0).any():
         shares[0] = max(train.mean() - shares.sum(), shares.sum())
         narratives = records["narrative"].filter(train)
         units = narrative_copies(narratives) if options.separate_narratives else np.arange(train.sum())
-        part[train] = deal(class_indices(records["truth"])[train], units, shares, random)
+        part[train] = deal(truth[train], units, shares, random)
     return part
 
 

@@ -1,4 +1,4 @@
-"""What the reader's text means: categories, numbers and times."""
+"""What the reader's cells mean: categories, numbers and times."""
 
 from collections.abc import Sequence
 
@@ -49,7 +49,7 @@ def as_categories(columns: Sequence[pl.Series]) -> dict[str, pl.Series]:
     if not columns:
         return {}
     height, respelt = len(columns[0]), _RESPELT
-    cells = pl.concat(columns, rechunk=height < 1000).to_frame("cell")
+    cells = pl.concat([column.cast(pl.String) for column in columns], rechunk=height < 1000).to_frame("cell")
     if height >= 1000 and len(seen := cells.unique().drop_nulls()):
         respelt = pl.col("cell").replace_strict(seen["cell"], seen.select(respelt)["cell"], default=None)
     text = cells.select(respelt).to_series()
@@ -87,9 +87,9 @@ def with_points(column: pl.Expr) -> pl.Expr:
 def parse_numbers(column: pl.Series, place: str, decimal: str | None = None, *, first_record: int = 1) -> pl.Series:
     """As `as_number`, but text that is neither a number nor a marker of a missing value is refused."""
     numbers, unread = read_numbers(column, place, decimal, first_record=first_record)
-    for index in unread:
+    if unread:
         raise InputError(
-            f"{_held(column.cast(pl.String), index, place, first_record)}, which is not a number. "
+            f"{_held(column, unread[0], place, first_record)}, which is not a number. "
             "Correct or blank it, or treat the column as categorical."
         )
     return numbers
@@ -99,20 +99,22 @@ def read_numbers(
     column: pl.Series, place: str, decimal: str | None = None, *, first_record: int = 1
 ) -> tuple[pl.Series, Sequence[int]]:
     """The numbers, and the positions of text that is none. Doubt about the decimal mark is the file's, and refused."""
-    text = column.cast(pl.String)
-    numbers = text.cast(pl.Float64, strict=False)
-    # Plain numbers need none of the patterns.
-    if decimal != "," and np.isfinite(numbers.to_numpy()).sum() == len(text) - text.null_count():
+    if column.dtype.is_numeric():
+        decimal = "."  # A stated mark describes text alone.
+    numbers = column.cast(pl.Float64, strict=False)
+    # Typed and plainly written numbers need none of the patterns.
+    if decimal != "," and np.isfinite(numbers.to_numpy()).sum() == len(column) - column.null_count():
         return numbers, ()
+    text = column.cast(pl.String)
     numbers = pl.select(as_number(pl.lit(text), decimal)).to_series().alias(column.name)
     if decimal is None and text.str.contains(",", literal=True).any():
         # Beside decimal commas, 15.000 is as doubtful as 15,000 is anywhere.
         doubtful = text.str.contains(MAYBE_THOUSANDS[","])
         if (text.str.contains(r",\d+$") & numbers.is_not_null()).any():
             doubtful |= text.str.contains(MAYBE_THOUSANDS["."])
-        for index in doubtful.arg_true():
+        if len(rows := doubtful.arg_true()):
             raise InputError(
-                f"{_held(text, index, place, first_record)}, in which the mark may stand for thousands or decimals. "
+                f"{_held(text, rows[0], place, first_record)}, in which the mark may stand for thousands or decimals. "
                 'Set data.read.decimal to "." or ",".'
             )
     elif decimal is not None:
@@ -123,12 +125,12 @@ def read_numbers(
 def _refuse_other_mark(text: pl.Series, decimal: str, place: str, first_record: int) -> None:
     """A stated mark may be another file's. Where 0.125 shows that it is, 1.125 must not become 1125."""
     other = "." if decimal == "," else ","
-    if (thousands := text.str.contains(MAYBE_THOUSANDS[other])).any():
-        for index in (text.str.contains(rf"^[+-]?\d*[{other}]\d+$") & ~thousands).arg_true():
-            raise InputError(
-                f'{_held(text, index, place, first_record)}, but the decimal mark is given as "{decimal}". '
-                f'Set data.read.decimal to "{other}", or correct the number.'
-            )
+    thousands = text.str.contains(MAYBE_THOUSANDS[other])
+    if thousands.any() and len(rows := (text.str.contains(rf"^[+-]?\d*[{other}]\d+$") & ~thousands).arg_true()):
+        raise InputError(
+            f'{_held(text, rows[0], place, first_record)}, but the decimal mark is given as "{decimal}". '
+            f'Set data.read.decimal to "{other}", or correct the number.'
+        )
 
 
 def looks_numeric(column: pl.Series, decimal: str | None = None) -> bool:
@@ -152,8 +154,8 @@ def parse_times(column: pl.Series, place: str, date_format: str | None = None) -
         except pl.exceptions.PolarsError as error:
             raise InputError(f'data.read.date_format: "{date_format}" is not a form such as %d/%m/%Y.') from error
         problem = f'which does not fit data.read.date_format ("{date_format}"). Correct one or the other.'
-    for index in _unread(text, times):
-        raise InputError(f"{_held(text, index, place)}, {problem}")
+    if unread := _unread(text, times):
+        raise InputError(f"{_held(text, unread[0], place)}, {problem}")
     return times.alias(column.name)
 
 
@@ -191,9 +193,8 @@ def _in_form(text: pl.Series, form: str) -> pl.Series:
 
 
 def _unread(text: pl.Series, parsed: pl.Series) -> Sequence[int]:
-    if parsed.null_count() == text.null_count():
-        return ()
-    return (parsed.is_null() & ~text.cast(pl.String).str.to_lowercase().is_in(MISSING_MARKERS)).arg_true().to_list()
+    rows = (parsed.is_null() & text.is_not_null()).arg_true()
+    return rows.filter(~text[rows].str.to_lowercase().is_in(MISSING_MARKERS)).to_list()
 
 
 def _held(column: pl.Series, index: int, place: str, first_record: int = 1) -> str:

@@ -1,8 +1,10 @@
 """The table in an Excel workbook, as text."""
 
+import fnmatch
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -10,15 +12,15 @@ import fastexcel
 import polars as pl
 
 from triage.config import ReadOptions
-from triage.data.layout import SAMPLE_ROWS, Layout, find_layout
+from triage.data.header import SAMPLE_ROWS, Header, find_header
 from triage.errors import InputError, suggestion
 
 MAX_EXPANDED_BYTES = 1 << 30
 MAX_CELLS = 50_000_000
 
 
-def open_workbook(path: Path, options: ReadOptions, place: str) -> tuple[Layout, pl.DataFrame]:
-    """The layout of the sheet that holds the table, and every row below its header."""
+def open_workbook(path: Path, options: ReadOptions, place: str) -> tuple[Header, Iterator[pl.DataFrame]]:
+    """The header of the sheet that holds the table, and every row below it."""
     try:
         if zipfile.is_zipfile(path):
             _refuse_expansion(path, place)
@@ -30,11 +32,11 @@ def open_workbook(path: Path, options: ReadOptions, place: str) -> tuple[Layout,
             "if it has a password or is damaged, save it again from Excel."
         ) from error
     sample = cells.head((options.header_row or 0) + SAMPLE_ROWS).fill_null("").rows()
-    layout = find_layout(sample, options.header_row, place)
+    header = find_header(sample, options.header_row, place)
     text = pl.all().str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}").str.replace(r"^1899-12-31 (\d\d:)", "${1}")
     if options.decimal == ",":  # A number cell arrives with a point, whatever Excel shows.
         text = text.str.replace(r"^(-?\d+)\.(\d*[1-9])$", "${1},${2}")
-    return layout, cells.slice(layout.header_row).select(text)
+    return header, cells.slice(header.row).select(text).iter_slices()
 
 
 def _chosen_sheet(book: fastexcel.ExcelReader, name: str | None, place: str) -> pl.DataFrame:
@@ -55,9 +57,7 @@ def _refuse_expansion(path: Path, place: str) -> None:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_EXPANDED_BYTES:
             raise InputError(f"{place} unpacks to over the limit of {MAX_EXPANDED_BYTES >> 30} GB. Save it as CSV.")
-        for name in archive.namelist():
-            if not name.startswith("xl/worksheets/"):
-                continue
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*"):
             with archive.open(name) as sheet:
                 if _cells_spanned(sheet) > MAX_CELLS:
                     raise InputError(f"{place} has a sheet over the limit of {MAX_CELLS:,} cells. Save it as CSV.")
@@ -74,7 +74,7 @@ def _cells_spanned(sheet: IO[bytes]) -> int:
         if last := re.match(rb'(?s).* r="[A-Z]{1,3}(\d{1,10})"', chunk):
             height = max(height, int(last[1]))
         more = sheet.read(1 << 20)
-        chunk = more and chunk[-20:] + more  # An address may straddle two chunks.
+        chunk = chunk[-20:] + more if more else b""  # An address may straddle two chunks.
     return max(map(_column_number, columns), default=0) * height
 
 

@@ -3,9 +3,10 @@
 import io
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -56,7 +57,7 @@ def table_writer(path: str | Path) -> Iterator[Callable[[pl.DataFrame], None]]:
 
         yield write
         if sheets:
-            file.write(_workbook(pl.concat(sheets), path.name))
+            file.write(workbook(pl.concat(sheets), path.name))
 
 
 def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
@@ -88,12 +89,11 @@ def atomic_output(path: str | Path) -> Iterator[Path]:
         try:
             yield (temporary := Path(name))
             temporary.chmod(0o600)
-            _sync(temporary, os.O_RDWR)
+            fsync(temporary)
             temporary.replace(target)
         finally:
             Path(name).unlink(missing_ok=True)
-        if os.name == "posix":
-            _sync(target.parent, os.O_RDONLY)
+        fsync(target.parent)
 
 
 @contextmanager
@@ -106,7 +106,7 @@ def writing(path: str | Path) -> Iterator[None]:
         if not isinstance(error, OSError) and "os error" not in str(error):
             raise
         cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{path} cannot be written: {cause}. Choose a writable folder with free space.") from error
+        raise InputError(f"{path} cannot be written: {cause}. Free space, or give --out a writable place.") from error
 
 
 def refuse_overwriting_input(out: str | Path, *inputs: object) -> None:
@@ -117,34 +117,47 @@ def refuse_overwriting_input(out: str | Path, *inputs: object) -> None:
             raise InputError(f"{out} is also an input, and writing would destroy it. Choose another name for --out.")
 
 
-def _sync(path: Path, flags: int) -> None:
-    descriptor = os.open(path, flags)
+def fsync(path: Path) -> None:
+    """Flush a file or a directory to disk. Windows cannot flush a directory."""
+    if path.is_dir() and os.name == "nt":
+        return
+    descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
     try:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
 
 
-def _workbook(frame: pl.DataFrame, place: str) -> bytes:
+def workbook(
+    columns: Iterable[pl.Series], place: str, title: str = "Sheet1", lay_out: Callable[[Any, Any], None] | None = None
+) -> bytes:
+    """An Excel file of one sheet, in which text stays text. `lay_out` gets the worksheet and the format of its text."""
     import xlsxwriter
 
     # Built in memory, because the library's scratch files would put narratives in a shared folder.
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
-        sheet = book.add_worksheet()
+        sheet = book.add_worksheet(title)
         # The text format keeps an id such as 007 whole even when someone retypes it.
-        as_text, bold = book.add_format({"num_format": "@"}), book.add_format({"bold": True})
+        as_text, bold = book.add_format({"num_format": "@"}), book.add_format({"bold": True, "bottom": 1})
         sheet.freeze_panes(1, 0)
-        for position, column in enumerate(frame):
-            sheet.write_string(0, position, column.name, bold)
+        for position, column in enumerate(columns):
+            sheet.write_string(0, position, _cell_text(column.name), bold)
             for row, value in enumerate(column.fill_nan(None) if column.dtype.is_float() else column, 1):
                 if isinstance(value, bool):
                     sheet.write_boolean(row, position, value)
                 elif isinstance(value, int | float) and abs(value) < 10**EXCEL_DIGITS:
                     sheet.write_number(row, position, value)
-                elif value is not None and sheet.write_string(row, position, str(value), as_text):
+                elif value not in (None, "") and sheet.write_string(row, position, _cell_text(str(value)), as_text):
                     raise InputError(
                         f'{place}, column "{column.name}": data row {row:,} is longer than the '
                         f"{EXCEL_CHARACTERS:,} characters that Excel holds in a cell. Write .csv or .parquet."
                     )
+        if lay_out:
+            lay_out(sheet, as_text)
     return content.getvalue()
+
+
+def _cell_text(text: str) -> str:
+    """XlsxWriter would take text between <r> and </r> for XML. A trailing space prevents that."""
+    return f"{text} " if text.startswith("<r>") and text.endswith("</r>") else text

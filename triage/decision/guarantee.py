@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr
 
-from triage.decision.policies import Graded, Policy
+from triage.decision.policies import DEFERRED, Graded, Policy
 from triage.errors import InputError
-from triage.severity import KA
 
 COVERAGES = np.arange(201) / 200
 
@@ -31,9 +30,11 @@ def certify(policies: list[Policy], sample: Graded, cap: float, delta: float) ->
 
     Neither the policies nor their order may depend on `sample`.
     """
-    severe, certified = sample.probabilities[sample.truth == KA], None
+    cut = policies[0].scale.severe
+    severe, certified = sample.probabilities[sample.truth >= cut], None
     for policy in policies:
-        missed = int((policy.actions(severe) < KA).sum())
+        action = policy.actions(severe)
+        missed = int(((action != DEFERRED) & (action < cut)).sum())
         if bdtr(missed, len(severe), cap) > delta:
             break
         certified = Certified(policy, len(severe), missed)

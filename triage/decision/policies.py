@@ -1,18 +1,19 @@
-"""Policies: from probabilities to a class for each record, and whether a person should look."""
+"""Policies: from probabilities to a grade for each record, and whether a person should look."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
-from triage.config import CostMatrix, PolicyName
-from triage.severity import KA
+from triage.config import CostMatrix, Decision, PolicyName, require_square
+from triage.severity import DEFAULT_SCALE, Scale
 
-DEFERRED = 3
-"""The column of a confusion matrix that follows the three classes."""
+DEFERRED = -1
+"""The action that is no grade, and the last column of a confusion matrix."""
 FLAG_FROM = 0.35
-"""From this probability a record is graded KA whatever the costs say, as such a flag is often right."""
+"""From this probability a record is graded severe whatever the costs say, as such a flag is often right."""
 
 
 @dataclass(frozen=True)
@@ -35,41 +36,59 @@ class Graded:
 
 def expected_costs(probabilities: np.ndarray, cost: np.ndarray) -> np.ndarray:
     # Not a matrix product: BLAS rounds a row differently with the size of its batch.
-    none, minor, severe = probabilities.T
-    return np.array([none * column[0] + minor * column[1] + severe * column[2] for column in cost.T]).T
+    return np.array([reduce(np.add, probabilities.T * column[:, None]) for column in cost.T]).T
+
+
+def severe_chance(probabilities: np.ndarray, scale: Scale) -> np.ndarray:
+    return reduce(np.add, probabilities.T[scale.severe :])
+
+
+def _least(risks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's last smallest column, and its value. Going by columns is far quicker than reducing short rows."""
+    least, level = reduce(np.minimum, risks.T), np.zeros(len(risks), dtype=np.int64)
+    for index, column in enumerate(risks.T[1:], 1):
+        level = np.where(column == least, index, level)
+    return level, least
 
 
 class Policy(BaseModel):
     """Gives each record a grade and a risk, and defers it when that risk is above `threshold`.
 
-    `confidence` takes the most probable class, and its risk is 1 - p. `expected_cost` takes the class of least
+    `confidence` takes the most probable level, and its risk is 1 - p. `expected_cost` takes the level of least
     expected cost, which is also its risk.
 
-    `cautious` separates grading from reviewing. It grades by least expected cost, lifts a record to KA from a
-    probability of `flag_from`, and takes the chance of a missed KA crash as the risk. Without `flag_from`, it is
-    `expected_cost` with `penalty` added to both costs of grading a KA crash too low. A `proportional` penalty is
-    larger for O than for BC, in the ratio of those two costs.
+    `cautious` separates grading from reviewing. It grades by least expected cost, lifts a record to severe from a
+    probability of `flag_from`, and takes the chance of a missed severe crash as the risk. Without `flag_from`, it is
+    `expected_cost` with `penalty` added to each cost of missing a severe crash. A `proportional` penalty grows with
+    that cost.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
 
     name: PolicyName
+    scale: Scale = DEFAULT_SCALE
     cost: CostMatrix
     penalty: float = 0.0
     proportional: bool = True
     flag_from: float | None = None
     threshold: float = np.inf
 
+    @model_validator(mode="after")
+    def _fits_its_scale(self) -> Self:
+        require_square("cost", self.cost, self.scale)
+        return self
+
     @classmethod
-    def named(
-        cls, name: PolicyName, cost: list[list[float]], penalty: float | None = None, proportional: bool = True
-    ) -> Self:
-        """The policy that a user means by this name, deferring nothing. Only `cautious` takes a penalty."""
-        if name != "cautious":
-            return cls(name=name, cost=cost, proportional=proportional)
-        if penalty is None:
-            return cls(name=name, cost=cost, proportional=proportional, flag_from=FLAG_FROM)
-        return cls(name=name, cost=cost, proportional=proportional, penalty=penalty)
+    def of(cls, decision: Decision, scale: Scale, name: PolicyName | None = None) -> Self:
+        """The policy that these options describe, or another on the same costs. It defers nothing yet."""
+        cost = decision.cost or scale.default_cost()
+        plain = cls(name=name or decision.policy, scale=scale, cost=cost, proportional=decision.proportional)
+        return plain.cautious(decision.penalty) if plain.name == "cautious" else plain
+
+    def cautious(self, penalty: float | None = None) -> Self:
+        """The cautious policy on the same costs, deferring nothing."""
+        rule = {"penalty": float(penalty or 0), "flag_from": FLAG_FROM if penalty is None else None}
+        return self.model_copy(update={"name": "cautious", "threshold": np.inf} | rule)
 
     def risks(self, probabilities: np.ndarray) -> np.ndarray:
         """What the choice of a grade minimises, for each possible grade."""
@@ -78,26 +97,22 @@ class Policy(BaseModel):
         return expected_costs(probabilities, self.penalised_cost())
 
     def penalised_cost(self) -> np.ndarray:
-        cost = np.array(self.cost)
-        as_o, as_bc = cost[KA, :KA]
-        cost[KA, :KA] += self.penalty * np.array([as_o / as_bc if self.proportional and as_o > as_bc > 0 else 1, 1])
+        cost, severe = np.array(self.cost, dtype=np.float64), self.scale.severe
+        for misses in cost[severe:, :severe]:
+            nearest = misses[-1]
+            misses += self.penalty * (np.maximum(misses / nearest, 1) if self.proportional and nearest > 0 else 1)
         return cost
 
-    def penalised(self, penalty: float) -> Self:
-        """The cautious policy with this penalty on the same costs, deferring nothing."""
-        return self.named("cautious", self.cost, float(penalty), self.proportional)
-
     def decide(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each record's class and its risk. A tie goes to the more severe class; no answer gives NaN risk."""
-        none, minor, severe = self.risks(probabilities).T  # Several times quicker than reducing each short row.
-        least = np.minimum(np.minimum(none, minor), severe)
-        decision = np.where(severe == least, KA, minor == least)
+        """Each record's level and its risk. A tie goes to the more severe level; no answer gives NaN risk."""
+        risks, severe = self.risks(probabilities), self.scale.severe
+        decision, least = _least(risks)
         if self.flag_from is None:
             return decision, least
-        chance = probabilities[:, KA]
-        decision = np.where(chance >= self.flag_from, KA, decision)
+        chance = severe_chance(probabilities, self.scale)
+        decision = np.where(chance >= self.flag_from, severe + _least(risks[:, severe:])[0], decision)
         # A flag misses nothing, so its risk is below zero: people see it last, and the least sure flags first.
-        return decision, np.where(decision == KA, -chance, chance)
+        return decision, np.where(decision >= severe, -chance, chance)
 
     @property
     def doubt(self) -> str:
@@ -144,16 +159,19 @@ class Policy(BaseModel):
 
     def confusions(self, sample: Graded, thresholds: np.ndarray) -> np.ndarray:
         """Weighted (thresholds, truth, action) counts at each of many rising thresholds, in one pass."""
-        return accumulate(np.bincount(self.entering(sample, thresholds), sample.weight, 9 * (len(thresholds) + 1)))
+        cell, shape = self.entering(sample, thresholds)
+        return accumulate(np.bincount(cell, sample.weight, np.prod(shape)).reshape(shape))
 
-    def entering(self, sample: Graded, thresholds: np.ndarray) -> np.ndarray:
-        """Each record's cell in a flat (first threshold that keeps it, truth, decision) array."""
+    def entering(self, sample: Graded, thresholds: np.ndarray) -> tuple[np.ndarray, tuple[int, int, int]]:
+        """Each record's flat cell in a (first threshold that keeps it, truth, decision) array, and that shape."""
         decision, risk = self.decide(sample.probabilities)
-        return np.searchsorted(thresholds, risk) * 9 + sample.truth * 3 + decision  # NaN sorts last: never kept.
+        first = np.searchsorted(thresholds, risk)  # NaN sorts last, so it is never kept.
+        shape = (len(thresholds) + 1, self.scale.size, self.scale.size)
+        return np.ravel_multi_index((first, sample.truth, decision), shape), shape
 
 
 def accumulate(entering: np.ndarray) -> np.ndarray:
     """From sums over the cells of `Policy.entering` to (..., thresholds, truth, action) counts."""
-    kept = entering.reshape(*entering.shape[:-1], -1, 3, 3).cumsum(axis=-3)
+    kept = entering.cumsum(axis=-3)
     deferred = (kept[..., -1:, :, :] - kept[..., :-1, :, :]).sum(axis=-1, keepdims=True)
     return np.concatenate([kept[..., :-1, :, :], deferred], axis=-1)

@@ -6,8 +6,9 @@ from functools import cache
 
 import numpy as np
 
+from triage.config import Decision
 from triage.decision.policies import DEFERRED, Graded, Policy
-from triage.severity import KA
+from triage.severity import DEFAULT_SCALE
 
 MISS_TARGET = 0.5
 # Our own probabilities judge both rules, which flatters ours a little, so the whole budget is not spent.
@@ -16,29 +17,31 @@ COST_LIMIT = 0.985
 PENALTY_GRID = np.r_[0, np.geomspace(0.02, 50, 255)]
 
 
-def tuned_penalty(
-    validation: Graded, published: Graded, cost: list[list[float]], coverage: float, proportional: bool = True
-) -> float:
+def tuned_penalty(validation: Graded, published: Graded, decision: Decision) -> float:
     """The least penalty that halves the published rule's missed KA at this coverage, but none that costs more than it.
 
     Whatever it costs, the penalty is large enough to miss no more than that rule does.
     `published` holds that rule's probabilities for the same rows. Both rules are judged by what `validation`'s
     calibrated probabilities expect of them, which is far steadier than counting errors among a few hundred rows.
     """
-    matrix, weighted = np.array(cost), np.nan_to_num(validation.probabilities) * validation.weight[:, None]
+    by_confidence, severe = Policy.of(decision, DEFAULT_SCALE, "confidence"), DEFAULT_SCALE.severe
+    matrix, weighted = (
+        np.array(by_confidence.cost),
+        np.nan_to_num(validation.probabilities) * validation.weight[:, None],
+    )
 
     def expected(policy: Policy, sample: Graded) -> tuple[float, float]:
-        action = policy.ranked_actions(sample, coverage)
-        counts = np.array([np.bincount(action, column, 4)[:DEFERRED] for column in weighted.T])
-        return (counts * matrix).sum() / max(counts.sum(), 1e-300), counts[KA, :KA].sum()
+        action = policy.ranked_actions(sample, decision.coverage)
+        kept = action != DEFERRED
+        counts = np.array([np.bincount(action[kept], column[kept], len(matrix)) for column in weighted.T])
+        return (counts * matrix).sum() / max(counts.sum(), 1e-300), counts[severe:, :severe].sum()
 
-    by_confidence = Policy(name="confidence", cost=cost, proportional=proportional)
     budget, missed = expected(by_confidence, published)
     penalties = PENALTY_GRID * matrix.max()
 
     @cache
     def outcome(index: int) -> tuple[float, float]:
-        return expected(by_confidence.penalised(penalties[index]), validation)
+        return expected(by_confidence.cautious(penalties[index]), validation)
 
     def first(holds: Callable[[float, float], bool]) -> int:
         return bisect_left(range(len(penalties) - 1), True, key=lambda index: holds(*outcome(index)))

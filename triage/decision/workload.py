@@ -3,11 +3,10 @@
 import numpy as np
 
 from triage.config import Review
-from triage.decision.policies import DEFERRED
-from triage.severity import KA
+from triage.decision.policies import DEFERRED, Policy
 
 
-def assumed_figures(counts: np.ndarray, cost: np.ndarray, review: Review) -> dict[str, np.ndarray]:
+def assumed_figures(counts: np.ndarray, policy: Policy, review: Review) -> dict[str, np.ndarray]:
     """From (..., truth, action) counts: hours for 1,000 records, and cost and missed KA once people have graded."""
     records, deferred = counts.sum(axis=(-2, -1)), counts[..., DEFERRED]
     figures = {}
@@ -15,7 +14,8 @@ def assumed_figures(counts: np.ndarray, cost: np.ndarray, review: Review) -> dic
         figures["assumed_hours_per_1000"] = 1000 * deferred.sum(axis=-1) / records * review.minutes / 60
     if review.confusion is not None:
         graded = counts[..., :DEFERRED] + deferred[..., None] * np.array(review.confusion)
-        severe = graded[..., KA, :].sum(axis=-1)
-        figures["assumed_system_cost"] = np.tensordot(graded, cost) / records
-        figures["assumed_system_missed_ka"] = graded[..., KA, :KA].sum(axis=-1) / np.where(severe > 0, severe, np.nan)
+        cut = policy.scale.severe
+        severe, missed = graded[..., cut:, :].sum(axis=(-2, -1)), graded[..., cut:, :cut].sum(axis=(-2, -1))
+        figures["assumed_system_cost"] = np.tensordot(graded, np.array(policy.cost)) / records
+        figures["assumed_system_missed_ka"] = missed / np.where(severe > 0, severe, np.nan)
     return figures

@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from triage.decision.policies import Graded, Policy
+from triage.decision.policies import Graded, Policy, severe_chance
 from triage.evaluation.metrics import confidence_bin, ratio
-from triage.severity import KA
+from triage.severity import Scale
 
 
 def agreement(first: Graded, second: Graded) -> dict[str, float]:
@@ -18,14 +18,14 @@ def agreement(first: Graded, second: Graded) -> dict[str, float]:
     }
 
 
-def reliability(sample: Graded, bins: int) -> pl.DataFrame:
-    """Stated against observed probability in each bin, for the most probable class and for KA alone."""
+def reliability(sample: Graded, scale: Scale, bins: int) -> pl.DataFrame:
+    """Stated against observed probability in each bin, for the most probable level and for a severe crash."""
     probabilities, truth, weight = (
         part[sample.answered] for part in (sample.probabilities, sample.truth, sample.weight)
     )
     events = {
         "top": (probabilities.max(axis=1), probabilities.argmax(axis=1) == truth),
-        "KA": (probabilities[:, KA], truth == KA),
+        "KA": (severe_chance(probabilities, scale), truth >= scale.severe),
     }
     tables = []
     for event, (stated, happened) in events.items():

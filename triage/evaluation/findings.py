@@ -3,10 +3,10 @@
 import polars as pl
 from pydantic import BaseModel
 
-from triage.config import Config
+from triage.config.plan import Plan
 from triage.evaluation.probe import LeakageFindings
 from triage.leakage.screen import Caught
-from triage.severity import CLASSES
+from triage.severity import Scale
 
 FEW_RECORDS = 30
 # What can hold no phrase or field value, and so stays in an export.
@@ -31,48 +31,49 @@ class Findings(BaseModel):
     leakage: LeakageFindings = LeakageFindings()
 
 
-def class_counts(parts: dict[str, pl.DataFrame]) -> dict[str, dict[str, int]]:
+def class_counts(parts: dict[str, pl.DataFrame], scale: Scale) -> dict[str, dict[str, int]]:
     return {
-        part: {name: int((records["truth"] == name).sum()) for name in CLASSES}
+        part: {name: int((records["truth"] == name).sum()) for name in scale.levels}
         for part, records in parts.items()
         if len(records)
     }
 
 
-def scarcity_warnings(counts: dict[str, dict[str, int]]) -> list[str]:
+def scarcity_warnings(counts: dict[str, dict[str, int]], plan: Plan) -> list[str]:
     consequences = {
         "train": "the models can learn little about that class",
         "validation": "calibration and thresholds are rough",
         "test": "figures for that class are imprecise or undefined",
     }
-    return [
+    absent = [f"No record is {level}, so figures are over the other levels." for level in plan.absent_levels]
+    return absent + [
         f"The {part} part has only {count} {name} records, so {consequences[part]}."
         for part in consequences
         for name, count in counts.get(part, {}).items()
-        if count < FEW_RECORDS
+        if count < FEW_RECORDS and name not in plan.absent_levels
     ]
 
 
-def population(config: Config) -> str:
-    if config.data.weight is None:
+def population(plan: Plan) -> str:
+    if plan.data.weight is None:
         return "Figures describe records like those in the table, each counted once."
-    return f"Probabilities, thresholds and figures describe the population that {config.data.weight} weights to."
+    return f"Probabilities, thresholds and figures describe the population that {plan.data.weight} weights to."
 
 
-def guarantee_note(config: Config, counts: dict[str, int]) -> str:
-    if obstacle := guarantee_obstacle(config, sum(counts.values())):
+def guarantee_note(plan: Plan, counts: dict[str, int]) -> str:
+    if obstacle := guarantee_obstacle(plan, sum(counts.values())):
         return f"No guarantee applies: {obstacle}"
-    if not (severe := counts["KA"]):
+    if not (severe := sum(counts[level] for level in plan.scale.levels[plan.scale.severe :])):
         return "No cap on missed KA can be guaranteed: the guarantee rows hold no KA record."
     tightest = 1 - 0.05 ** (1 / severe)
     return f"{severe:,} KA records are kept for guarantees; no cap on missed KA below {tightest:.1%} can be promised."
 
 
-def guarantee_obstacle(config: Config, guarantee_records: int) -> str | None:
+def guarantee_obstacle(plan: Plan, guarantee_records: int) -> str | None:
     """Why a cap on missed KA cannot be guaranteed, with the way out."""
-    if config.data.weight is not None:
+    if plan.data.weight is not None:
         return "its records are weighted, and the bound needs equal weights. Run again without data.weight."
-    if config.split.by == "group":
+    if plan.split.by == "group":
         return "its records come in groups, and the bound needs independent ones. Run again without a group split."
     if not guarantee_records:
         return "it kept no rows that nothing was fitted on. Run again with split.guarantee=0.1."

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from triage.config import Config
-from triage.decision.forecasts import Forecast, Key, baseline_key, fit_policy, published
+from triage.config.plan import Plan
+from triage.decision.forecasts import Forecast, Key, baseline_key, compared_policy, published
 from triage.decision.policies import DEFERRED, Graded, Policy, accumulate
 from triage.decision.workload import assumed_figures
-from triage.evaluation.metrics import Figures, decision_figures, record_counts, with_intervals
-from triage.evaluation.results import COMPARED, Bench, Measured, policy_names
+from triage.evaluation.metrics import Draws, decision_figures, record_counts, tallies, with_intervals
+from triage.evaluation.results import COMPARED, Evaluator, Measured, policy_names
 
 COVERAGES = np.arange(101) / 100
 # In units of the dearest error.
@@ -20,61 +20,58 @@ PARTS = ("validation", "test")
 Row = dict[str, Any]
 
 
-def frontier(forecasts: Mapping[Key, Forecast], key: Key, config: Config) -> Iterator[Row]:
+def frontier(forecasts: Mapping[Key, Forecast], key: Key, plan: Plan) -> Iterator[Row]:
     own = {part: forecasts[key].graded(part) for part in PARTS}
-    benches = {part: Bench.of(forecasts[key].part(part), config) for part in PARTS}
-    yardstick = {part: published(forecasts, key, config, part) for part in PARTS}
-    about = {"policy": "published", "predictor": baseline_key(forecasts, key, config).predictor}
-    yield from _sweep(
-        about, Policy(name="confidence", cost=config.decision.cost), yardstick, COVERAGES, config, benches
-    )
-    for name in policy_names(config):
+    evaluators = {part: Evaluator.of(forecasts[key].part(part), plan) for part in PARTS}
+    yardstick = {part: published(forecasts, key, plan, part) for part in PARTS}
+    about = {"policy": "published", "predictor": baseline_key(forecasts, key, plan).predictor}
+    yield from _sweep(about, Policy.of(plan.decision, plan.scale, "confidence"), yardstick, COVERAGES, plan, evaluators)
+    for name in policy_names(plan):
         about = {"policy": name, "predictor": key.predictor}
         yield from _sweep(
             about,
-            fit_policy(name, forecasts, key, config),
+            compared_policy(name, forecasts, key, plan),
             own,
             COVERAGES,
-            config,
-            benches if name == config.decision.policy else None,
+            plan,
+            evaluators if name == plan.decision.policy else None,
         )
 
 
-def penalty_sweep(forecast: Forecast, chosen: Policy, config: Config) -> Iterator[Row]:
+def penalty_sweep(forecast: Forecast, chosen: Policy, plan: Plan) -> Iterator[Row]:
     own = {part: forecast.graded(part) for part in PARTS}
     is_penalised = chosen.name != "confidence" and chosen.flag_from is None
     for penalty in np.unique([*PENALTIES * np.max(chosen.cost), chosen.penalty]):
-        policy = chosen.penalised(penalty)
+        policy = chosen.cautious(penalty)
         about = {"chosen": is_penalised and bool(penalty == chosen.penalty)}
-        yield from _sweep(about, policy, own, np.array([config.decision.coverage]), config)
+        yield from _sweep(about, policy, own, np.array([plan.decision.coverage]), plan)
 
 
-def comparison(forecasts: Mapping[Key, Forecast], key: Key, policy: Policy, bench: Bench) -> Iterator[Row]:
+def comparison(forecasts: Mapping[Key, Forecast], key: Key, policy: Policy, evaluator: Evaluator) -> Iterator[Row]:
     """Our fixed thresholds on test rows, against the published rule made to keep just as many."""
-    config = bench.config
+    plan = evaluator.plan
     validation, test = (forecasts[key].graded(part) for part in PARTS)
-    yardstick, by_confidence = published(forecasts, key, config, "test"), Policy(name="confidence", cost=policy.cost)
-    for coverage in config.coverages:
+    yardstick, by_confidence = (
+        published(forecasts, key, plan, "test"),
+        Policy.of(plan.decision, plan.scale, "confidence"),
+    )
+    for coverage in plan.coverages:
         action = policy.covering(validation, coverage).actions(test.probabilities)
         achieved = float(np.average(action != DEFERRED, weights=test.weight))
-        ours = bench.measure(test, action)
-        theirs = bench.measure(yardstick, by_confidence.ranked_actions(yardstick, achieved))
+        ours = evaluator.measure(test, action)
+        theirs = evaluator.measure(yardstick, by_confidence.ranked_actions(yardstick, achieved))
         row = key._asdict() | {"policy": policy.name, "coverage": coverage, "achieved_coverage": achieved}
-        for measured, suffix in [(ours, ""), (theirs, "_published")]:
-            row |= with_intervals({name: measured.figures[name] for name in COMPARED}, measured.counts, suffix)
-        row |= with_intervals(bench.difference(ours, theirs), suffix="_difference")
-        yield row | _at_equal_attention(policy, ours, theirs, bench)
+        row |= ours.intervals(COMPARED + FLAG_FIGURES) | theirs.intervals(COMPARED + FLAG_FIGURES, "_published")
+        row |= with_intervals(evaluator.difference(ours, theirs), suffix="_difference")
+        yield row | _at_equal_attention(policy, ours, theirs, evaluator)
 
 
-def _at_equal_attention(policy: Policy, ours: Measured, theirs: Measured, bench: Bench) -> Row:
+def _at_equal_attention(policy: Policy, ours: Measured, theirs: Measured, evaluator: Evaluator) -> Row:
     """A flag that is usually wrong needs a person too, so also compare with as many records reviewed or flagged."""
     further_flags = theirs.figures["flagged"][0] - ours.figures["flagged"][0]
     coverage = float(np.clip(theirs.figures["achieved_coverage"][0] - further_flags, 0, 1))
-    matched = bench.measure(ours.sample, policy.ranked_actions(ours.sample, coverage))
-    row = with_intervals({"missed_ka": matched.figures["missed_ka"]}, matched.counts, "_equal_attention")
-    for measured, suffix in [(ours, ""), (theirs, "_published")]:
-        row |= with_intervals({name: measured.figures[name] for name in FLAG_FIGURES}, measured.counts, suffix)
-    return row
+    matched = evaluator.measure(ours.sample, policy.ranked_actions(ours.sample, coverage))
+    return matched.intervals(["missed_ka"], "_equal_attention")
 
 
 def _sweep(
@@ -82,24 +79,28 @@ def _sweep(
     policy: Policy,
     samples: Mapping[str, Graded],
     coverages: np.ndarray,
-    config: Config,
-    benches: Mapping[str, Bench] | None = None,
+    plan: Plan,
+    evaluators: Mapping[str, Evaluator] | None = None,
 ) -> Iterator[Row]:
-    thresholds, cost = policy.thresholds(samples["validation"], coverages), np.array(policy.cost)
+    thresholds = policy.thresholds(samples["validation"], coverages)
     for part, sample in samples.items():
         weighted = policy.confusions(sample, thresholds)
         counts = policy.confusions(Graded(sample.probabilities, sample.truth, np.ones(len(sample.truth))), thresholds)
-        figures = decision_figures(weighted, cost) | assumed_figures(weighted, cost, config.review)
-        draws = _resampled(policy, sample, thresholds, benches[part]) if benches else {}
+        figures = decision_figures(weighted, plan.cost, plan.scale, plan.absent_levels)
+        figures |= assumed_figures(weighted, policy, plan.review)
+        draws = _resampled(policy, sample, thresholds, evaluators[part]) if evaluators else {}
         for index, coverage in enumerate(coverages):
             point = {"penalty": policy.penalty, "coverage": float(coverage), "threshold": float(thresholds[index])}
             cells = {name: float(values[index]) for name, values in figures.items()}
-            cells |= with_intervals({name: values[:, index] for name, values in draws.items()}, counts[index])
-            yield {"part": part} | about | point | cells | record_counts(counts[index], weighted[index])
+            if draws:
+                resampled = {name: values[:, index] for name, values in draws.items()}
+                cells |= with_intervals(resampled, tallies(counts[index], plan.scale))
+            yield {"part": part} | about | point | cells | record_counts(counts[index], weighted[index], plan.scale)
 
 
-def _resampled(policy: Policy, sample: Graded, thresholds: np.ndarray, bench: Bench) -> Figures:
+def _resampled(policy: Policy, sample: Graded, thresholds: np.ndarray, evaluator: Evaluator) -> Draws:
     """(draws, thresholds) values of the figures that a reader chooses by."""
-    (totals,) = bench.resamples.totals((policy.entering(sample, thresholds), sample.weight, 9 * (len(thresholds) + 1)))
-    figures = decision_figures(accumulate(totals), np.array(policy.cost))
+    (cell, shape), plan = policy.entering(sample, thresholds), evaluator.plan
+    (totals,) = evaluator.resamples.totals((cell, sample.weight, int(np.prod(shape))))
+    figures = decision_figures(accumulate(totals.reshape(-1, *shape)), plan.cost, plan.scale, plan.absent_levels)
     return {name: figures[name] for name in ("missed_ka", "deferred_ka", "false_ka", "cost", "macro_f1")}

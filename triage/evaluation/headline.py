@@ -6,15 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from triage.decision.policies import DEFERRED
-from triage.evaluation.metrics import decision_figures, weighted_confusion
-from triage.severity import CLASSES, KA
+from triage.decision.policies import DEFERRED, Policy
+from triage.evaluation.metrics import decision_figures, tallies, weighted_confusion
 
 LINES = {
     "reviewed": ("Go to people", ",.0f"),
     "severe_reviewed": ("Severe crashes among them", ",.0f"),
     "severe_missed": ("Severe crashes missed", ",.0f"),
-    "flags": ("Flagged KA automatically", ",.0f"),
+    "flags": ("Flagged severe automatically", ",.0f"),
     "right_flags": ("Flags that are right", ",.0f"),
     "too_high": ("Graded too high", ",.0f"),
     "accuracy": ("Accuracy of automatic grades", ".1%"),
@@ -31,22 +30,22 @@ class Headline:
     no_model: np.ndarray
     """Every record gets the commonest grade, and the reviews are spent at random. These are expected counts."""
     commonest: str
-    cost: np.ndarray
+    policy: Policy
 
     @classmethod
-    def of(cls, row: Mapping[str, Any], validation_row: Mapping[str, Any], cost: list[list[float]]) -> Self:
+    def of(cls, row: Mapping[str, Any], validation_row: Mapping[str, Any], policy: Policy) -> Self:
         """From a row of figures. The commonest grade is that of the validation rows, as a user would know it."""
-        ours = weighted_confusion(row)
-        commonest = int(weighted_confusion(validation_row).sum(axis=1).argmax())
+        ours = weighted_confusion(row, policy.scale)
+        commonest = int(weighted_confusion(validation_row, policy.scale).sum(axis=1).argmax())
         workload = ours[:, DEFERRED].sum() / ours.sum()
         no_model = np.zeros_like(ours)
         no_model[:, commonest] = ours.sum(axis=1) * (1 - workload)
         no_model[:, DEFERRED] = ours.sum(axis=1) * workload
-        return cls(ours, no_model, CLASSES[commonest], np.array(cost))
+        return cls(ours, no_model, policy.scale.levels[commonest], policy)
 
     @property
     def severe(self) -> float:
-        return float(self.ours[KA].sum())
+        return float(self.ours[self.policy.scale.severe :].sum())
 
     @property
     def sides(self) -> dict[str, np.ndarray]:
@@ -54,14 +53,10 @@ class Headline:
 
     def figures(self, counts: np.ndarray) -> dict[str, float]:
         """The counts in LINES and every rate, for one of the two matrices."""
-        rates = {name: float(value) for name, value in decision_figures(counts, self.cost).items()}
-        return rates | {
-            "reviewed": float(counts[:, DEFERRED].sum()),
-            "severe_reviewed": float(counts[KA, DEFERRED]),
-            "severe_missed": float(counts[KA, :KA].sum()),
-            "flags": float(counts[:, KA].sum()),
-            "right_flags": float(counts[KA, KA]),
-            "too_high": float(np.triu(counts[:, :DEFERRED], 1).sum()),
+        scale, cost = self.policy.scale, np.array(self.policy.cost)
+        return {
+            name: float(value)
+            for name, value in (decision_figures(counts, cost, scale) | tallies(counts, scale)).items()
         }
 
     def summary(self) -> dict[str, Any]:

@@ -10,13 +10,12 @@ from pydantic import BaseModel
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from triage.config import Config
-from triage.data.records import class_indices
+from triage.config.plan import Plan
+from triage.data.records import OutcomeClass, outcome_classes
 from triage.evaluation.bootstrap import Resamples, interval
 from triage.leakage.control import MASK
 from triage.predictors.protocol import Inputs
 from triage.predictors.vocabulary import Vocabulary
-from triage.severity import BC, KA
 
 MOST_RECORDS = {"train": 12_000, "validation": 3_000}
 FEWEST_RECORDS = 5
@@ -25,7 +24,7 @@ LEAST_SUPPORT = 50
 """A phrase that this many different narratives share cannot identify anyone."""
 PHRASES = 8
 MIN_RECORDS = 3  # As the text predictors' default, so that they and the probe share one TF-IDF.
-CONTRASTS = {"auc": BC, "ka_auc": KA}
+CONTRASTS = {"auc": OutcomeClass.INJURY, "ka_auc": OutcomeClass.SEVERE}
 
 
 class SurvivingPhrase(BaseModel):
@@ -80,19 +79,19 @@ class _Reading:
 class Probe:
     """Reads each setting's inputs while a split is fitted, and then compares the settings."""
 
-    def __init__(self, parts: Mapping[str, pl.DataFrame], config: Config) -> None:
-        random = np.random.default_rng(config.seed)
+    def __init__(self, parts: Mapping[str, pl.DataFrame], plan: Plan) -> None:
+        random = np.random.default_rng(plan.seed)
         self._rows = {part: np.sort(random.permutation(len(parts[part]))[:n]) for part, n in MOST_RECORDS.items()}
         self._parts = {part: parts[part][rows] for part, rows in self._rows.items()}
-        self._truth = {part: class_indices(records["truth"]) for part, records in self._parts.items()}
+        self._truth = {part: outcome_classes(records, plan.scale) for part, records in self._parts.items()}
         units = self._parts["validation"]["unit"].to_numpy()
-        self._resamples = Resamples.draw(units, min(config.evaluation.resamples, 1000), config.seed)
-        self._config = config
+        self._resamples = Resamples.draw(units, min(plan.evaluation.resamples, 1000), plan.seed)
+        self._plan = plan
         self._readings: dict[str, _Reading] = {}
 
     def read(self, setting: str, inputs: Mapping[str, Inputs]) -> None:
         """`inputs` holds each part's records under this setting."""
-        if self._config.data.narrative is not None:
+        if self._plan.data.narrative is not None:
             self._readings[setting] = self._fit(*(_sampled(inputs[part], rows) for part, rows in self._rows.items()))
 
     def findings(self) -> LeakageFindings:
@@ -105,11 +104,11 @@ class Probe:
         truth = self._truth["validation"]
         return LeakageFindings(
             probe=list(rows.values()),
-            verdict=_verdict(rows[self._config.scoring_setting], rows["full"]),
+            verdict=_verdict(rows[self._plan.scoring_setting], rows["full"]),
             training_records=len(self._truth["train"]),
             validation_records=len(truth),
-            injury_records=int((truth >= BC).sum()),
-            ka_records=int((truth == KA).sum()),
+            injury_records=int((truth >= OutcomeClass.INJURY).sum()),
+            ka_records=int((truth == OutcomeClass.SEVERE).sum()),
         )
 
     def _fit(self, train: Inputs, validation: Inputs) -> _Reading:
@@ -124,7 +123,9 @@ class Probe:
                 continue
             coefficients = fit_text_model(features, positive)
             draws[figure] = auc_draws(held_out @ coefficients, observed, self._resamples)
-            for points_to, sign in ({"KA": 1} if level == KA else {"injury": 1, "no injury": -1}).items():
+            for points_to, sign in (
+                {"KA": 1} if level == OutcomeClass.SEVERE else {"injury": 1, "no injury": -1}
+            ).items():
                 strength = np.where(support >= LEAST_SUPPORT, sign * coefficients, 0)
                 phrases += [
                     SurvivingPhrase(

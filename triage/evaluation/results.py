@@ -1,18 +1,20 @@
 """results.csv: one row for each split, setting, predictor, calibration, policy and coverage, on test rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from triage.config import Config, PolicyName
-from triage.decision.forecasts import Forecast, Key, fit_policy
+from triage.config import PolicyName
+from triage.config.plan import Plan
+from triage.decision.forecasts import Forecast, Key, compared_policy
 from triage.decision.policies import Graded
 from triage.evaluation.behaviour import agreement, area_under_risk_coverage
 from triage.evaluation.bootstrap import Resamples
-from triage.evaluation.metrics import Figures, confusion, measure, record_counts, with_intervals
+from triage.evaluation.metrics import Draws, confusion, measure, record_counts, tallies, with_intervals
+from triage.severity import Scale
 
 KEYS = [*Key._fields, "calibration", "policy", "coverage"]
 CALIBRATIONS = ("raw", "scaled")
@@ -22,21 +24,20 @@ COMPARED = ("accuracy", "macro_f1", "ka_recall", "missed_ka", "ka_as_o", "false_
 
 
 @dataclass(frozen=True)
-class Bench:
+class Evaluator:
     """Measures decisions on one set of records, always with the same resamples."""
 
     resamples: Resamples
-    config: Config
+    plan: Plan
 
     @classmethod
-    def of(cls, rows: pl.DataFrame, config: Config) -> "Bench":
-        return cls(Resamples.draw(rows["unit"].to_numpy(), config.evaluation.resamples, config.seed), config)
+    def of(cls, rows: pl.DataFrame, plan: Plan) -> "Evaluator":
+        return cls(Resamples.draw(rows["unit"].to_numpy(), plan.evaluation.resamples, plan.seed), plan)
 
     def measure(self, sample: Graded, action: np.ndarray) -> "Measured":
-        cost = np.array(self.config.decision.cost)
-        return Measured(sample, action, measure(sample, action, cost, self.resamples, self.config.evaluation.bins))
+        return Measured(sample, action, measure(sample, action, self.resamples, self.plan), self.plan.scale)
 
-    def difference(self, first: "Measured", second: "Measured") -> Figures:
+    def difference(self, first: "Measured", second: "Measured") -> Draws:
         """First minus second, on the records that both answered, so that failing on hard ones gains nothing."""
         if not np.array_equal(first.sample.answered, second.sample.answered):
             weight = first.sample.weight * (first.sample.answered & second.sample.answered)
@@ -48,34 +49,38 @@ class Bench:
 class Measured:
     sample: Graded
     action: np.ndarray
-    figures: Figures
+    figures: Draws
+    scale: Scale
 
     @property
     def counts(self) -> np.ndarray:
         """The confusion matrix in records, whatever their weights."""
-        return confusion(self.sample.truth, self.action, self.sample.weight > 0)
+        return confusion(self.sample.truth, self.action, self.scale, self.sample.weight > 0)
+
+    def intervals(self, names: Iterable[str], suffix: str = "") -> dict[str, float]:
+        return with_intervals({name: self.figures[name] for name in names}, tallies(self.counts, self.scale), suffix)
 
     def cells(self) -> dict[str, Any]:
         counts, failures = self.counts, int(((self.sample.weight > 0) & ~self.sample.answered).sum())
-        weighted = confusion(self.sample.truth, self.action, self.sample.weight)
-        return {"failures": failures, **with_intervals(self.figures, counts), **record_counts(counts, weighted)}
+        weighted = confusion(self.sample.truth, self.action, self.scale, self.sample.weight)
+        return {"failures": failures, **self.intervals(self.figures), **record_counts(counts, weighted, self.scale)}
 
 
-def policy_names(config: Config) -> list[PolicyName]:
-    return list(dict.fromkeys(["confidence", "expected_cost", config.decision.policy]))
+def policy_names(plan: Plan) -> list[PolicyName]:
+    return list(dict.fromkeys(["confidence", "expected_cost", plan.decision.policy]))
 
 
-def reference_predictor(config: Config, fitted: list[str]) -> str:
-    preferred = (config.evaluation.reference, "early_fusion", config.decision.baseline, config.scoring_predictor)
+def reference_predictor(plan: Plan, fitted: list[str]) -> str:
+    preferred = (plan.evaluation.reference, "early_fusion", plan.decision.baseline, plan.scoring_predictor)
     return next(name for name in preferred if name in fitted)
 
 
-def split_results(forecasts: Mapping[Key, Forecast], bench: Bench) -> list[dict[str, Any]]:
+def split_results(forecasts: Mapping[Key, Forecast], evaluator: Evaluator) -> list[dict[str, Any]]:
     """The rows of one split."""
-    config, rows = bench.config, []
-    reference = reference_predictor(config, [key.predictor for key in forecasts])
+    plan, rows = evaluator.plan, []
+    reference = reference_predictor(plan, [key.predictor for key in forecasts])
     for calibration in CALIBRATIONS:
-        trials = {key: dict(_trials(forecasts, key, calibration, bench)) for key in forecasts}
+        trials = {key: dict(_trials(forecasts, key, calibration, evaluator)) for key in forecasts}
         for key, own in trials.items():
             rivals = {"_vs_reference": key._replace(predictor=reference), "_vs_full": key._replace(setting="full")}
             alike = agreement(*(forecasts[k].graded("test", calibration) for k in (key, rivals["_vs_reference"])))
@@ -84,22 +89,22 @@ def split_results(forecasts: Mapping[Key, Forecast], bench: Bench) -> list[dict[
                 row |= about | measured.cells() | {"reference": reference} | alike
                 for suffix, rival in rivals.items():
                     if rival != key and rival in trials:
-                        difference = bench.difference(measured, trials[rival][policy, coverage][1])
+                        difference = evaluator.difference(measured, trials[rival][policy, coverage][1])
                         row |= with_intervals(difference, suffix=suffix)
                 rows.append(row)
     return rows
 
 
 def _trials(
-    forecasts: Mapping[Key, Forecast], key: Key, calibration: str, bench: Bench
+    forecasts: Mapping[Key, Forecast], key: Key, calibration: str, evaluator: Evaluator
 ) -> Iterator[tuple[tuple[str, float], tuple[dict[str, Any], Measured]]]:
     validation, test = (forecasts[key].graded(part, calibration) for part in ("validation", "test"))
-    for name in policy_names(bench.config):
-        policy = fit_policy(name, forecasts, key, bench.config, calibration)
+    for name in policy_names(evaluator.plan):
+        policy = compared_policy(name, forecasts, key, evaluator.plan, calibration)
         about = {"penalty": policy.penalty, "threshold": None, "aurc": area_under_risk_coverage(test, policy)}
-        for coverage in bench.config.coverages:
+        for coverage in evaluator.plan.coverages:
             fixed = policy.covering(validation, coverage)
-            measured = bench.measure(test, fixed.actions(test.probabilities))
+            measured = evaluator.measure(test, fixed.actions(test.probabilities))
             yield (name, coverage), (about | {"threshold": fixed.threshold}, measured)
             if name == "confidence":
-                yield (RANKED, coverage), (about, bench.measure(test, policy.ranked_actions(test, coverage)))
+                yield (RANKED, coverage), (about, evaluator.measure(test, policy.ranked_actions(test, coverage)))

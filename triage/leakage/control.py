@@ -11,6 +11,7 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict
 
 from triage.config import Leakage, Setting
+from triage.data.terms import TermList
 from triage.data.text import tokenise
 from triage.errors import InputError, suggestion
 from triage.leakage import redaction
@@ -21,7 +22,6 @@ from triage.leakage.mining import (
     strongest_phrases,
     with_distinct_support,
 )
-from triage.terms import TermList
 
 MASK = "[MASK_SEVERITY]"
 Origin = Literal["seed", "user", "mined"]

@@ -4,12 +4,13 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
+from triage.data.records import OutcomeClass
+from triage.data.terms import refusal
 from triage.data.text import Tokens, tokenise
-from triage.severity import CLASSES
-from triage.terms import refusal
 
 LONGEST_PHRASE = 3
 LEAST_COMPANY = 0.8
+CLASSES = [outcome.name.lower() for outcome in OutcomeClass]
 MAX_CODES = 2**21  # Three word codes fit in one 64-bit integer.
 
 

@@ -11,8 +11,8 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict
 from scipy.special import bdtrc
 
+from triage.data.records import OutcomeClass
 from triage.leakage.names import named_outcome
-from triage.severity import CLASSES
 
 # Delta-v, among the strongest causes of injury, tells KA from O with an AUC near .76 in NASS-CDS. A column is caught
 # when it is far above that, and surely above it.
@@ -25,14 +25,19 @@ _FOLDS = 5
 _BANDS = 20
 _RARE = 5
 
+_MILDEST, _INJURY, _SEVERE = OutcomeClass
 _CONTRASTS = {
-    "KA from O crashes": ([2], [0]),
-    "injury crashes from the rest": ([1, 2], [0]),
-    "KA crashes from the rest": ([2], [0, 1]),
+    "severe crashes from the mildest": ([_SEVERE], [_MILDEST]),
+    "the mildest crashes from the rest": ([_INJURY, _SEVERE], [_MILDEST]),
+    "severe crashes from the rest": ([_SEVERE], [_MILDEST, _INJURY]),
 }
 # Classes, the purity that settles a grade, and the least share of those classes that the group must hold. A death
 # flag is rare, so any size counts for KA. Nearly every pedestrian is hurt, so a small group of injuries is no leak.
-_GIVEAWAYS = {"KA": ([2], 0.95, 0.0), "injury": ([1, 2], 0.99, 0.15), "O": ([0], 0.99, 0.3)}
+_GIVEAWAYS = {
+    "severe": ([_SEVERE], 0.95, 0.0),
+    "injury": ([_INJURY, _SEVERE], 0.99, 0.15),
+    "the mildest": ([_MILDEST], 0.99, 0.3),
+}
 
 
 class Caught(BaseModel):
@@ -51,7 +56,10 @@ def outcome_name(column: str) -> bool:
 
 
 def screen_columns(fields: pl.DataFrame, truth: np.ndarray, allow: Sequence[str]) -> list[Caught]:
-    """The outcome columns among training rows' fields, in the table's order, apart from those allowed."""
+    """The outcome columns among training rows' fields, in the table's order, apart from those allowed.
+
+    `truth` holds each record's `OutcomeClass`.
+    """
     screened = (_screen(column, truth) for column in fields if column.name not in allow)
     return [caught for caught in screened if caught]
 
@@ -86,7 +94,7 @@ def _tabulate(levels: np.ndarray, truth: np.ndarray) -> np.ndarray:
     renumbered[0] = 0
     fold = np.empty(len(truth), dtype=np.int64)
     fold[np.argsort(truth, kind="stable")] = np.arange(len(truth)) % _FOLDS
-    shape = (_FOLDS, int(renumbered.max()) + 1, len(CLASSES))
+    shape = (_FOLDS, int(renumbered.max()) + 1, len(OutcomeClass))
     cells = np.ravel_multi_index((fold, renumbered[levels], truth), shape)
     return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
 

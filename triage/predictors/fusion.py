@@ -35,7 +35,7 @@ class LateFusion(Predictor):
     def fit(self, training: Training) -> None:
         logits = self._member_logits(training.validation.inputs)
         answered = np.isfinite(logits).all(axis=(0, 2))
-        self.weights, self.bias = np.full(len(logits), 1 / len(logits)), np.zeros(3)
+        self.weights, self.bias = np.full(len(logits), 1 / len(logits)), np.zeros(self.scale.size)
         if answered.any():
             self._fit_weights(logits[:, answered], training, answered)
 

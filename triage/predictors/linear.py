@@ -13,10 +13,9 @@ from triage.predictors.fields import FieldCoding
 from triage.predictors.protocol import Evidence, InputKind, Inputs, Prediction, Predictor, Training
 from triage.predictors.vocabulary import Vocabulary
 from triage.probability import log_softmax, to_logits
-from triage.severity import BC, O
 
 MAX_LEVELS = 1000
-LEAST_MINOR = 0.01
+LEAST_MIDDLE_SHARE = 0.01
 
 
 class RegressionOptions(Section):
@@ -41,7 +40,8 @@ class EarlyFusion(Predictor):
 
     def fit(self, training: Training) -> None:
         features, truth = self._fit_features(training.train.inputs), training.train.truth
-        self.weights, self.intercept = _regress(features, truth, training.class_weights()[truth], self.options.c)
+        weight = training.class_weights()[truth]
+        self.weights, self.intercept = _regress(features, truth, weight, self.options.c, self.scale.size)
 
     def predict(self, inputs: Inputs) -> Prediction:
         return Prediction(self._scores(inputs))
@@ -93,38 +93,38 @@ class NarrativeRegression(EarlyFusion):
 
 
 class OrdinalRegression(EarlyFusion):
-    """Two binary regressions on the same features, for any injury and for KA, which use the order of the classes."""
+    """A binary regression at each cut between two levels, all on the same features."""
 
     Options = OrdinalOptions
 
     def fit(self, training: Training) -> None:
         features, truth = self._fit_features(training.train.inputs), training.train.truth
         weight = training.class_weights()[truth]
-        cuts = [_regress(features, (truth > cut).astype(int), weight, self.options.c, classes=2) for cut in (O, BC)]
+        labels = [(truth > cut).astype(int) for cut in range(self.scale.size - 1)]
+        cuts = [_regress(features, above, weight, self.options.c, classes=2) for above in labels]
         self.weights = np.column_stack([weights[:, 1] - weights[:, 0] for weights, _ in cuts])
         self.intercept = np.array([intercept[1] - intercept[0] for _, intercept in cuts])
 
     def predict(self, inputs: Inputs) -> Prediction:
-        injured, severe = (1 / (1 + np.exp(-np.clip(self._scores(inputs), -50, 50)))).T
-        # The two fits can cross, which would leave BC a negative share.
-        minor = np.maximum(injured - severe, np.minimum(LEAST_MINOR, injured / 2))
-        return Prediction(log_softmax(to_logits(np.column_stack([1 - injured, minor, severe]))))
+        above = 1 / (1 + np.exp(-np.clip(self._scores(inputs), -50, 50)))
+        # Neighbouring fits can cross, which would leave the level between them a negative share.
+        middle = np.maximum(above[:, :-1] - above[:, 1:], np.minimum(LEAST_MIDDLE_SHARE, above[:, :-1] / 2))
+        return Prediction(log_softmax(to_logits(np.column_stack([1 - above[:, 0], middle, above[:, -1]]))))
 
     def _effect(self, column: int) -> np.ndarray:
-        injured, severe = self.weights[column]
-        return np.array([-injured, 0, severe])
+        """A summary: each cut's weight is the step between its two levels, and the middle of the scale is 0."""
+        steps = np.cumsum([0, *self.weights[column]])
+        return steps - steps[(len(steps) - 1) // 2]
 
 
 def _regress(
-    features: sparse.csr_array, label: np.ndarray, weight: np.ndarray, c: float, classes: int = 3
+    features: sparse.csr_array, label: np.ndarray, weight: np.ndarray, c: float, classes: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """(features, classes) weights and the intercepts. A class that is absent keeps its column, and is ruled out."""
     from sklearn.linear_model import LogisticRegression
 
-    weights, intercept = (
-        np.zeros((features.shape[1], classes)),
-        to_logits(np.bincount(label, minlength=classes) / len(label)),
-    )
+    weights = np.zeros((features.shape[1], classes))
+    intercept = to_logits(np.bincount(label, minlength=classes) / len(label))
     if features.shape[1] and len(np.unique(label)) > 1:
         with threadpool_limits(1, "blas"):  # The products are sparse; BLAS threads would only spin.
             model = LogisticRegression(C=c, solver="newton-cg", max_iter=200).fit(features, label, sample_weight=weight)

@@ -18,7 +18,7 @@ class Majority(Predictor):
         return frozenset()
 
     def fit(self, training: Training) -> None:
-        self.shares = np.bincount(training.train.truth, minlength=3) / len(training.train.truth)
+        self.shares = np.bincount(training.train.truth, minlength=self.scale.size) / len(training.train.truth)
 
     def predict(self, inputs: Inputs) -> Prediction:
         return Prediction(np.tile(to_logits(self.shares), (len(inputs), 1)))

@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 
 from triage.config import Section
+from triage.probability import log_softmax
+from triage.severity import DEFAULT_SCALE, Scale
 
 Value = TypeVar("Value")
 InputKind = Literal["fields", "narrative"]
@@ -42,7 +44,7 @@ class Inputs:
 class Examples:
     inputs: Inputs
     truth: np.ndarray
-    """0, 1 or 2 for O, BC or KA."""
+    """Each record's index among the levels of the scale, 0 being the mildest."""
     weight: np.ndarray
     """Survey weights with a mean of 1; all ones in an unweighted run."""
 
@@ -55,17 +57,23 @@ class Training:
     validation: Examples
     seed: int = 0
     balanced: bool = False
+    scale: Scale = field(default=DEFAULT_SCALE, kw_only=True)
 
     def class_weights(self) -> np.ndarray:
-        """Training weights for O, BC and KA."""
-        counts = np.bincount(self.train.truth, minlength=3)
-        return counts.sum() / (3 * np.maximum(counts, 1)) if self.balanced else np.ones(3)
+        """Training weights for the levels of the scale."""
+        counts = np.bincount(self.train.truth, minlength=self.scale.size)
+        return counts.sum() / (len(counts) * np.maximum(counts, 1)) if self.balanced else np.ones(len(counts))
+
+    def validation_log_loss(self, logits: np.ndarray) -> float:
+        truth = self.validation.truth
+        log_p = log_softmax(logits)[np.arange(len(truth)), truth]
+        return float(-np.average(log_p, weights=self.class_weights()[truth]))
 
 
 @dataclass(frozen=True)
 class Prediction:
     logits: np.ndarray
-    """Float64 (records, 3), in the order O, BC, KA. A row of NaN is no answer, and is deferred."""
+    """Float64 (records, levels), from the mildest level to the worst. A row of NaN is no answer, and is deferred."""
     failures: Sequence[str | None] | pl.Series | None = None
     """For each record, why it got no answer."""
     exchanges: Sequence[Mapping[str, Any]] = ()
@@ -92,6 +100,8 @@ class Predictor(ABC):
     """The keys accepted under `models.NAME` in a config."""
     thread_safe: ClassVar[bool] = False
     """Whether `predict` is quick and may be called from several threads at once."""
+    scale: Scale = DEFAULT_SCALE
+    """The severity scale of the run, set after construction and before `fit` or `load`."""
 
     def __init__(self, options: Any) -> None:
         self.options = options

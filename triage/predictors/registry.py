@@ -5,9 +5,11 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Protocol, runtime_checkable
 
 from triage.config import Config
-from triage.config_loading import validate
+from triage.config.loading import validate
+from triage.config.plan import Plan
 from triage.errors import InputError, suggestion
 from triage.predictors.protocol import Predictor
+from triage.severity import DEFAULT_SCALE
 
 GROUP = "triage.predictors"
 BUILT_IN = {
@@ -28,7 +30,7 @@ BUILT_IN = {
 
 
 @runtime_checkable
-class Reaching(Protocol):
+class ExternalModel(Protocol):
     """A predictor that learns what it must reach only as it loads, because a run's config withholds addresses."""
 
     def admit(self, trusted: Collection[str]) -> None:
@@ -57,8 +59,9 @@ def build(name: str, config: Config, trusted: Collection[str] | None = None) -> 
     predictor_type = entry.load()
     options = {key: value for key, value in config.models.get(name, {}).items() if key != "kind"}
     predictor: Predictor = predictor_type(validate(predictor_type.Options, options, f"Config, models.{name}"))
+    predictor.scale = config.scale or DEFAULT_SCALE
     require_trust(predictor.reaches, trusted)
-    if trusted is not None and isinstance(predictor, Reaching):
+    if trusted is not None and isinstance(predictor, ExternalModel):
         predictor.admit(trusted)
     return predictor
 
@@ -70,7 +73,7 @@ def refuse_unknown_models(config: Config) -> None:
             raise InputError(f'Config, models.{name}: there is no predictor "{kind}". {suggestion(kind, BUILT_IN)}')
 
 
-def line_up(
+def build_in_order(
     names: Iterable[str], config: Config, available: Collection[str], trusted: Collection[str] | None = None
 ) -> dict[str, Predictor]:
     """These predictors and their members, members first, less those that the `available` inputs cannot feed."""
@@ -94,12 +97,12 @@ def line_up(
 
 
 def for_refit(
-    config: Config, available: Collection[str], trusted: Collection[str] | None, provenance: Mapping[str, Any]
-) -> Config:
+    config: Plan, available: Collection[str], trusted: Collection[str] | None, provenance: Mapping[str, Any]
+) -> Plan:
     """A saved run's config, made safe to fit again. `provenance` is the manifest's, by SPLIT/SETTING/NAME."""
     recorded, models = {key.rpartition("/")[2]: facts for key, facts in provenance.items()}, dict(config.models)
-    for name, predictor in line_up(config.predictors, config, available, trusted).items():
-        if isinstance(predictor, Reaching):
+    for name, predictor in build_in_order(config.predictors, config, available, trusted).items():
+        if isinstance(predictor, ExternalModel):
             models[name] = models.get(name, {}) | predictor.pinned(recorded[name])
     return config.model_copy(update={"models": models})
 

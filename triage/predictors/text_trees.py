@@ -14,7 +14,6 @@ from triage.probability import fit_log_pool, to_logits
 MIN_RECORDS = 3
 FOLDS = 4
 RIDGE = 4.0
-RANKS = np.arange(3)
 
 
 class _TextTrees(Trees):
@@ -44,7 +43,7 @@ class StackedOptions(TreeOptions):
 
 
 class StackedTrees(_TextTrees):
-    """The narrative enters as ridge-regression scores for any injury and for KA."""
+    """The narrative enters as ridge-regression scores for each cut between two levels."""
 
     Options = StackedOptions
 
@@ -54,14 +53,19 @@ class StackedTrees(_TextTrees):
 
         inputs = training.train.inputs
         self.vocabulary = Vocabulary.fit(inputs, MIN_RECORDS)
-        text, above = self.vocabulary.transform(inputs), training.train.truth[:, None] > RANKS[:2]
+        text, cuts = self.vocabulary.transform(inputs), self.scale.size - 1
+        above = training.train.truth[:, None] > np.arange(cuts)
         target = above - above.mean(axis=0)
         fold = np.random.default_rng(training.seed).permutation(len(inputs)) % FOLDS
-        weights, offsets, scores = np.zeros((FOLDS, text.shape[1], 2)), np.zeros((FOLDS, 2)), np.zeros((len(inputs), 2))
+        weights, offsets, scores = (
+            np.zeros((FOLDS, text.shape[1], cuts)),
+            np.zeros((FOLDS, cuts)),
+            np.zeros(above.shape),
+        )
         with threadpool_limits(1, "blas"):
             for held in range(FOLDS if text.shape[1] else 0):
                 model = Ridge(RIDGE, tol=1e-2).fit(text[fold != held], target[fold != held])
-                weights[held], offsets[held] = model.coef_.T, model.intercept_
+                weights[held], offsets[held] = model.coef_.reshape(cuts, -1).T, model.intercept_
                 scores[fold == held] = text[fold == held] @ weights[held] + offsets[held]
         self.learnt = {"weights": weights.mean(axis=0), "offset": offsets.mean(axis=0)}
         return self._with_scores(inputs, scores)
@@ -75,7 +79,7 @@ class StackedTrees(_TextTrees):
         return self._beside_fields(inputs, np.column_stack([scores, scores.sum(axis=1)]))
 
     def _sources(self) -> list[str]:
-        return [*super()._sources(), *["the narrative"] * 3, "the narrative's length"]
+        return [*super()._sources(), *["the narrative"] * self.scale.size, "the narrative's length"]
 
 
 class WordOptions(TreeOptions):
@@ -88,7 +92,7 @@ class WordOptions(TreeOptions):
 
 
 class WordTrees(_TextTrees):
-    """Regresses the rank of the class on the fields and common words: one score, a third of the work of three."""
+    """Regresses the rank of the class on the fields and common words: one score in place of one for each class."""
 
     Options = WordOptions
     _loss = "RMSE"
@@ -98,10 +102,10 @@ class WordTrees(_TextTrees):
         rarity = self.vocabulary.idf[: len(self.vocabulary.words)]
         self.learnt = {"columns": np.argsort(rarity, kind="stable")[: self.options.words]}
         super().fit(training)
-        truth = training.validation.truth
-        ranked = self._raw(training.validation.inputs)[:, None] * RANKS
-        scale, bias = fit_log_pool(ranked[None], truth, training.class_weights()[truth], biased=True)
-        self.learnt |= {"slopes": scale * RANKS, "bias": bias + to_logits(np.isin(RANKS, training.train.truth))}
+        truth, ranks = training.validation.truth, np.arange(self.scale.size)
+        ranked = self._raw(training.validation.inputs)[:, None] * ranks
+        slope, bias = fit_log_pool(ranked[None], truth, training.class_weights()[truth], biased=True)
+        self.learnt |= {"slopes": slope * ranks, "bias": bias + to_logits(np.isin(ranks, training.train.truth))}
 
     def _matrix(self, inputs: Inputs) -> np.ndarray:
         present = self.vocabulary.transform(inputs)[:, self.learnt["columns"]].astype(bool)

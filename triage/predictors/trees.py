@@ -95,9 +95,9 @@ class Trees(Predictor):
 
     def _by_class(self, raw: np.ndarray) -> np.ndarray:
         """CatBoost has no column for a class that was absent from training."""
-        logits = np.zeros((len(raw), 3))
+        logits = np.zeros((len(raw), self.scale.size))
         logits[:, self.model.classes_] = raw
         return logits
 
     def _offset(self) -> np.ndarray:
-        return to_logits(np.isin(np.arange(3), self.model.classes_))
+        return to_logits(np.isin(np.arange(self.scale.size), self.model.classes_))

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from triage.report.drawing import COLOURS, DASHES
-from triage.report.frame import Column
+from triage.report.page import Column
 
 Spec = dict[str, Any]
 

@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from triage.data.records import class_indices
-from triage.decision.forecasts import PROBABILITIES
 from triage.decision.policies import DEFERRED, Graded
 from triage.errors import InputError
 from triage.evaluation.metrics import with_intervals
-from triage.evaluation.results import Bench
-from triage.report.frame import Column, Note, Page, Section, Table, show
-from triage.report.record import RunRecord
-from triage.report.vocabulary import columns, difference
-from triage.scoring.saved import SavedRun
+from triage.evaluation.results import Evaluator
+from triage.report import rows
+from triage.report.labels import columns, difference
+from triage.report.page import Column, Note, Page, PageSection, Table, show
+from triage.runs.run import Run
+from triage.severity.grading import level_indices
 
 FEWEST_SHARED = 20
 _FIGURES = ("missed_ka", "false_ka", "cost", "macro_f1", "log_loss")
@@ -57,7 +56,7 @@ class Comparison:
                 for row in self.runs.iter_rows(named=True)
             ),
             opening=[Note(note) for note in self.notes],
-            sections=[Section(title, [table]) for title, table in sections.items() if len(table.frame)],
+            sections=[PageSection(title, [table]) for title, table in sections.items() if len(table.frame)],
             synthetic=bool(self.runs["synthetic"].any()),
         )
 
@@ -65,14 +64,14 @@ class Comparison:
         return self.page()._repr_html_()
 
 
-def compare(runs: Sequence[SavedRun]) -> Comparison:
+def compare(runs: Sequence[Run]) -> Comparison:
     if len(runs) < 2:
         raise InputError("A comparison needs two runs or more. Name another; the first is the one to beat.")
     names = [run.folder.origin.name for run in runs]
     # A name heads a column, so it may be no other column's name, nor that of an interval's end.
     if len({*names, "key", "synthetic"}) < len(names) + 2 or any(name.endswith(("_low", "_high")) for name in names):
         names = [f"{name} ({position})" for position, name in enumerate(names, 1)]
-    records = {name: RunRecord(run.folder) for name, run in zip(names, runs, strict=True)}
+    records = dict(zip(names, runs, strict=True))
     paired, notes = [], []
     for name, run in zip(names[1:], runs[1:], strict=True):
         mine, theirs, caution = _shared(run, runs[0])
@@ -80,31 +79,34 @@ def compare(runs: Sequence[SavedRun]) -> Comparison:
             notes.append(f"{name} and {names[0]} {caution}.")
         if len(mine):
             paired += [{"run": name} | row for row in _differences(mine, theirs, runs[0])]
-        if run.config.decision.cost != runs[0].config.decision.cost:
+        if run.plan.decision.cost != runs[0].plan.decision.cost:
             notes.append(f"{name} has another cost matrix than {names[0]}, so their own costs cannot be compared.")
-    if 0 < len(synthetic := [name for name, record in records.items() if record.config.data.synthetic]) < len(runs):
+    if 0 < len(synthetic := [name for name, record in records.items() if record.plan.data.synthetic]) < len(runs):
         notes.append(f"The synthetic data is in {', '.join(synthetic)} alone.")
     figures = [f"{name}{end}" for name in _FIGURES for end in ("", "_low", "_high")]
     kept = ["predictor", "setting", "policy", "coverage", "records", "ka_records", "achieved_coverage", *figures]
     return Comparison(
         runs=pl.DataFrame(
-            {"run": name, "digest": record.folder.digest} | {key: record.headline[key] for key in [*kept, "synthetic"]}
+            {"run": name, "digest": record.folder.digest}
+            | {key: rows.at_point(record)[key] for key in [*kept, "synthetic"]}
             for name, record in records.items()
         ),
-        config=_differing({name: dict(_flat(r.config.model_dump(mode="json"))) for name, r in records.items()}),
+        config=_differing({name: dict(_flat(r.plan.model_dump(mode="json"))) for name, r in records.items()}),
         data=_differing({name: _data_facts(record) for name, record in records.items()}),
         paired=pl.DataFrame(paired).fill_nan(None),
         notes=notes,
     )
 
 
-def _shared(run: SavedRun, first: SavedRun) -> tuple[pl.DataFrame, pl.DataFrame, str]:
+def _shared(run: Run, first: Run) -> tuple[pl.DataFrame, pl.DataFrame, str]:
     """Both runs' rows for the test records that they share, in one order, and anything to say about that."""
     mine, theirs = (each.forecast(each.key).part("test") for each in (run, first))
     pairs = theirs.select("record_id").join(mine, on="record_id", maintain_order="left")
     shared = theirs.filter(pl.col("record_id").is_in(pairs["record_id"].implode()))
     same_file = _hashes(run) == _hashes(first)
-    if not same_file and run.config.data.id is None and first.config.data.id is None:
+    if (run.scale.levels, run.scale.severe) != (first.scale.levels, first.scale.severe):
+        obstacle = "grade on different scales, so their figures mean different things and they are not paired"
+    elif not same_file and run.plan.data.id is None and first.plan.data.id is None:
         obstacle = "read different tables without an id column, so their records cannot be matched"
     elif len(pairs) < FEWEST_SHARED:
         obstacle = f"share {len(pairs)} test records, too few to pair; the same table and seed give the same split"
@@ -112,37 +114,44 @@ def _shared(run: SavedRun, first: SavedRun) -> tuple[pl.DataFrame, pl.DataFrame,
         obstacle = f"give {differing:,} of {len(pairs):,} shared ids different severities, so they are not paired"
     else:
         is_partial = len(pairs) < max(len(mine), len(theirs))
-        return pairs, shared, f"share only {len(pairs):,} test records, and are paired on those" * is_partial
+        return pairs, shared, f"share only {len(pairs):,} test records, and are paired on those" if is_partial else ""
     return pairs.clear(), shared.clear(), obstacle
 
 
-def _differences(mine: pl.DataFrame, theirs: pl.DataFrame, first: SavedRun) -> Iterator[dict[str, Any]]:
-    bench = Bench.of(theirs, first.config)
-    base = Graded(np.empty(0), class_indices(theirs["truth"]), theirs["weight"].to_numpy())
+def _differences(mine: pl.DataFrame, theirs: pl.DataFrame, first: Run) -> Iterator[dict[str, Any]]:
+    evaluator = Evaluator.of(theirs, first.plan)
+    base = Graded(np.empty(0), level_indices(theirs["truth"], first.scale), theirs["weight"].to_numpy())
     for at, defers in [("operating points", pl.col("deferred")), ("nothing deferred", pl.col("failure").is_not_null())]:
         measured = [
-            bench.measure(
-                replace(base, probabilities=rows.select(PROBABILITIES).to_numpy()),
-                np.where(rows.select(defers).to_series(), DEFERRED, class_indices(rows["decision"].fill_null("KA"))),
+            evaluator.measure(
+                replace(base, probabilities=side.select(first.scale.probability_columns).to_numpy()),
+                np.where(
+                    side.select(defers).to_series(),
+                    DEFERRED,
+                    level_indices(side["decision"].fill_null(first.scale.severe_from), first.scale),
+                ),
             )
-            for rows in (mine, theirs)
+            for side in (mine, theirs)
         ]
-        yield {"at": at, "records": len(mine)} | with_intervals(bench.difference(*measured), suffix="_difference")
+        yield {"at": at, "records": len(mine)} | with_intervals(evaluator.difference(*measured), suffix="_difference")
 
 
-def _hashes(run: SavedRun | RunRecord) -> list[str]:
-    return [each.sha256 for each in run.folder.manifest.inputs]
+def _hashes(run: Run) -> list[str]:
+    return [each.sha256 for each in run.manifest.inputs]
 
 
-def _data_facts(run: RunRecord) -> dict[str, str]:
-    manifest, findings = run.folder.manifest, run.findings
+def _data_facts(run: Run) -> dict[str, str]:
+    manifest, findings = run.manifest, run.findings
     return {
         "input": ", ".join(each.name for each in manifest.inputs),
         "input SHA-256": ", ".join(digest[:12] for digest in _hashes(run)),
         "rows": show(findings.rows),
         **{f"set aside: {reason}": show(count) for reason, count in findings.set_aside.items()},
-        **{f"{part} O / BC / KA": " / ".join(map(show, counts.values())) for part, counts in findings.parts.items()},
-        "commit": (manifest.commit or "")[:12] + " (edited)" * bool(manifest.dirty),
+        **{
+            f"{part} {' / '.join(counts)}": " / ".join(map(show, counts.values()))
+            for part, counts in findings.parts.items()
+        },
+        "commit": (manifest.commit or "")[:12] + (" (edited)" if manifest.dirty else ""),
         **manifest.libraries,
     }
 
@@ -157,5 +166,5 @@ def _flat(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, s
 
 def _differing(facts: Mapping[str, Mapping[str, str]]) -> pl.DataFrame:
     keys = dict.fromkeys(key for own in facts.values() for key in own)
-    rows = [[key, *(own.get(key, "–") for own in facts.values())] for key in keys]
-    return pl.DataFrame([row for row in rows if len(set(row[1:])) > 1], ["key", *facts], orient="row")
+    lines = [[key, *(own.get(key, "–") for own in facts.values())] for key in keys]
+    return pl.DataFrame([row for row in lines if len(set(row[1:])) > 1], ["key", *facts], orient="row")

@@ -1,5 +1,6 @@
 """The coverage dial. Every text that it can show is written here, so that its script only swaps them in."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,31 +11,30 @@ from triage.config import Review
 from triage.decision.workload import assumed_figures
 from triage.evaluation.headline import LINES, Headline
 from triage.evaluation.metrics import cell_names
-from triage.report import charts
-from triage.report.frame import UNDEFINED, Block, Chart, Column, Command, Note, Section, Table, Widget, show
-from triage.report.record import RunRecord
-from triage.report.vocabulary import column, columns, meaning
-from triage.severity import CLASSES
+from triage.report import charts, rows
+from triage.report.labels import column, columns, meaning
+from triage.report.page import UNDEFINED, Block, Chart, Column, Command, Note, PageSection, Table, Widget, show
+from triage.runs.run import Run
+from triage.severity import Scale
 
 Row = Mapping[str, Any]
 
-ACTIONS = {f"as_{name}": name for name in CLASSES} | {"deferred": "To people"}
 SIDES = {"ours": "This run", "no_model": "No model"}
 _SERIES = Column("series", "Grades from")
 _ASSUMED = ("assumed_hours_per_1000", "assumed_system_cost", "assumed_system_missed_ka")
 
 
-def dial_section(run: RunRecord, review: Review, place: str) -> Section:
+def dial_section(run: Run, review: Review, place: str) -> PageSection:
     """`place` is how the shell names the run's folder."""
-    rows = _both_sides(run, review)
+    points = _both_sides(run, review)
     lines = {name: Column(name, label, form) for name, (label, form) in LINES.items()}
     lines["missed_ka"] = Column("missed_ka", "Share of severe crashes missed", ".1%")
-    lines |= {name: column(name) for name in _ASSUMED if name in rows[0]}
+    lines |= {name: column(name) for name in _ASSUMED if name in points[0]}
     stops: dict[float, dict[str, str]] = {}
-    for row in rows:
+    for row in points:
         stop = stops.setdefault(row["coverage"], _about(row["coverage"], place))
-        stop |= {f"{row['part']}.{row['side']}.{key}": text for key, text in _texts(row, lines).items()}
-    start = min(stops, key=lambda coverage: abs(coverage - run.point.coverage))
+        stop |= {f"{row['part']}.{row['side']}.{key}": text for key, text in _texts(row, lines, run.scale).items()}
+    start = min(stops, key=lambda coverage: abs(coverage - run.default_point.coverage))
     slots = list(stops[start])
     context = {
         "now": stops[start],
@@ -42,13 +42,13 @@ def dial_section(run: RunRecord, review: Review, place: str) -> Section:
         "data": {"slots": slots, "coverages": list(stops), "stops": [[s[k] for k in slots] for s in stops.values()]},
         "lines": lines,
         "sides": SIDES,
-        "sizes": {row["part"]: row for row in rows},
-        "classes": CLASSES,
-        "actions": ACTIONS,
-        "weighted": run.config.data.weight is not None,
+        "sizes": {row["part"]: row for row in points},
+        "scale": run.scale,
+        "actions": _actions(run.scale),
+        "weighted": run.plan.data.weight is not None,
         "place": place,
     }
-    validation = pl.DataFrame(rows, infer_schema_length=None).fill_nan(None).filter(part="validation")
+    validation = pl.DataFrame(points, infer_schema_length=None).fill_nan(None).filter(part="validation")
     validation = validation.with_columns(series=pl.col("side").replace(SIDES))
     captions = {
         "missed_ka": "Severe crashes that nobody sees",
@@ -65,29 +65,33 @@ def dial_section(run: RunRecord, review: Review, place: str) -> Section:
             )
             for name, caption in captions.items()
         ),
-        f"This run's policy, on the {run.point.predictor} predictor, {meaning(run.point.policy)}. "
-        f"{run.beside_no_model.no_model_meaning} Brackets hold 95% intervals.",
+        f"This run's policy, on the {run.default_point.predictor} predictor, {meaning(run.default_point.policy)}. "
+        f"{rows.beside_no_model(run).no_model_meaning} Brackets hold 95% intervals.",
         *_tables(run, validation),
-        *_workload(review, validation, list(SIDES.values()), place),
+        *_workload(review, run.scale, validation, list(SIDES.values()), place),
     ]
-    return Section("Choose how much to automate", blocks)
+    return PageSection("Choose how much to automate", blocks)
 
 
-def _both_sides(run: RunRecord, review: Review) -> list[dict[str, Any]]:
+def _both_sides(run: Run, review: Review) -> list[dict[str, Any]]:
     """The run's own frontier, and beside each of its rows the same figures for no model."""
-    frontier = run.frontier.filter(policy=run.point.policy.name).sort("coverage", maintain_order=True)
-    validation, rows = frontier.filter(part="validation").row(0, named=True), []
+    frontier = run.figures("frontier", policy=run.default_point.policy.name).sort("coverage", maintain_order=True)
+    validation, points = frontier.filter(part="validation").row(0, named=True), []
     for stored in frontier.iter_rows(named=True):
-        headline = Headline.of(stored, validation, run.config.decision.cost)
+        headline = Headline.of(stored, validation, run.default_point.policy)
         about = {name: stored[name] for name in ("part", "coverage", "records")} | {"severe": headline.severe}
         for side, counts in headline.sides.items():
-            row = about | {"side": side} | headline.figures(counts)
-            row |= dict(zip(cell_names("w"), counts.ravel().tolist(), strict=True))
+            row = headline.figures(counts) | about | {"side": side}
+            row |= dict(zip(cell_names("w", run.scale), counts.ravel().tolist(), strict=True))
             if side == "ours":
                 row |= {name: value for name, value in stored.items() if not name.startswith("assumed")}
-            assumed = assumed_figures(counts, np.array(run.config.decision.cost), review)
-            rows.append(row | {name: float(value) for name, value in assumed.items()})
-    return rows
+            assumed = assumed_figures(counts, run.default_point.policy, review)
+            points.append(row | {name: float(value) for name, value in assumed.items()})
+    return points
+
+
+def _actions(scale: Scale) -> dict[str, str]:
+    return {f"as_{level}": level for level in scale.levels} | {"deferred": "To people"}
 
 
 def _about(coverage: float, place: str) -> dict[str, str]:
@@ -97,11 +101,11 @@ def _about(coverage: float, place: str) -> dict[str, str]:
     }
 
 
-def _texts(row: Row, lines: Mapping[str, Column]) -> dict[str, str]:
+def _texts(row: Row, lines: Mapping[str, Column], scale: Scale) -> dict[str, str]:
     cells = {key: line.cell(row) for key, line in lines.items()}
     texts = {key: cell.text for key, cell in cells.items()}
     texts |= {f"{key}.interval": cell.interval for key, cell in cells.items()}
-    texts |= {name: show(row[name], ",.0f") for name in cell_names("w")}
+    texts |= {name: show(row[name], ",.0f") for name in cell_names("w", scale)}
     texts["deferred_ka"] = show(row["deferred_ka"], ".1%")
     texts["flagged_ka"] = show(1 - row["missed_ka"] - row["deferred_ka"], "z.1%") if row["severe"] else UNDEFINED
     return texts
@@ -111,16 +115,17 @@ def _tenths(validation: pl.DataFrame) -> pl.DataFrame:
     return validation.filter((pl.col("coverage") * 100).round() % 10 == 0).sort("series", "coverage", descending=True)
 
 
-def _tables(run: RunRecord, validation: pl.DataFrame) -> list[Table]:
+def _tables(run: Run, validation: pl.DataFrame) -> list[Table]:
     """What the dial shows, for print and for a paper."""
     figures = columns("coverage", "achieved_coverage", "missed_ka", "deferred_ka", "flagged", "ka_precision")
     figures += columns("graded_too_high", "accuracy", "cost")
+    row, actions = rows.at_point(run), _actions(run.scale)
     counts = pl.DataFrame(
-        {"truth": t} | {action: run.headline[f"w_{t}_{action}"] for action in ACTIONS} for t in CLASSES
+        {"truth": t} | {action: row[f"w_{t}_{action}"] for action in actions} for t in run.scale.levels
     )
-    given = [Column("truth", "True grade"), *(Column(*action, ",.0f") for action in ACTIONS.items())]
-    at = f"Confusion matrix at {run.point.coverage * 100:g}% coverage"
-    weight = run.config.data.weight
+    given = [Column("truth", "True grade"), *(Column(*action, ",.0f") for action in actions.items())]
+    at = f"Confusion matrix at {run.default_point.coverage * 100:g}% coverage"
+    weight = run.plan.data.weight
     note = f"Test records, weighted by {weight}." if weight else "Test records, each counted once."
     return [
         Table("dial", "The dial in steps", _tenths(validation), [_SERIES, *figures], "Validation rows.", folded=True),
@@ -128,20 +133,21 @@ def _tables(run: RunRecord, validation: pl.DataFrame) -> list[Table]:
     ]
 
 
-def _workload(review: Review, validation: pl.DataFrame, series: list[str], place: str) -> list[Block]:
+def _workload(review: Review, scale: Scale, validation: pl.DataFrame, series: list[str], place: str) -> list[Block]:
     assumed = [name for name in _ASSUMED if name in validation]
     if not assumed:
-        example = "'[[.9,.1,0],[.1,.8,.1],[0,.1,.9]]'"
+        slips = 0.1 * (np.eye(scale.size, k=1) + np.eye(scale.size, k=-1))
+        example = json.dumps((slips + np.diag(1 - slips.sum(axis=1))).round(1).tolist(), separators=(",", ":"))
         return [
             "To see hours of work against the cost of model and people together, give your own assumptions about "
-            "reviewers: their minutes for a crash, and how they grade true O, BC and KA crashes.",
-            Command(f"triage report {place} --minutes 4 --reviewer-confusion {example}"),
+            "reviewers: their minutes for a crash, and how they grade crashes of each true level.",
+            Command(f'triage report {place} --minutes 4 --reviewer-confusion "{example}"'),
         ]
     stated = [f"a review takes {review.minutes:g} minutes"] if review.minutes else []
     if review.confusion:
-        rows = (" / ".join(f"{share * 100:.3g}" for share in shares) for shares in review.confusion)
-        graded = (f"{row} of 100 true {truth}" for truth, row in zip(CLASSES, rows, strict=True))
-        stated.append(f"reviewers give O / BC / KA to {', '.join(graded)}")
+        points = (" / ".join(f"{share * 100:.3g}" for share in shares) for shares in review.confusion)
+        graded = (f"{row} of 100 true {truth}" for truth, row in zip(scale.levels, points, strict=True))
+        stated.append(f"reviewers give {' / '.join(scale.levels)} to {', '.join(graded)}")
     blocks: list[Block] = [Note(f"Assumptions, not measurements: {'; '.join(stated)}.")]
     effort = column("assumed_hours_per_1000" if review.minutes else "coverage")
     outcomes = {"assumed_system_cost": "Cost", "assumed_system_missed_ka": "Missed KA"} if review.confusion else {}

@@ -3,10 +3,10 @@
 import polars as pl
 
 from triage.audit import layout
-from triage.report import charts
-from triage.report.frame import Block, Chart, Column, Note, Section, Table
-from triage.report.record import RunRecord
-from triage.report.vocabulary import column, columns, difference
+from triage.report import charts, rows
+from triage.report.labels import column, columns, difference
+from triage.report.page import Block, Chart, Column, Note, PageSection, Table
+from triage.runs.run import Run
 
 RAREST_PHRASE = 50
 """A phrase in fewer different training narratives is not shown, as it could be a name or a place."""
@@ -18,18 +18,18 @@ _SETTINGS = {
 }
 
 
-def leakage_audit(run: RunRecord) -> Section:
+def leakage_audit(run: Run) -> PageSection:
     if not run.has_models:
         blocks: list[Block] = [Note("These probabilities were made elsewhere, so their inputs cannot be audited.")]
-    elif run.config.data.narrative is None:
+    elif run.plan.data.narrative is None:
         blocks = ["There is no narrative to give the outcome away.", *_columns(run)]
     else:
         blocks = [*_settings(run), *_probe(run), *_columns(run), *_phrases(run)]
-    return Section("Leakage audit", blocks)
+    return PageSection("Leakage audit", blocks)
 
 
-def _settings(run: RunRecord) -> list[Block]:
-    settings, scoring = run.config.settings, run.point.setting
+def _settings(run: Run) -> list[Block]:
+    settings, scoring = run.plan.settings, run.default_point.setting
     blocks: list[Block] = [
         "A narrative often states the outcome, and a model that reads it there has predicted nothing. "
         f"Of the settings, {'; '.join(_SETTINGS[name] for name in settings)}. This run decides with {scoring}."
@@ -38,7 +38,7 @@ def _settings(run: RunRecord) -> list[Block]:
         blocks.append(Note("Outcome language was left in, so these figures may flatter the models."))
     if len(settings) == 1:
         return blocks
-    scaled = run.undeferred.filter(calibration="scaled")
+    scaled = rows.undeferred(run).filter(calibration="scaled")
     series = [scoring, *(name for name in reversed(settings) if name != scoring)]
     spec = charts.intervals(scaled.with_columns(series="setting"), "predictor", column("macro_f1"), series)
     figures = ["macro_f1", "ka_recall", "log_loss"]
@@ -62,7 +62,7 @@ def _unchanged_in_full(table: pl.DataFrame, figures: list[str], suffix: str) -> 
     )
 
 
-def _probe(run: RunRecord) -> list[Block]:
+def _probe(run: Run) -> list[Block]:
     found = run.findings.leakage.model_dump()
     if not (probe := found["probe"]):
         return []
@@ -87,8 +87,8 @@ def _probe(run: RunRecord) -> list[Block]:
     return blocks
 
 
-def _columns(run: RunRecord) -> list[Block]:
-    if not run.folder.has(layout.FINDINGS):
+def _columns(run: Run) -> list[Block]:
+    if not run.files.has(layout.FINDINGS):
         return ["This copy withholds the screened columns and the mined phrases."]
     if not (caught := run.findings.outcome_columns):
         return ["The screen found no column that holds the outcome."]
@@ -97,9 +97,9 @@ def _columns(run: RunRecord) -> list[Block]:
     return [Table("outcome_columns", "Columns kept from the models as outcomes", table, shown)]
 
 
-def _phrases(run: RunRecord) -> list[Block]:
-    name = layout.control_file(0, run.point.setting)
-    mined = run.folder.read_json(name).get("mined", []) if run.folder.has(name) else []
+def _phrases(run: Run) -> list[Block]:
+    name = layout.control_file(0, run.default_point.setting)
+    mined = run.files.read_json(name).get("mined", []) if run.files.has(name) else []
     if not (common := [phrase for phrase in mined if phrase.get("narratives", 0) >= RAREST_PHRASE]):
         return []
     shown = [

@@ -7,7 +7,7 @@ import polars as pl
 
 from triage.data.writer import spreadsheet_safe
 from triage.report.drawing import draw, specification
-from triage.report.frame import SYNTHETIC, Chart, Page, Table
+from triage.report.page import SYNTHETIC, Chart, Page, Table
 
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -79,7 +79,7 @@ def latex(table: Table, synthetic: bool = False) -> str:
 
 
 def _note(table: Table, synthetic: bool) -> str:
-    return f"{table.note} {SYNTHETIC * synthetic}".strip()
+    return f"{table.note} {SYNTHETIC}".strip() if synthetic else table.note
 
 
 def _one_line(content: object) -> str:

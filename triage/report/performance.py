@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from triage.evaluation.metrics import SCENARIOS
-from triage.report import charts
-from triage.report.frame import Block, Chart, Column, Note, Section, Table
-from triage.report.record import RunRecord
-from triage.report.vocabulary import POLICIES, PUBLISHED, column, columns, difference
+from triage.evaluation.metrics import SCENARIOS, scenario_cost
+from triage.report import charts, rows
+from triage.report.labels import POLICIES, PUBLISHED, column, columns, difference
+from triage.report.page import Block, Chart, Column, Note, PageSection, Table
+from triage.runs.run import Run
 
 SMALLEST_SUBGROUP = 20
 """A value held by fewer test records is not named: it could point to a person, and its figures are noise."""
@@ -16,44 +16,45 @@ DECISIONS = ("missed_ka", "ka_as_o", "false_ka", "cost", "macro_f1")
 PAIRED = "A difference is beyond chance where its interval leaves out 0."
 
 
-def predictors(run: RunRecord) -> Section:
-    setting, reference = run.point.setting, run.headline["reference"]
-    inputs = f"{setting} setting, " * bool(run.config.data.narrative)
+def predictors(run: Run) -> PageSection:
+    setting, reference = run.default_point.setting, rows.at_point(run)["reference"]
+    inputs = f"{setting} setting, " if run.plan.data.narrative else ""
     figures = ["accuracy", "macro_f1", "ka_precision", "ka_recall", "cost", "log_loss", "brier", "ece"]
-    figures += ["failures"] * bool(run.predictors["failures"].sum())
+    if rows.by_predictor(run)["failures"].sum():
+        figures.append("failures")
     compared = ("accuracy", "macro_f1", "ka_recall", "cost", "log_loss", "brier", "ece")
     blocks: list[Block] = [
-        f"The {run.point.predictor} predictor makes this run's decisions. Below, each predictor gives its most "
+        f"The {run.default_point.predictor} predictor makes this run's decisions. Below, each predictor gives its most "
         "probable grade to every test crash. Lower is better for cost, log loss, Brier and ECE.",
         Table(
             "predictors",
             "Predictors with nothing deferred",
-            run.predictors,
+            rows.by_predictor(run),
             columns("predictor", *figures),
-            f"{run.headline['records']:,} test records, {inputs}calibrated. Brackets hold 95% intervals.",
+            f"{rows.at_point(run)['records']:,} test records, {inputs}calibrated. Brackets hold 95% intervals.",
         ),
     ]
-    if len(others := run.predictors.filter(pl.col("predictor") != reference)):
+    if len(others := rows.by_predictor(run).filter(pl.col("predictor") != reference)):
         shown = [column("predictor"), *(difference(name, "_vs_reference") for name in compared)]
         note = f"Each predictor less {reference}, on the test records that both answered. {PAIRED}"
         blocks.append(Table("differences", f"Paired differences from {reference}", others, shown, note))
-    repeated = run.table("summary", setting=setting, calibration="scaled", policy="confidence", coverage=1)
+    repeated = run.figures("summary", setting=setting, calibration="scaled", policy="confidence", coverage=1)
     if len(repeated):
-        caption = f"Means over {run.config.split.repeats} splits"
+        caption = f"Means over {run.plan.split.repeats} splits"
         note = "Intervals allow for the records that splits share. Other tables show the first split, which scores."
         blocks.append(Table("predictors_splits", caption, repeated, columns("predictor", *compared), note))
-    return Section("Predictors", blocks)
+    return PageSection("Predictors", blocks)
 
 
-def deferral(run: RunRecord) -> Section:
-    curves = run.frontier.filter(part="test").with_columns(series=_NAMED_POLICY)
-    order = dict.fromkeys([run.point.policy.name, PUBLISHED, *curves["policy"]])
+def deferral(run: Run) -> PageSection:
+    curves = run.figures("frontier", part="test").with_columns(series=_NAMED_POLICY)
+    order = dict.fromkeys([run.default_point.policy.name, PUBLISHED, *curves["policy"]])
     series = [POLICIES[name] for name in order]
     risks = {"cost": "Risk against coverage: mean cost of the automatic grades", "missed_ka": "Missed severe crashes"}
     table = Table(
         "deferral",
-        f"Each policy and coverage, with {run.point.predictor}",
-        run.policies.with_columns(_NAMED_POLICY).sort("policy", maintain_order=True),
+        f"Each policy and coverage, with {run.default_point.predictor}",
+        rows.by_policy(run).with_columns(_NAMED_POLICY).sort("policy", maintain_order=True),
         columns("policy", "coverage", "achieved_coverage", "deferred_ka", *DECISIONS, "ka_recall"),
         "Test rows. Thresholds were fixed on validation rows, so achieved coverage differs a little from the aim. "
         "Ranking on test rows reproduces the published table; it cannot be used on new crashes.",
@@ -63,12 +64,12 @@ def deferral(run: RunRecord) -> Section:
         Chart(f"risk_{name}", f"{what}, on test rows.", charts.curves(curves, column("coverage"), column(name), series))
         for name, what in risks.items()
     ]
-    return Section("Risk and coverage", [*drawn, table])
+    return PageSection("Risk and coverage", [*drawn, table])
 
 
-def calibration(run: RunRecord) -> Section:
+def calibration(run: Run) -> PageSection:
     stages = {"scaled": "After scaling", "raw": "Before scaling"}
-    bins = run.table("reliability", setting=run.point.setting, predictor=run.point.predictor)
+    bins = run.figures("reliability", setting=run.default_point.setting, predictor=run.default_point.predictor)
     events = {
         "top": ("The most probable grade", "Stated confidence", "Share that were right"),
         "KA": ("KA alone", "Stated probability of KA", "Share that were KA"),
@@ -76,7 +77,7 @@ def calibration(run: RunRecord) -> Section:
     drawn = [
         Chart(
             f"reliability_{event.lower()}",
-            f"{what}, for {run.point.predictor} on test rows. Larger marks hold more records.",
+            f"{what}, for {run.default_point.predictor} on test rows. Larger marks hold more records.",
             charts.reliability(
                 bins.filter(event=event).with_columns(series=pl.col("calibration").replace(stages)),
                 list(stages.values()),
@@ -86,15 +87,15 @@ def calibration(run: RunRecord) -> Section:
         for event, (what, *axes) in events.items()
         if len(bins)
     ]
-    raw = run.undeferred.filter(setting=run.point.setting, calibration="raw")
-    both = run.predictors.join(raw.rename(_before), on="predictor", maintain_order="left")
+    raw = rows.undeferred(run).filter(setting=run.default_point.setting, calibration="raw")
+    both = rows.by_predictor(run).join(raw.rename(_before), on="predictor", maintain_order="left")
     shown = [
         column(n, *stage) for n in ("ece", "log_loss", "brier") for stage in [("_raw", "{}, before"), ("", "{}, after")]
     ]
-    note = f"Test rows. ECE is for the most probable grade, in {run.config.evaluation.bins} bins of equal width."
+    note = f"Test rows. ECE is for the most probable grade, in {run.plan.evaluation.bins} bins of equal width."
     table = Table("calibration", "Before and after scaling", both, [column("predictor"), *shown], note, folded=True)
     prose = "Can the probabilities be taken at their word? Where they can, the marks lie on the dotted diagonal."
-    return Section("Calibration", [prose, *drawn, table])
+    return PageSection("Calibration", [prose, *drawn, table])
 
 
 def _before(name: str) -> str:
@@ -103,31 +104,39 @@ def _before(name: str) -> str:
     return name if name == "predictor" else f"{stem}_raw{name.removeprefix(stem)}"
 
 
-def behaviour(run: RunRecord) -> Section:
-    gaps = run.predictors.with_columns(gap=pl.col("confidence_right") - pl.col("confidence_wrong"))
+def behaviour(run: Run) -> PageSection:
+    gaps = rows.by_predictor(run).with_columns(gap=pl.col("confidence_right") - pl.col("confidence_wrong"))
     shown = [*columns("predictor", "confidence_right", "confidence_wrong"), Column("gap", "Gap", "+z.3f")]
     blocks: list[Block] = [
         "Deferral works only if a predictor is less sure when it is wrong. The wider the gap, the better.",
         Table("confidence", "Confidence gap", gaps, shown, "Mean confidence on test rows, calibrated."),
     ]
-    if len(pairs := run.table("agreement", setting=run.point.setting)):
+    if len(pairs := run.figures("agreement", setting=run.default_point.setting)):
         shown = [
             *(column("predictor"), Column("other", "Other predictor")),
             *(Column("label_agreement", "Same grade", ".1%"), Column("probability_distance", "Probability distance")),
         ]
         note = "Test rows that both answered. The distance is the mean absolute difference in probability."
         blocks.append(Table("agreement", "Agreement between predictors", pairs, shown, note, folded=True))
-    return Section("Agreement and confidence", blocks)
+    return PageSection("Agreement and confidence", blocks)
 
 
-def costs(run: RunRecord) -> Section:
-    chosen = run.results.filter(
-        setting=run.point.setting, calibration="scaled", policy=run.point.policy.name, coverage=run.point.coverage
+def costs(run: Run) -> PageSection:
+    chosen = run.figures(
+        "results",
+        setting=run.default_point.setting,
+        calibration="scaled",
+        policy=run.default_point.policy.name,
+        coverage=run.default_point.coverage,
     )
-    scenarios = [Column(name, f"KA→O {as_o}, KA→BC {as_bc}") for name, (as_o, as_bc) in SCENARIOS.items()]
-    matrix = pl.DataFrame(run.config.decision.cost, ["O", "BC", "KA"], orient="row")
+    point, scale, scenarios = run.default_point, run.scale, []
+    for name in SCENARIOS:
+        misses = scenario_cost(run.plan.cost, scale, name)[scale.severe, : scale.severe]
+        label = ", ".join(f"{scale.severe_from}→{scale.levels[grade]} {cost:g}" for grade, cost in enumerate(misses))
+        scenarios.append(Column(name, label))
+    matrix = pl.DataFrame(run.plan.cost, list(scale.levels), orient="row")
     decided = [Column(name, f"Graded {name}", "g") for name in matrix.columns]
-    return Section(
+    return PageSection(
         "Cost scenarios",
         [
             "Costs are a judgement. Here the same decisions are priced with severe misses cheaper and dearer.",
@@ -136,7 +145,7 @@ def costs(run: RunRecord) -> Section:
                 "Mean cost of the automatic grades",
                 chosen,
                 [*columns("predictor", "achieved_coverage"), column("cost", "", "This run's matrix"), *scenarios],
-                f"Test rows, {POLICIES[run.point.policy.name].lower()} policy at {run.point.coverage:.0%} coverage.",
+                f"Test rows, {POLICIES[point.policy.name].lower()} policy at {point.coverage:.0%} coverage.",
             ),
             Table(
                 "cost_matrix",
@@ -149,13 +158,13 @@ def costs(run: RunRecord) -> Section:
     )
 
 
-def subgroups(run: RunRecord) -> Section:
-    if (every := run.table("subgroups")).is_empty():
-        if run.config.evaluation.subgroups:
-            return Section("Subgroups", ["This copy holds no figures by subgroup."])
+def subgroups(run: Run) -> PageSection:
+    if (every := run.figures("subgroups")).is_empty():
+        if run.plan.evaluation.subgroups:
+            return PageSection("Subgroups", ["This copy holds no figures by subgroup."])
         advice = "To see whether some kinds of crash are served worse, list columns under evaluation.subgroups."
-        return Section("Subgroups", [advice] * run.has_models)
-    data = run.config.data
+        return PageSection("Subgroups", [advice] if run.has_models else [])
+    data = run.plan.data
     is_personal = pl.col("column").is_in([name for name in (data.id, data.narrative) if name])
     named = every.filter(pl.col("records") >= SMALLEST_SUBGROUP, ~is_personal)
     figures = columns("records", "ka_records", "achieved_coverage", "missed_ka", "false_ka", "cost", "macro_f1")
@@ -168,4 +177,4 @@ def subgroups(run: RunRecord) -> Section:
         blocks.append(
             Note(f"Groups of under {SMALLEST_SUBGROUP} test records are left out, as they could identify someone.")
         )
-    return Section("Subgroups", blocks)
+    return PageSection("Subgroups", blocks)

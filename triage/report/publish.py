@@ -5,7 +5,7 @@ from pathlib import Path
 from triage.audit import layout
 from triage.audit.folder import refuse_inside_sealed, replace_file
 from triage.errors import InputError
-from triage.report.frame import Page
+from triage.report.page import Page
 from triage.report.paper import paper_files
 
 INDEX = "contents.txt"

@@ -2,20 +2,20 @@
 
 import polars as pl
 
-from triage.report.frame import Block, Column, Command, Section, Table, show
+from triage.report.labels import column, columns, difference
+from triage.report.page import Block, Column, Command, PageSection, Table, show
 from triage.report.performance import DECISIONS, PAIRED
-from triage.report.record import RunRecord
-from triage.report.vocabulary import column, columns, difference
+from triage.runs.run import Run
 
 
-def against_published(run: RunRecord, place: str) -> Section:
-    comparison = run.table("comparison")
-    baseline = run.frontier.filter(policy="published")["predictor"][0]
+def against_published(run: Run, place: str) -> PageSection:
+    comparison = run.figures("comparison")
+    baseline = run.figures("frontier", policy="published")["predictor"][0]
     blocks: list[Block] = [
         "The published rule, that of Chhetri, Baitullah and Das (2026), takes the likeliest grade of a class-balanced "
         f"model and defers the least confident crashes. Here it decides from {baseline}, and is made to defer exactly "
         "as many test crashes as this run does.",
-        *_verdict(comparison.filter(coverage=run.point.coverage).row(0, named=True)),
+        *_verdict(comparison.filter(coverage=run.default_point.coverage).row(0, named=True)),
         *_tables("comparison", comparison, ""),
         Table(
             "comparison_flags",
@@ -30,9 +30,9 @@ def against_published(run: RunRecord, place: str) -> Section:
             "Test rows. For its misses here, this run reviews as many as bring its reviews and flags to the rule's.",
         ),
     ]
-    if len(repeated := run.table("comparison_summary")):
-        blocks += _tables("comparison_splits", repeated, f", over {run.config.split.repeats} splits")
-    return Section("Against the published rule", blocks + _penalties(run, place))
+    if len(repeated := run.figures("comparison_summary")):
+        blocks += _tables("comparison_splits", repeated, f", over {run.plan.split.repeats} splits")
+    return PageSection("Against the published rule", blocks + _penalties(run, place))
 
 
 def _both(*figures: str) -> list[Column]:
@@ -72,13 +72,13 @@ def _verdict(row: dict) -> list[Block]:
     ]
 
 
-def _penalties(run: RunRecord, place: str) -> list[Block]:
-    sweep = run.table("penalties", part="validation")
+def _penalties(run: Run, place: str) -> list[Block]:
+    sweep = run.figures("penalties", part="validation")
     if not sweep["chosen"].any():
-        own = run.frontier.filter(part="validation", policy=run.point.policy.name)
-        own = own.sort((pl.col("coverage") - run.point.coverage).abs()).head(1)
+        own = run.figures("frontier", part="validation", policy=run.default_point.policy.name)
+        own = own.sort((pl.col("coverage") - run.default_point.coverage).abs()).head(1)
         sweep = pl.concat([own.with_columns(penalty=None, chosen=True), sweep], how="diagonal_relaxed")
-    dearest = max(map(max, run.config.decision.cost))
+    dearest = run.plan.cost.max()
     shown = [Column("penalty", "Penalty", "g", missing="none"), Column("chosen", "In use")]
     shown += columns("achieved_coverage", "missed_ka", "flagged", "ka_precision", "accuracy", "cost")
     return [
@@ -86,11 +86,11 @@ def _penalties(run: RunRecord, place: str) -> list[Block]:
         "More crashes are then flagged KA unseen, and fewer of those flags are right.",
         Table(
             "penalties",
-            f"Buying fewer misses with more flags, at {run.point.coverage:.0%} coverage",
+            f"Buying fewer misses with more flags, at {run.default_point.coverage:.0%} coverage",
             sweep,
             shown,
             "Validation rows. The penalty steers decisions; cost is always counted with the run's own matrix.",
         ),
         "To adopt a row, give its penalty:",
-        Command(f"triage choose {place} --coverage {run.point.coverage:g} --penalty {dearest:g}"),
+        Command(f"triage choose {place} --coverage {run.default_point.coverage:g} --penalty {dearest:g}"),
     ]

@@ -2,41 +2,40 @@
 
 from triage.audit import layout
 from triage.audit.folder import FolderWriter
-from triage.audit.sealed import SealedFolder
 from triage.config import Review
 from triage.report import background, performance
 from triage.report.dial import dial_section
-from triage.report.frame import Page
 from triage.report.headline import answer, opening
 from triage.report.leakage import leakage_audit
+from triage.report.page import Page
 from triage.report.published import against_published
-from triage.report.record import RunRecord
+from triage.runs.run import Run
 
 
 def write_report(folder: FolderWriter) -> None:
     """Add report.html to a run's folder, from the files written so far. Call it just before sealing."""
-    folder.write_text(layout.REPORT, run_page(RunRecord.so_far(folder)).html())
+    folder.write_text(layout.REPORT, render(Run(folder)))
 
 
-def render(folder: SealedFolder) -> str:
+def render(run: Run) -> str:
     """report.html as it was sealed, given the same versions of crash-triage and vl-convert and the same fonts."""
-    return run_page(RunRecord(folder)).html()
+    return run_page(run).html()
 
 
-def run_page(run: RunRecord, place: str = "RUN", digest: str | None = None, review: Review | None = None) -> Page:
+def run_page(run: Run, place: str = "RUN", digest: str | None = None, review: Review | None = None) -> Page:
     """A sealed page can know neither its folder's `place` nor its `digest`.
 
     `review` holds other assumptions about reviewers than the run's.
     """
     used = sum(sum(counts.values()) for counts in run.findings.parts.values())
     return Page(
-        title=f"Crash severity triage: {run.config.name}",
-        subtitle=f"{used:,} records · {run.point.predictor} predictor · {run.folder.manifest.created:%Y-%m-%d}",
+        title=f"Crash severity triage: {run.plan.name}",
+        subtitle=f"{used:,} records · {run.default_point.predictor} predictor · {run.manifest.created:%Y-%m-%d}",
         answer=answer(run),
         opening=opening(run),
-        synthetic=run.config.data.synthetic,
+        synthetic=run.plan.data.synthetic,
         sections=[
-            dial_section(run, review or run.config.review, place),
+            dial_section(run, review or run.plan.review, place),
             against_published(run, place),
             performance.predictors(run),
             performance.deferral(run),

@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
-from triage.data.records import class_indices
 from triage.decision.policies import DEFERRED
 from triage.evaluation.bootstrap import LEVEL, Resamples
-from triage.evaluation.metrics import confusion, decision_figures, ratio, with_intervals
-from triage.review.desk import SECONDS_HELD
+from triage.evaluation.metrics import confusion, confusion_cells, decision_figures, ratio, tallies, with_intervals
+from triage.review.dispatcher import SECONDS_HELD
 from triage.review.question import CANNOT_TELL
-from triage.review.service import Estimate, Sample, judged_count, judged_share, true_count
-from triage.severity import CLASSES
+from triage.review.sample_estimates import Estimate, Sample, judged_count, judged_share, true_count
+from triage.severity import Scale
+from triage.severity.grading import level_indices
 
 Cells = dict[str, Any]
 _RESAMPLES = 1000
@@ -34,7 +34,7 @@ def _share(name: str, hits: pl.Series) -> Cells:
     return _cells(name, Estimate(test.statistic, *map(float, test.proportion_ci(LEVEL))))
 
 
-def reviewer_figures(answers: pl.DataFrame) -> Cells:
+def reviewer_figures(answers: pl.DataFrame, scale: Scale) -> Cells:
     """Pace and, where `truth` is known, accuracy. A record left open past its hold was a break, not work."""
     seconds = answers["seconds"].drop_nulls().sort().to_numpy()
     seconds = seconds[seconds <= SECONDS_HELD]
@@ -53,7 +53,9 @@ def reviewer_figures(answers: pl.DataFrame) -> Cells:
         ),
         "with_truth": len(known),
         **_share("accuracy", known["grade"] == known["truth"]),
-        "confusion": [[len(known.filter(truth=truth, grade=given)) for given in CLASSES] for truth in CLASSES],
+        "confusion": [
+            [len(known.filter(truth=truth, grade=given)) for given in scale.levels] for truth in scale.levels
+        ],
     }
 
 
@@ -75,7 +77,7 @@ def agreement(answers: pl.DataFrame, values: list[str]) -> Cells:
     return {"pairs": len(pairs)} | _share("agreement", pairs["a"] == pairs["b"]) | cells
 
 
-def system_figures(table: pl.DataFrame, cost: np.ndarray) -> Cells | None:
+def system_figures(table: pl.DataFrame, cost: np.ndarray, scale: Scale) -> Cells | None:
     """The model alone, and model and people, on the same records with known truth.
 
     An open record keeps its provisional decision. One that lacks even that is left out of accuracy and cost, and is
@@ -83,30 +85,33 @@ def system_figures(table: pl.DataFrame, cost: np.ndarray) -> Cells | None:
     """
     if (known := table.drop_nulls("truth")).is_empty():
         return None
-    truth = class_indices(known["truth"])
+    truth = level_indices(known["truth"], scale)
     weight = known.get_column("weight", default=pl.ones(len(known), eager=True)).to_numpy()
     unit = known["unit"].to_numpy() if "unit" in known.columns else np.arange(len(known))
     resamples = Resamples.draw(unit, _RESAMPLES, 0)
 
-    def measured(grades: pl.Series) -> tuple[dict[str, np.ndarray], np.ndarray]:
-        action = np.where(grades.is_null(), DEFERRED, class_indices(grades.fill_null(CLASSES[0])))
-        figures = decision_figures(resamples.totals((truth * 4 + action, weight, 12))[0].reshape(-1, 3, 4), cost)
-        return {name: figures[name] for name in _SYSTEM_FIGURES}, confusion(truth, action)
+    def measured(grades: pl.Series) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        action = np.where(grades.is_null(), DEFERRED, level_indices(grades.fill_null(scale.levels[0]), scale))
+        cell, shape = confusion_cells(truth, action, scale)
+        figures = decision_figures(
+            resamples.totals((cell, weight, int(np.prod(shape))))[0].reshape(-1, *shape), cost, scale
+        )
+        return {name: figures[name] for name in _SYSTEM_FIGURES}, tallies(confusion(truth, action, scale), scale)
 
     model, system = measured(known["decision"]), measured(final := known["grade"].fill_null(known["decision"]))
     return {
         "records": len(known),
-        "ka_records": int((known["truth"] == "KA").sum()),
+        "ka_records": int((truth >= scale.severe).sum()),
         "open": known["grade"].null_count(),
         "ungraded": final.null_count(),
         "model": with_intervals(*model),
         "model_and_people": with_intervals(*system),
         "difference": with_intervals({name: system[0][name] - model[0][name] for name in _SYSTEM_FIGURES}),
-        "missed_ka_at_worst": float(measured(known["grade"].fill_null(CLASSES[0]))[0]["missed_ka"][0]),
+        "missed_ka_at_worst": float(measured(known["grade"].fill_null(scale.levels[0]))[0]["missed_ka"][0]),
     }
 
 
-def service_figures(table: pl.DataFrame, assumed: np.ndarray | None = None) -> Cells | None:
+def service_figures(table: pl.DataFrame, scale: Scale, assumed: np.ndarray | None = None) -> Cells | None:
     """Missed KA among automatic decisions as reviewers judge it, from the part of the sample that they have reached.
 
     A record in that part that has no grade counts against each limit. `whole_sample` treats the rest so too.
@@ -117,11 +122,13 @@ def service_figures(table: pl.DataFrame, assumed: np.ndarray | None = None) -> C
     last = sample.filter(pl.col("status") != "open")["position"].max()
     reached = sample.filter(pl.col("position") <= (-1 if last is None else last))
 
+    severe = list(scale.levels[scale.severe :])
+
     def counted(records: pl.DataFrame, drawn: pl.DataFrame, among: pl.Expr) -> Sample:
         judged = drawn.filter(among)["judged"]
-        return Sample(len(records.filter(among)), len(judged), int((judged == "KA").sum()), judged.null_count())
+        return Sample(len(records.filter(among)), len(judged), int(judged.is_in(severe).sum()), judged.null_count())
 
-    below = pl.col("decision") != "KA"
+    below = ~pl.col("decision").is_in(severe)
     lower = counted(automatic, reached, below)
     share = judged_share(lower, counted(automatic, reached, ~below), counted(deferred, deferred, pl.lit(True)))
     if (deferred["status"] == "open").any():  # They are served worst first, so those answered do not speak for them.
@@ -138,5 +145,5 @@ def service_figures(table: pl.DataFrame, assumed: np.ndarray | None = None) -> C
         **_cells("reviewer_judged_missed", judged_count(lower)),
         **_cells("reviewer_judged_missed_ka", share),
         **_cells("whole_sample", judged_count(counted(automatic, sample, below))),
-        **({} if assumed is None else _cells("corrected_missed", true_count(lower, assumed))),
+        **({} if assumed is None else _cells("corrected_missed", true_count(lower, assumed, scale.severe))),
     }

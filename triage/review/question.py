@@ -6,12 +6,13 @@ from typing import Self
 import polars as pl
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from triage.data.layout import name_key
-from triage.errors import InputError
-from triage.severity import CLASSES, grade
+from triage.data.header import name_key
+from triage.severity import Scale
+from triage.severity.grading import grade
 
 CANNOT_TELL = "cannot tell"
 UNDO_KEY = "z"
+_SEVERITY = "How badly was anyone hurt?"
 _ALSO_WRITTEN = {
     "yes": ("y", "true"),
     "no": ("n", "false"),
@@ -60,22 +61,21 @@ class Question(BaseModel):
         """The answer that someone meant by what they typed, or None."""
         spellings = {also: value for value in self.values for also in _ALSO_WRITTEN.get(value, ())}
         spellings |= {name_key(value): value for value in self.values}
-        if (value := spellings.get(name_key(written))) or self.values != SEVERITY.values:
+        if (value := spellings.get(name_key(written))) or self.text != _SEVERITY:
             return value
         try:
-            level = grade(pl.Series([written]), "")[0]
-        except InputError:
+            levels = tuple(self.values[:-1])
+            level = grade(pl.Series([written]), Scale(levels=levels, severe_from=levels[-1]), "")[0]
+        except ValueError:
             return None
-        return CANNOT_TELL if level is None else CLASSES[level]
+        return CANNOT_TELL if level is None else levels[level]
 
 
-SEVERITY = Question(
-    text="How badly was anyone hurt?",
-    guidance="Grade the worst injury in the crash.",
-    answers=(
-        Answer(value="O", meaning="No apparent injury", keys="o"),
-        Answer(value="BC", meaning="Minor or possible injury", keys="bc"),
-        Answer(value="KA", meaning="Fatal or serious injury", keys="ka"),
-        Answer(value=CANNOT_TELL, meaning="The record does not say enough", keys="u"),
-    ),
-)
+def severity_question(scale: Scale) -> Question:
+    """A level that is made of KABCO letters takes each of them as a key."""
+    meanings = {level: scale.meaning(level).capitalize() for level in scale.levels}
+    question = Question.of(_SEVERITY, meanings, "Grade the worst injury in the crash.")
+    if not all(meanings.values()):
+        return question
+    keyed = [Answer(value=level, meaning=meaning, keys=level.lower()) for level, meaning in meanings.items()]
+    return Question(text=question.text, guidance=question.guidance, answers=(*keyed, question.answers[-1]))

@@ -22,7 +22,7 @@ MAX_NOTE = 2_000
 _SOURCES = {"open": "open", "disputed": "open", "second": "reviewer", "done": "reviewer", "adjudicated": "adjudicated"}
 
 
-class Given(NamedTuple):
+class Submission(NamedTuple):
     """One answer, on its way in."""
 
     item: int
@@ -153,13 +153,13 @@ class Queue:
     def record(
         self,
         reviewer: str,
-        answers: Mapping[str, str] | Iterable[Given],
+        answers: Mapping[str, str] | Iterable[Submission],
         *,
         adjudicate: bool = False,
         replace: bool = False,
         via: str = "code",
     ) -> Recorded:
-        """Add answers, by record id or as `Given`. Giving the same ones again changes nothing.
+        """Add answers, by record id or as `Submission`. Giving the same ones again changes nothing.
 
         `replace` withdraws this reviewer's earlier answer, or an earlier adjudication, where the new one differs.
         """
@@ -207,7 +207,7 @@ class Queue:
             if (head := chain.head(self.database)) != noted:
                 chain.note_head(self.path, head)
 
-    def append(self, kind: str, reviewer: str, given: Given, via: str, *, informed: bool = False) -> None:
+    def append(self, kind: str, reviewer: str, given: Submission, via: str, *, informed: bool = False) -> None:
         """`informed` marks an answer given after the suggestion was shown."""
         if given.grade not in self.question.values:
             raise InputError(f'"{given.grade[:40]}" is not an answer. Use {", ".join(self.question.values)}.')
@@ -227,12 +227,12 @@ class Queue:
         run("UPDATE work SET status = ?, grade = ? WHERE item = ?", (*verdict(self.standing(item), work[0]), item))
         run("DELETE FROM claims WHERE item = ? AND reviewer = ?", (item, reviewer))
 
-    def _by_id(self, answers: Mapping[str, str]) -> list[Given]:
+    def _by_id(self, answers: Mapping[str, str]) -> list[Submission]:
         items, grades = self.rows("SELECT item, record_id FROM work"), {str(k): v for k, v in answers.items()}
         if unknown := grades.keys() - {record_id for _, record_id in items}:
             raise InputError(f'{self.path.name} has no record "{min(unknown)}".')
-        return [Given(item, grades[record_id]) for item, record_id in items if record_id in grades]
+        return [Submission(item, grades[record_id]) for item, record_id in items if record_id in grades]
 
-    def _conflict(self, given: Given, earlier: sqlite3.Row) -> Conflict:
+    def _conflict(self, given: Submission, earlier: sqlite3.Row) -> Conflict:
         record_id = self.rows("SELECT record_id FROM work WHERE item = ?", given.item)[0][0]
         return Conflict(record_id, given.grade, earlier["grade"], earlier["reviewer"])

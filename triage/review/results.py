@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from triage.data.layout import name_key
+from triage.config import Review, require_square
+from triage.config.loading import validate
+from triage.data.header import name_key
 from triage.data.values import with_points
 from triage.review.figures import agreement, reviewer_figures, service_figures, system_figures
 from triage.review.opening import DECISIONS
@@ -15,6 +17,7 @@ from triage.review.question import CANNOT_TELL
 from triage.review.queue import Queue
 from triage.review.sheets import shown
 from triage.review.verification import require_whole
+from triage.severity import DEFAULT_SCALE, Scale
 
 SOURCES = ("model", "reviewer", "adjudicated", "open")
 
@@ -34,11 +37,13 @@ def summarise(queue: Queue, confusion: Sequence[Sequence[float]] | None = None) 
     about, severity = queue.definition.about, f"{DECISIONS}.parquet" in queue.definition.files
     figures: dict[str, Any] = {"synthetic": queue.definition.synthetic, "queue": asdict(progress)}
     columns = ["record_id", "grade", "source", "status"]
+    scale = Scale.model_validate(about.get("scale", DEFAULT_SCALE))
     if severity:
         table = final_grades(queue.table(DECISIONS), table)
-        assumed = about["confusion"] if confusion is None else confusion
-        figures["system"] = system_figures(table, np.array(about["cost"]))
-        figures["in_service"] = service_figures(table, None if assumed is None else np.array(assumed))
+        assumed = validate(Review, {"confusion": confusion or about["confusion"]}, "Reviewers").confusion
+        require_square("--reviewer-confusion", assumed, scale)
+        figures["system"] = system_figures(table, np.array(about["cost"]), scale)
+        figures["in_service"] = service_figures(table, scale, None if assumed is None else np.array(assumed))
         columns += ["decision", "deferred", "inclusion_probability"]
     truth = table.select("item", "truth") if severity else table.select("item", truth=pl.lit(None, pl.String))
     graded = answers.filter(kind="answer").join(truth, "item", maintain_order="left")
@@ -47,8 +52,8 @@ def summarise(queue: Queue, confusion: Sequence[Sequence[float]] | None = None) 
         "records": len(table),
         "sources": {source: int((table["source"] == source).sum()) for source in SOURCES},
         "cannot_tell": int((table["status" if severity else "grade"] == CANNOT_TELL).sum()),
-        "all_reviewers": reviewer_figures(graded),
-        "reviewers": {name: reviewer_figures(rows) for (name,), rows in by_name},
+        "all_reviewers": reviewer_figures(graded, scale),
+        "reviewers": {name: reviewer_figures(rows, scale) for (name,), rows in by_name},
         "agreement": agreement(graded, queue.question.values),
         "events": head.number,
         "head": head.hash,

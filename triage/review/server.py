@@ -22,8 +22,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from triage.errors import CheckFailed, InputError
 from triage.review.access import Person
-from triage.review.desk import Desk
-from triage.review.queue import MAX_NOTE, Given
+from triage.review.dispatcher import Dispatcher
+from triage.review.queue import MAX_NOTE, Submission
 
 USUAL_PORT = 8642
 MAX_BODY_BYTES = 32_768
@@ -94,10 +94,10 @@ def _error(message: str, status: int) -> Response:
     return JSONResponse({"error": message}, status)
 
 
-def application(desk: Desk, people: Mapping[str, Person], origins: Collection[str]) -> ASGIApp:
+def application(dispatcher: Dispatcher, people: Mapping[str, Person], origins: Collection[str]) -> ASGIApp:
     # Routes run in turn on one thread: SQLite takes one writer at a time anyway.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    template, definition = Environment(autoescape=True).from_string(_PAGE), desk.queue.definition
+    template, definition = Environment(autoescape=True).from_string(_PAGE), dispatcher.queue.definition
 
     @app.get("/")
     async def page(request: Request) -> Response:
@@ -107,20 +107,22 @@ def application(desk: Desk, people: Mapping[str, Person], origins: Collection[st
 
     @app.post("/api/next")
     async def take(request: Request) -> Response:
-        return JSONResponse(desk.take(request.state.person))
+        return JSONResponse(dispatcher.take(request.state.person))
 
     @app.post("/api/answer")
     async def answer(request: Request, reply: Reply) -> Response:
-        return JSONResponse(desk.answer(request.state.person, Given(reply.item, reply.grade, reply.note.strip())))
+        return JSONResponse(
+            dispatcher.answer(request.state.person, Submission(reply.item, reply.grade, reply.note.strip()))
+        )
 
     @app.post("/api/undo")
     async def undo(request: Request, undone: Undo) -> Response:
-        return JSONResponse(desk.undo(request.state.person, undone.item))
+        return JSONResponse(dispatcher.undo(request.state.person, undone.item))
 
     @app.exception_handler(InputError)
     @app.exception_handler(CheckFailed)
     async def refused(_: Request, error: Exception) -> Response:
-        return _error(str(error).replace(str(desk.queue.path), "The queue"), 409)
+        return _error(str(error).replace(str(dispatcher.queue.path), "The queue"), 409)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(_: Request, error: Any) -> Response:

@@ -3,22 +3,22 @@
 Excel rewrites the ids in a CSV file (007 to 7, a long one to 1.23E+17), so each row also has a key that survives.
 """
 
-import io
 import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from triage.config import ReadOptions
-from triage.data.layout import name_key
+from triage.data.header import name_key
 from triage.data.reader import NoRecords, find_column, read_header, read_table, source_name
-from triage.data.writer import EXCEL_CHARACTERS, EXCEL_ROWS, atomic_output, table_writer
+from triage.data.writer import EXCEL_CHARACTERS, EXCEL_ROWS, atomic_output, table_writer, workbook
 from triage.errors import InputError
-from triage.review.queue import MAX_NOTE, Given, Queue
+from triage.review.queue import MAX_NOTE, Queue, Submission
 
 KEY = "review_key"
 _OURS = {name_key(name) for name in ("record_id", "grade", "note", "narrative", "answers", "suggestion", KEY)}
@@ -30,7 +30,7 @@ _DATE = re.compile(r"(?:\d{1,4}|[a-z]{3,9})(?:[-/.: ]?(?:\d{1,4}|(?<=[-/. ])[a-z
 
 @dataclass(frozen=True)
 class Sheet:
-    answers: list[Given]
+    answers: list[Submission]
     blank: int
     unknown: list[str]
     """Graded ids that the queue does not hold."""
@@ -87,32 +87,25 @@ def refuse_filled_sheet(out: Path) -> None:
 
 def _write_workbook(sheet: pl.DataFrame, queue: Queue, out: Path) -> None:
     """Laid out for grading: wrapped narratives, a list of answers, and nothing but text in any cell."""
-    import xlsxwriter
-
     half = EXCEL_CHARACTERS // 2  # Excel counts some characters twice.
     columns = [
         column.str.slice(start, half).rename(f"{column.name} (from character {start + 1})" if start else column.name)
         for column in sheet
         for start in range(0, max([1, *column.str.len_chars().drop_nulls().top_k(1)]), half)
     ]
-    content = io.BytesIO()  # The library's scratch files would put narratives in a shared folder.
-    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
-        page, bold = book.add_worksheet("Review"), book.add_format({"bold": True, "bottom": 1})
-        text = book.add_format({"num_format": "@", "text_wrap": True, "valign": "top"})
+
+    def lay_out(page: Any, text: Any) -> None:
+        text.set_text_wrap()
+        text.set_align("top")
         for position, column in enumerate(columns):
             width = {"narrative": 100, "note": 24, "answers": 30}.get(column.name.partition(" (")[0], 18)
             page.set_column(position, position, width, text)
-            page.write_string(0, position, column.name, bold)
-            for row, value in enumerate(column, 1):
-                if value and value.startswith("<r>") and value.endswith("</r>"):  # The library takes this for XML.
-                    value += " "
-                if value:
-                    page.write_string(row, position, value, text)
         page.freeze_panes(1, 2)
         choices = {"validate": "list", "source": queue.question.values, "input_message": queue.question.text[:255]}
         page.data_validation(1, 1, max(len(sheet), 1), 1, choices | {"error_type": "warning"})
+
     with atomic_output(out) as temporary:
-        temporary.write_bytes(content.getbuffer())
+        temporary.write_bytes(workbook(columns, out.name, "Review", lay_out))
 
 
 def read_sheet(queue: Queue, file: Path, options: ReadOptions | None = None) -> Sheet:
@@ -125,7 +118,7 @@ def read_sheet(queue: Queue, file: Path, options: ReadOptions | None = None) -> 
     graded = table.select("record_id", "grade", "note", KEY).with_row_index("row", 1).drop_nulls("grade")
     grades = {written: queue.question.read(written) for written in graded["grade"].unique(maintain_order=True)[:200]}
     ids = _Ids(queue, table["record_id"], graded.filter(pl.col(KEY).is_null())["record_id"])
-    answers: dict[int, tuple[int, Given]] = {}
+    answers: dict[int, tuple[int, Submission]] = {}
     unknown = []
     for row, record_id, written, note, key in graded.iter_rows():
         try:
@@ -135,7 +128,7 @@ def read_sheet(queue: Queue, file: Path, options: ReadOptions | None = None) -> 
                 raise InputError(f"the note is over the limit of {MAX_NOTE:,} characters. Shorten it.")
             items = [ids.keyed(key, record_id)] if key else ids.named(record_id)
             for item in items:
-                first, earlier = answers.setdefault(item, (row, Given(item, grade, note)))
+                first, earlier = answers.setdefault(item, (row, Submission(item, grade, note)))
                 if earlier.grade != grade:
                     advice = f"Keep the export's {KEY} column to tell them apart" if len(items) > 1 else "Keep one"
                     raise InputError(f'"{record_id}" is {grade} here and {earlier.grade} in row {first:,}. {advice}.')

@@ -68,7 +68,7 @@ def _changed_reviews(database: sqlite3.Connection) -> Iterator[str]:
     for row in database.execute("SELECT * FROM events ORDER BY number"):
         link = chain.following(link, row[1:-1])
         if link != chain.Link(row["number"], row["hash"]):
-            yield f"review {link.number:,} is changed or missing" + ", or the question is" * (link.number == 1)
+            yield f"review {link.number:,} is changed or missing" + (", or the question is" if link.number == 1 else "")
             return
         if standing.pop(row["withdraws"], None) is None:
             standing[link.number] = row

@@ -17,13 +17,11 @@ from triage.audit.outputs import FACTS, open_record
 from triage.config import ReadOptions
 from triage.data.reader import read_batches
 from triage.data.writer import SEPARATORS
-from triage.decision.forecasts import PROBABILITIES
 from triage.errors import CheckFailed, InputError
+from triage.runs.run import Run
 from triage.scoring.drift import Drift
 from triage.scoring.point import OperatingPoint
-from triage.scoring.saved import SavedRun
 
-COLUMNS = ["record_id", *PROBABILITIES, "decision", "deferred", "expected_cost", "reason"]
 _PLACES = "places.json"
 
 
@@ -71,16 +69,19 @@ class Batch:
 
     def grades(self) -> Iterator[pl.DataFrame]:
         """The file's rows, typed and in order."""
-        typed = pl.col(*PROBABILITIES, "expected_cost").cast(pl.Float64), pl.col("deferred") == "true"
+        typed = (
+            pl.col(*self.point.policy.scale.probability_columns, "expected_cost").cast(pl.Float64),
+            pl.col("deferred") == "true",
+        )
         separator = SEPARATORS.get(self.path.suffix.lower(), ",")
-        for text in read_batches(self.path, ReadOptions(separator=separator, header_row=1), columns=COLUMNS):
+        for text in read_batches(self.path, ReadOptions(separator=separator, header_row=1)):
             yield text.with_columns(typed)
 
-    def run(self, path: str | Path | None = None, trust: Collection[str] = ()) -> SavedRun:
+    def run(self, path: str | Path | None = None, trust: Collection[str] = ()) -> Run:
         """The run that scored it. `path` is needed only if that has moved."""
         for place in [Path(path)] if path else self._places("run"):
             with suppress(InputError, CheckFailed):
-                if (run := SavedRun(place, trust)).digest == self.run_digest:
+                if (run := Run(place, trust)).digest == self.run_digest:
                     return run
         problem = f"is not {path}" if path else "has moved or changed"
         raise InputError(f"The run behind {self.path.name} ({self.run_digest[:12]}) {problem}. Name it with --run.")

@@ -8,10 +8,9 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from triage.decision.forecasts import Key
+from triage.decision.policies import DEFERRED, Graded
 from triage.scoring.point import OperatingPoint
 from triage.scoring.profile import LOSSES, Fault, InputProfile, Share
-from triage.scoring.saved import SavedRun
 
 BLANK = "(blank)"
 EXAMPLES = 3
@@ -158,10 +157,9 @@ def _wilson(share: float, records: float, z: float) -> float:
     return (share + z**2 / (2 * records) + z * spread) / (1 + z**2 / records)
 
 
-def expected_coverage(run: SavedRun, point: OperatingPoint) -> Share:
+def expected_coverage(validation: Graded, point: OperatingPoint) -> Share:
     """The share of validation records that the point decides, by weight as it promised, and by rows."""
-    validation = run.forecast(Key(0, point.setting, point.predictor)).graded("validation")
-    decided = point.policy.actions(validation.probabilities) < validation.probabilities.shape[1]
+    decided = point.policy.actions(validation.probabilities) != DEFERRED
     return Share(float(decided.mean()), point.coverage, validation.effective_records)
 
 

@@ -13,7 +13,7 @@ from triage.decision.policies import Policy
 from triage.scoring.profile import NARRATIVE, TYPICAL, InputProfile
 
 if TYPE_CHECKING:
-    from triage.scoring.saved import SavedRun
+    from triage.runs.run import Run
 
 LOST_INPUT = "lost input"
 STATED_LOST = "marked as lost"
@@ -108,7 +108,7 @@ def guards_for(inputs: Sequence[InputProfile], model: Model, stated_lost: Collec
     return [LostInputGuard(inputs, model, stated_lost)]
 
 
-def guarded_records(run: "SavedRun", part: str) -> np.ndarray:
+def guarded_records(run: "Run", part: str) -> np.ndarray:
     """Whether a guard could hold back each record of `run.forecast(run.key).part(part)`, at any operating point."""
     held_out = run.forecast(run.key).part(part).select("record_id")
     guarded = np.zeros(len(held_out), dtype=bool)

@@ -21,14 +21,15 @@ from triage.config import ReadOptions
 from triage.data.reader import find_column, in_batches, read_header
 from triage.data.records import UNREADABLE
 from triage.data.writer import check_suffix, table_writer
+from triage.decision.forecasts import Key
 from triage.errors import CheckFailed, InputError
-from triage.scoring.batch import COLUMNS, Batch, BatchFacts, open_batch
+from triage.runs.run import Run
+from triage.scoring.batch import Batch, BatchFacts, open_batch
 from triage.scoring.drift import Tally, expected_coverage, measure_drift
 from triage.scoring.file_check import check_file, first_records
 from triage.scoring.guards import LOST_INPUT
 from triage.scoring.point import OperatingPoint
 from triage.scoring.profile import InputProfile, Share
-from triage.scoring.saved import SavedRun
 from triage.scoring.scorer import Scorer, read_records
 from triage.scoring.workers import Mapper, Progress, Work, cores, on_threads
 from triage.scoring.workspace import Parts, unchanged, workspace
@@ -39,7 +40,7 @@ log = logging.getLogger(__name__)
 
 
 def score_file(
-    run: SavedRun,
+    run: Run,
     point: OperatingPoint,
     file: str | Path,
     out: str | Path,
@@ -56,7 +57,7 @@ def score_file(
     if batch_size is not None and batch_size < 1:
         raise InputError(f"--batch-size must be at least 1, not {batch_size}.")
     scorer, read = run.scorer(point, lost), read or ReadOptions()
-    header, data = read_header(file, read), run.config.data
+    header, data = read_header(file, read), run.plan.data
     with workspace(out, file) as folder:
         config: dict[str, Any] = {"point": point.model_dump(mode="json"), "read": read.model_dump()}
         config |= {option: sorted(names) for option, names in [("lost", lost), ("accept", accept)] if names}
@@ -68,13 +69,14 @@ def score_file(
                 log.warning("%s is already scored and under review, so it is kept as it is.", out.name)
                 (batch := open_batch(out)).remember(run.path, file)
                 return batch
-            first, records = first_records(read_records(file, run.config, scorer.pipeline.fields, read, folder))
+            first, records = first_records(read_records(file, run.plan, scorer.pipeline.fields, read, folder))
             tally = Tally(scorer.inputs)
             for warning in check_file(first, tally.inputs, lost, accept):
                 log.warning("Warning: %s", warning)
             parts = Parts(folder, _job_key(run, source, config))
             _score_the_rest(tally.counting(records), parts, run, scorer, lost, ray, batch_size)
-        facts = _assemble(parts, table := folder / out.name, tally, expected_coverage(run, point))
+        validation = run.forecast(Key(0, point.setting, point.predictor)).graded("validation")
+        facts = _assemble(parts, table := folder / out.name, tally, expected_coverage(validation, point))
         if data.id and not find_column(data.id, header):
             facts.warnings.append(f'{file.name} has no column "{data.id}", so records are named row-1, row-2, ...')
         with publishing(
@@ -96,7 +98,7 @@ def score_file(
 def _score_the_rest(
     records: Iterable[pl.DataFrame],
     parts: Parts,
-    run: SavedRun,
+    run: Run,
     scorer: Scorer,
     lost: Collection[str],
     ray: str | None,
@@ -114,7 +116,7 @@ def _score_the_rest(
 
 
 def _workers(
-    run: SavedRun, scorer: Scorer, lost: Collection[str], ray: str | None, threads: int
+    run: Run, scorer: Scorer, lost: Collection[str], ray: str | None, threads: int
 ) -> AbstractContextManager[Mapper]:
     if ray is None:
         return on_threads(scorer.score, threads)
@@ -144,7 +146,7 @@ def _load_grader(
         for name, content in files.items():
             (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        run = SavedRun(folder, trust)
+        run = Run(folder, trust)
         run.profile = profile  # It was not sent the records to derive this from.
         return run.scorer(point, lost).score
 
@@ -155,7 +157,7 @@ def _assemble(parts: Parts, table: Path, tally: Tally, coverage: Share) -> Batch
     records = deferred = unreadable = lost_input = 0
     with table_writer(table) as write:
         for part in in_batches(parts, 100_000):
-            write(part.select(COLUMNS))
+            write(part)
             hashes[records : records + len(part)] = part["record_id"].hash()
             records += len(part)
             deferred += int(part["deferred"].sum())
@@ -183,7 +185,7 @@ def _after(batches: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]
         rows = max(rows - len(batch), 0)
 
 
-def _is_scored(out: Path, run: SavedRun, source: InputFile, config: dict[str, Any]) -> bool:
+def _is_scored(out: Path, run: Run, source: InputFile, config: dict[str, Any]) -> bool:
     """Whether this very job made the record beside `out`, so that doing it again disturbs no review."""
     with suppress(InputError, CheckFailed):
         earlier = open_folder(record_path(out), "batch").manifest
@@ -191,6 +193,6 @@ def _is_scored(out: Path, run: SavedRun, source: InputFile, config: dict[str, An
     return False
 
 
-def _job_key(run: SavedRun, source: InputFile, config: dict[str, Any]) -> str:
+def _job_key(run: Run, source: InputFile, config: dict[str, Any]) -> str:
     made_with = provenance.library_versions(), provenance.code_revision()[0]
     return hashlib.sha256(to_json([run.digest, source.sha256, config, made_with])).hexdigest()[:32]

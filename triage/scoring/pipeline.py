@@ -9,24 +9,24 @@ import polars as pl
 
 from triage.audit import layout
 from triage.audit.folder import FolderWriter, SealedFolder
-from triage.config import Config
+from triage.config.plan import Plan, RecordPlan
 from triage.data.records import model_fields
 from triage.errors import InputError
 from triage.leakage.control import Control
 from triage.predictors.protocol import Inputs, Prediction, Predictor
-from triage.predictors.registry import line_up
+from triage.predictors.registry import build_in_order
 
 NOTHING_TO_READ = "nothing to read"
 NO_ANSWER = "no answer from the model"
 
 
-def available_inputs(config: Config, fields: Collection[str]) -> set[str]:
-    return {kind for kind, present in [("fields", fields), ("narrative", config.data.narrative)] if present}
+def available_inputs(plan: RecordPlan, fields: Collection[str]) -> set[str]:
+    return {kind for kind, present in [("fields", fields), ("narrative", plan.data.narrative)] if present}
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    config: Config
+    plan: Plan
     split: int
     fields: list[str]
     """The predictor columns that passed the screen."""
@@ -35,7 +35,7 @@ class Pipeline:
     """Members come before the fusions that use them."""
 
     def inputs(self, records: pl.DataFrame) -> Inputs:
-        fields = model_fields(records, self.config.data, self.fields)
+        fields = model_fields(records, self.plan.data, self.fields)
         return Inputs(records["record_id"], fields, self.control.apply(records["narrative"]))
 
     def predict(self, records: pl.DataFrame) -> dict[str, Prediction]:
@@ -44,10 +44,11 @@ class Pipeline:
 
     def step(self, name: str, inputs: Inputs) -> Prediction:
         """Run one predictor whose members have run. `failures` comes back as a Series, null where all is well."""
-        prediction = self.predictors[name].predict(inputs) if len(inputs) else Prediction(np.empty((0, 3)))
+        shape = (len(inputs), self.plan.scale.size)
+        prediction = self.predictors[name].predict(inputs) if len(inputs) else Prediction(np.empty(shape))
         logits = np.array(prediction.logits, dtype=np.float64)
-        if logits.shape != (len(inputs), 3):
-            raise InputError(f'Predictor "{name}" gave logits of shape {logits.shape} for {len(inputs)} records.')
+        if logits.shape != shape:
+            raise InputError(f'Predictor "{name}" gave logits of shape {logits.shape}, and not {shape}.')
         stated = pl.Series("failure", prediction.failures if prediction.failures is not None else [], pl.String)
         stated = stated.extend_constant(None, len(inputs) - len(stated))
         unanswered = ~np.isfinite(logits).all(axis=1) | stated.is_not_null().to_numpy()
@@ -80,7 +81,7 @@ class Pipeline:
     def load(
         cls,
         folder: SealedFolder,
-        config: Config,
+        plan: Plan,
         split: int,
         setting: str,
         names: Iterable[str],
@@ -88,13 +89,13 @@ class Pipeline:
     ) -> Self:
         """These predictors and their members. `trust` names the plug-ins and addresses that they may use."""
         fields = folder.read_json(layout.fields_file(split))
-        predictors = line_up(names, config, available_inputs(config, fields), trust)
+        predictors = build_in_order(names, plan, available_inputs(plan, fields), trust)
         for name, predictor in predictors.items():
             home = layout.model_folder(split, setting, name)
             stored = any(file.startswith(f"{home}/") for file in folder.manifest.files)
             predictor.load(folder.file(home) if stored else folder.path / home)
         control = Control.model_validate(folder.read_json(layout.control_file(split, setting)))
-        return cls(config, split, fields, control, predictors)
+        return cls(plan, split, fields, control, predictors)
 
 
 def _content(inputs: Inputs) -> dict[str, np.ndarray]:

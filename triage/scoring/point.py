@@ -37,7 +37,7 @@ class OperatingPoint(BaseModel):
         """A version 1 point is written as it was, so that a batch scored with it is still known as the same job."""
         values = serialize(self)
         if self.format_version == 1:
-            del values["queue"], values["policy"]["flag_from"]
+            del values["queue"], values["policy"]["flag_from"], values["policy"]["scale"]
         return values
 
     @property

@@ -8,9 +8,12 @@ import polars as pl
 
 from triage.audit import layout
 from triage.audit.folder import SealedFolder
-from triage.data.records import FIELD, class_indices
+from triage.config.plan import Plan
+from triage.data.records import FIELD
 from triage.data.splits import is_placeholder
 from triage.predictors.protocol import InputKind
+from triage.severity import Scale
+from triage.severity.grading import level_indices
 
 NARRATIVE = "narrative"
 RARE = 0.02
@@ -88,17 +91,17 @@ class InputProfile:
         return [fault for fault, share in self.shares.items() if fault in LOSSES and share.of_rows < RARE]
 
 
-def profile_run(folder: SealedFolder, narrative: str | None) -> list[InputProfile]:
+def profile_run(folder: SealedFolder, plan: Plan) -> list[InputProfile]:
     """The profile of each input of the split that scores, from the run's own records."""
-    fields = folder.read_json(layout.fields_file(0))
+    fields, narrative = folder.read_json(layout.fields_file(0)), plan.data.narrative
     train_ids = folder.read_table(layout.SPLITS).filter(split=0, part="train").lazy()
     records = pl.scan_parquet(folder.file(layout.DATA), glob=False, hive_partitioning=False)
     train = records.join(train_ids, on="record_id", how="semi", maintain_order="left").collect()
-    return profile_records(train, fields, narrative)
+    return profile_records(train, fields, narrative, plan.scale)
 
 
-def profile_records(train: pl.DataFrame, fields: list[str], narrative: str | None) -> list[InputProfile]:
-    truth, weight = class_indices(train["truth"]), train["weight"].to_numpy()
+def profile_records(train: pl.DataFrame, fields: list[str], narrative: str | None, scale: Scale) -> list[InputProfile]:
+    truth, weight = level_indices(train["truth"], scale), train["weight"].to_numpy()
     profiles = []
     for name in fields:
         values = train[FIELD + name]

@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from triage.config import Config, ReadOptions
+from triage.config import ReadOptions
+from triage.config.plan import Plan
 from triage.data.cells import FAULT
 from triage.data.reader import Source, read_batches, source_name
 from triage.data.records import to_records
@@ -39,15 +40,22 @@ class Scorer:
         profile: Sequence[InputProfile],
         lost: Collection[str],
     ) -> Self:
-        def model(records: pl.DataFrame) -> np.ndarray:
-            return calibrator.probabilities(pipeline.predict(records)[point.predictor].logits)
+        sources = pipeline.sources(point.predictor)
+        inputs = [found for found in profile if found.kind in sources]
+        # A guard's trial records hold only what the predictor reads, but the pipeline prepares every input.
+        unread = [
+            pl.lit(None, found.typical.dtype).alias(found.column) for found in profile if found.kind not in sources
+        ]
 
-        inputs = [found for found in profile if found.kind in pipeline.sources(point.predictor)]
+        def model(records: pl.DataFrame) -> np.ndarray:
+            filled = records.with_columns(blank for blank in unread if blank.meta.output_name() not in records)
+            return calibrator.probabilities(pipeline.predict(filled)[point.predictor].logits)
+
         return cls(pipeline, calibrator, point, inputs, guards_for(inputs, model, lost))
 
     def records(self, source: Source, options: ReadOptions | None = None) -> Iterator[pl.DataFrame]:
-        config = self.pipeline.config
-        return read_records(source, config, self.pipeline.fields, options or ReadOptions())
+        plan = self.pipeline.plan
+        return read_records(source, plan, self.pipeline.fields, options or ReadOptions())
 
     def score(self, records: pl.DataFrame) -> pl.DataFrame:
         """One row for each record, which no other record can change. One that cannot be read gets no grade."""
@@ -70,7 +78,7 @@ class Scorer:
 
 def read_records(
     source: Source,
-    config: Config,
+    plan: Plan,
     fields: list[str],
     options: ReadOptions,
     scratch: Path | None = None,
@@ -80,13 +88,14 @@ def read_records(
     The run's own read options belonged to its file, and play no part.
     Rows to roll up wait in `scratch`, or else in memory.
     """
-    data = config.data.model_copy(update={"read": options})
+    data = plan.data.model_copy(update={"read": options})
     columns = [*fields, *filter(None, [data.narrative, data.id if data.roll_up else None])]
 
     def batches() -> Iterator[pl.DataFrame]:
         row, optional = 1, [data.id] if data.id else []
         # Among rows that are rolled up, nobody can tell which record a ragged one belongs to.
-        for table in read_batches(source, options, columns=columns, optional=optional, lenient=not data.roll_up):
+        lenient = not data.roll_up
+        for table in read_batches(source, options, columns=columns, optional=optional, lenient=lenient, typed=True):
             if data.roll_up:
                 table = table.with_columns(pl.lit(None, pl.String).alias(FAULT))
             yield to_records(table, data, source_name(source), fields, row)

@@ -6,7 +6,7 @@
 `triage.studies.protocol` says what a study provides.
 """
 
-from triage.studies.frame import STUDIES, StudyRun, run_study
 from triage.studies.protocol import Waiting
+from triage.studies.running import STUDIES, StudyRun, run_study
 
 __all__ = ["STUDIES", "StudyRun", "Waiting", "run_study"]

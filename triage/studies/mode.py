@@ -38,7 +38,7 @@ class Mode:
             raise InputError(f"The fit did not converge, least of all in {loosest}. {advice}")
 
 
-def climb(density: LogDensity, start: np.ndarray, steps: int, root: np.ndarray | None = None) -> np.ndarray:
+def maximise(density: LogDensity, start: np.ndarray, steps: int, root: np.ndarray | None = None) -> np.ndarray:
     """L-BFGS, in the coordinates that `root` whitens if it is given."""
 
     def moved(step: np.ndarray) -> np.ndarray:
@@ -56,7 +56,7 @@ def find_mode(density: LogDensity, start: np.ndarray, root: np.ndarray | None = 
     """Climb, measure the curvature, and climb again with it undone, which straightens out long ridges."""
     point = start
     for _ in range(_ROUNDS):
-        point = climb(density, point, 40, root)
+        point = maximise(density, point, 40, root)
         value, gradient = density(point)
         hessian = np.array([density(point + step)[1] - gradient for step in 1e-6 * np.eye(len(point))]) / 1e-6
         curvature, directions = np.linalg.eigh(-(hessian + hessian.T) / 2)

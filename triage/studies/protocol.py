@@ -2,12 +2,12 @@
 
     class Config(StudyConfig): ...              # `data` may be a subclass of StudyData
 
-    def conduct(config: Config, work: Workspace) -> Outcome:
+    def conduct(config: Config, work: Workspace) -> StudyResult:
         table = work.read(work.source or demo_table(config.seed))
         queue = work.queue_path("hits")         # create the queue there unless it exists
         if unanswered := ...:
             raise Waiting({queue: unanswered})
-        return Outcome(["About 40 crashes ..."], {"total": Figure(40, 31, 52)}, {"years": years}, [section])
+        return StudyResult(["About 40 crashes ..."], {"total": Figure(40, 31, 52)}, {"years": years}, [section])
 
     STUDY = Study("Crashes that the form misses", Config, conduct)
 
@@ -32,7 +32,7 @@ from triage.data.reader import Source, read_batches, read_table, source_name
 from triage.errors import InputError
 
 if TYPE_CHECKING:
-    from triage.report import frame
+    from triage.report import page
 
 
 class StudyData(Section):
@@ -70,12 +70,12 @@ Tables = Mapping[str, pl.DataFrame]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StudyResult:
     answer: Sequence[str]
     """Paragraphs in plain words. The report opens on them and the command prints them."""
     figures: Figures
     tables: Tables
-    sections: Sequence["frame.Section"]
+    sections: Sequence["page.PageSection"]
     warnings: Sequence[str] = ()
 
 
@@ -147,4 +147,4 @@ class Workspace:
 class Study:
     title: str
     config: type[StudyConfig]
-    conduct: Callable[[Any, Workspace], Outcome]
+    conduct: Callable[[Any, Workspace], StudyResult]

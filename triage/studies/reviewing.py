@@ -12,11 +12,11 @@ import polars as pl
 from pydantic import model_validator
 
 from triage.config import Names, Section, Share
+from triage.data.terms import TermList
 from triage.review import CANNOT_TELL, Question, Queue, create_queue
 from triage.review.verification import require_whole
 from triage.studies.inputs import flags
 from triage.studies.protocol import Figure, Waiting, Workspace
-from triage.terms import TermList
 
 SIMULATED = "The reviewers are simulated: a rule answered in place of people, so no count here is confirmed by reading."
 _GRADES = {True: "yes", False: "no", None: CANNOT_TELL}

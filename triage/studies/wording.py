@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from triage.report.frame import Block, Chart, Column, Table, show
+from triage.report.page import Block, Chart, Column, Table, show
 from triage.studies.intervals import interval_chart
 from triage.studies.protocol import Figure, Figures, Tables
 

@@ -9,6 +9,7 @@ import pytest
 
 from triage.predictors.neural.llm import LanguageModel, LanguageModelOptions
 from triage.predictors.protocol import Examples, Inputs, Training
+from triage.severity import DEFAULT_SCALE
 
 STORIES = [
     "V1 backed slowly into a parked car in a car park.",
@@ -43,8 +44,10 @@ def training(inputs_of):
 
 @pytest.fixture(scope="session")
 def language_model(training):
-    def fit(**options):
-        (model := LanguageModel(LanguageModelOptions(**options))).fit(training)
+    def fit(scale=DEFAULT_SCALE, **options):
+        model = LanguageModel(LanguageModelOptions(**options))
+        model.scale = scale
+        model.fit(training)
         return model
 
     return fit

@@ -14,6 +14,7 @@ import triage
 from triage import InputError
 from triage.predictors.registry import for_refit
 from triage.probability import softmax
+from triage.severity import KNOWN_SCALES
 
 RECORDS = [f"Crash {number}." for number in range(12)]
 WITHOUT_TORCH = """
@@ -35,6 +36,20 @@ def test_answers_keep_their_records_order_while_requests_overlap(server, languag
     server.reply = lambda text: (together.wait(), server.grade(text))[1]
     prediction = language_model(server=server.address, concurrency=3).predict(inputs_of("a", "It rolled.", "c"))
     assert softmax(prediction.logits) * 0.9 == pytest.approx(np.array([[6, 2, 1], [1, 2, 6], [6, 2, 1]]) / 10)
+
+
+def test_levels_that_share_a_first_letter_are_told_apart(server, language_model, inputs_of):
+    server.reply = lambda text: server.completion("2", {"2": 0.5, "1": 0.3, "3": 0.2})
+    prediction = language_model(KNOWN_SCALES["stats19"], server=server.address).predict(inputs_of("a"))
+    assert softmax(prediction.logits[0]) == pytest.approx([0.3, 0.5, 0.2])
+
+
+def test_a_json_answer_is_held_to_the_levels_of_the_scale(server, language_model, inputs_of):
+    server.reply = lambda text: server.completion('{"severity": "A", "confidence": 0.6}')
+    prediction = language_model(KNOWN_SCALES["kabco"], server=server.address, mode="json").predict(inputs_of("a"))
+    assert softmax(prediction.logits[0]) == pytest.approx([0.1, 0.1, 0.1, 0.6, 0.1])
+    schema = server.requests[0]["response_format"]["json_schema"]["schema"]
+    assert schema["properties"]["severity"]["enum"] == list("OCBAK")
 
 
 def test_a_passing_fault_is_retried_and_a_lasting_one_defers_only_its_record(server, language_model, inputs_of):
@@ -131,9 +146,9 @@ def test_a_run_records_every_exchange_and_reaches_its_server_only_when_told_agai
     with pytest.raises(InputError, match="--trust http"):
         triage.load(run.path).score(crashes[:3])
     with pytest.raises(InputError, match="--trust http"):
-        for_refit(run.config, {"narrative"}, (), run.folder.manifest.models)
+        for_refit(run.plan, {"narrative"}, (), run.folder.manifest.models)
     assert (
-        for_refit(run.config, {"narrative"}, [server.address], run.folder.manifest.models).models["llm"]["server"]
+        for_refit(run.plan, {"narrative"}, [server.address], run.folder.manifest.models).models["llm"]["server"]
         == server.address
     )
     assert triage.load(run.path, trust=[server.address]).score(crashes[:3]).equals(run.score(crashes[:3]))
@@ -168,5 +183,5 @@ def test_the_shipped_configs_run_on_a_users_table(server, crashes, tmp_path, con
     run = triage.run(
         config, data=crashes[:250], target="severity", text="narrative", out=tmp_path / "run", overrides=overrides
     )
-    assert set(run.results["predictor"]) >= set(run.config.predictors)
+    assert set(run.results["predictor"]) >= set(run.plan.predictors)
     assert {"accuracy_vs_reference", "accuracy_vs_full", "cost_dear", "n_KA_as_O"} <= set(run.results.columns)

@@ -84,6 +84,7 @@ def test_a_table_of_frequencies_equals_its_crashes(study, table):
         ({"data__group": "mild"}, 'Group "no": No crash has the severity "O"'),
         ({"data__reference": {"light": "nigth"}}, 'Did you mean "night"'),
         ({"data__levels": ["O", "BC"]}, 'rows hold "ka"'),
+        ({"data__levels": ["O", "BC", "KA"], "scale": "ka"}, "scale or data.levels, not both"),
         ({"data__bins": {"age": [50, 30]}}, "rising order"),
         ({"holdout": {"column": "year", "after": 2030}}, "0 of 1,200 crashes are held out"),
     ],
@@ -92,6 +93,12 @@ def test_unidentified_models_and_empty_strata_name_their_cause(study, table, key
     extended = table.with_row_index("id").with_columns(months=12 * pl.col("age"), mild=pl.col("severity") == "O")
     with pytest.raises(InputError, match=cause):
         study(extended, **keys)
+
+
+def test_a_scale_gives_the_fit_of_the_same_data_levels(study, table):
+    by_scale, listed = study(table, scale="ka"), study(table, data__levels={"OBC": ["O", "BC"], "KA": ["KA"]})
+    assert by_scale.table("severities")["severity"].to_list() == ["OBC", "KA"]
+    assert by_scale.table("estimates").equals(listed.table("estimates"))
 
 
 @pytest.mark.slow

@@ -183,7 +183,7 @@ def test_sampling_recovers_random_parameters_and_cluster_intercepts():
 
 def test_a_short_run_fails_by_name_and_a_seed_repeats():
     rows = counted(300, 100, 50)
-    with pytest.raises(InputError, match=r"did not converge.*effective draws"):
+    with pytest.raises(InputError, match=r"did not converge.*effective sample size"):
         bayes(Model((), LEVELS), rows, Sampler(chains=2, warmup=50, draws=50))
     assert np.array_equal(*(bayes(Model((), LEVELS), rows, SHORT, 0).chains for _ in range(2)))
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from triage.audit.folder import SealedFolder, replace_file
 from triage.audit.mirror.entry import entry_for
-from triage.audit.mirror.process import STORE, USER_INFO, Worker
+from triage.audit.mirror.process import STORE, USER_INFO, worker
 from triage.config import Tracking
 from triage.errors import InputError
 
@@ -36,26 +36,20 @@ def mirror(folder: SealedFolder, tracking: Tracking) -> MirrorStatus:
 
 @contextmanager
 def mirroring(tracking: Tracking, parent: Path) -> Iterator[Callable[[SealedFolder], MirrorStatus]]:
-    """Start MLflow now, and give a function that mirrors folders once they are sealed in `parent`."""
+    """Start MLflow now, and give a function that mirrors one folder once it is sealed in `parent`."""
     if not tracking.enabled:
         yield lambda folder: MirrorStatus(state="disabled", digest=folder.digest)
         return
-    parent = parent.resolve()
-    uri = USER_INFO.sub("", tracking.uri) if tracking.uri else f"sqlite:///{(parent / STORE).as_posix()}"
-    worker = Worker(tracking, parent)
+    uri = USER_INFO.sub("", tracking.uri) if tracking.uri else f"sqlite:///{(parent.resolve() / STORE).as_posix()}"
 
     def send(folder: SealedFolder) -> MirrorStatus:
-        if not tracking.uri and folder.origin.parent != parent:
-            return mirror(folder, tracking)
-        reply = worker.ask(entry_for(folder, narratives=tracking.narratives or not tracking.uri))
-        status = MirrorStatus(
-            state="mirrored" if "run_id" in reply else "failed", digest=folder.digest, uri=uri, **reply
-        )
+        reply = ask("log", tracking.experiment, entry_for(folder, narratives=tracking.narratives or not tracking.uri))
+        run_id, reason = reply.get("result"), reply.get("reason")
+        state: Literal["mirrored", "failed"] = "mirrored" if run_id else "failed"
+        status = MirrorStatus(state=state, digest=folder.digest, uri=uri, run_id=run_id, reason=reason)
         with suppress(OSError, InputError):  # A folder on a read-only disk can still go to a server.
             replace_file(folder.beside("mirror.json"), status.model_dump_json(indent=2).encode())
         return status
 
-    try:
+    with worker(parent, tracking.uri) as ask:
         yield send
-    finally:
-        worker.close()

@@ -1,12 +1,11 @@
 """Does MLflow still show what was sealed? A finished MLflow run can be edited by anyone who can reach it."""
 
-from contextlib import closing
 from typing import Any
 
 from triage.audit import layout
 from triage.audit.manifest import file_digest
 from triage.audit.mirror.entry import entry_for
-from triage.audit.mirror.process import STORE, Worker
+from triage.audit.mirror.process import STORE, worker
 from triage.audit.sealed import Problem, SealedFolder
 from triage.config import Tracking
 from triage.errors import InputError
@@ -24,11 +23,11 @@ def copy_problems(folder: SealedFolder, uri: str | None) -> list[Problem]:
     parent = folder.origin.parent
     if uri is None and not (parent / STORE).is_file():
         raise InputError(f"There is no {STORE} beside {folder.origin}. Name a server with --mlflow-uri.")
-    with closing(Worker(tracking_of(folder, uri), parent)) as worker:
-        reply = worker.ask({"fetch": folder.digest})
+    with worker(parent, uri) as ask:
+        reply = ask("fetch", tracking_of(folder, uri).experiment, folder.digest)
     if "reason" in reply:
         raise InputError(f"MLflow cannot be read: {reply['reason']}. Check the address, and that the server is up.")
-    if (copy := reply["copy"]) is None:
+    if (copy := reply["result"]) is None:
         return [Problem("MLflow's copy", "missing")]
     entry = entry_for(folder, narratives=copy["narratives"])
     sealed = folder.manifest.files | {name: file_digest(folder.path / name) for name in (layout.SEAL, layout.MANIFEST)}

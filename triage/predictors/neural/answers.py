@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal, Protocol
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import ConfigDict, Field, create_model
 
 from triage.predictors.neural.prompts import Messages
 from triage.probability import to_logits
-from triage.severity import CLASSES
 
 TOO_LONG = "prompt too long"
 UNREADABLE = "unreadable answer"
@@ -20,7 +20,7 @@ JSON_TOKENS = 64
 LEAST_MASS = 1e-3
 
 Response = dict[str, Any]
-"""A chat completion, or {"log_likelihood": by class}, {"text": ...} or {"failure": reason}."""
+"""A chat completion, or {"log_likelihood": by label}, {"text": ...} or {"failure": reason}."""
 
 
 class Backend(Protocol):
@@ -33,42 +33,50 @@ class Backend(Protocol):
         """Each prompt's position and response, as they finish."""
 
 
-class Verdict(BaseModel, strict=True):
-    severity: Literal["O", "BC", "KA"]
-    confidence: float = Field(ge=0, le=1)
+@cache
+def verdict_type(labels: tuple[str, ...]) -> Any:
+    """The pydantic model of a JSON answer."""
+    fields: dict[str, Any] = {"severity": Literal[labels], "confidence": (float, Field(ge=0, le=1))}
+    return create_model("Verdict", __config__=ConfigDict(strict=True), **fields)
 
 
 @dataclass(frozen=True)
 class Answer:
-    logits: Sequence[float] | np.ndarray = (np.nan,) * 3
+    logits: np.ndarray
     failure: str | None = None
     bounded: bool = False
     """The server's list left a grade out."""
 
 
-def read_answer(response: Response, mode: str) -> Answer:
+def read_answer(response: Response, mode: str, labels: tuple[str, ...]) -> Answer:
     try:
         if "failure" in response:
-            return Answer(failure=response["failure"])
+            return _failed(response["failure"], len(labels))
         if "log_likelihood" in response:
-            return _from_likelihood(np.exp([response["log_likelihood"][name] for name in CLASSES]))
+            return _from_likelihood(np.exp([response["log_likelihood"][label] for label in labels]))
         if mode == "json":
-            return _from_json(response["text"] if "text" in response else response["choices"][0]["message"]["content"])
+            text = response["text"] if "text" in response else response["choices"][0]["message"]["content"]
+            return _from_json(text, labels)
         tokens = response["choices"][0]["logprobs"]["content"]
-        return _from_top_tokens(next(token for token in tokens if token["token"].strip(' \n*"'))["top_logprobs"])
+        first = next(token for token in tokens if token["token"].strip(' \n*"'))
+        return _from_top_tokens(first["top_logprobs"], labels)
     except (LookupError, TypeError, ValueError, AttributeError, StopIteration):
-        return Answer(failure=UNREADABLE)
+        return _failed(UNREADABLE, len(labels))
+
+
+def _failed(reason: str, levels: int) -> Answer:
+    return Answer(np.full(levels, np.nan), reason)
 
 
 def _from_likelihood(likelihood: np.ndarray) -> Answer:
-    return Answer(to_logits(likelihood)) if likelihood.sum() >= LEAST_MASS else Answer(failure=NO_GRADE)
+    return Answer(to_logits(likelihood)) if likelihood.sum() >= LEAST_MASS else _failed(NO_GRADE, len(likelihood))
 
 
-def _from_top_tokens(top: list[dict[str, Any]]) -> Answer:
+def _from_top_tokens(top: list[dict[str, Any]], labels: tuple[str, ...]) -> Answer:
     """A grade's likelihood is that of the tokens which can only begin it: "KA", " KA" or "K"."""
     probabilities = np.exp(np.minimum(np.array([entry["logprob"] for entry in top], dtype=float), 0))
     tokens = [entry["token"].strip(" \n▁Ġ") for entry in top]
-    begins = np.array([[bool(token) and name.startswith(token) for token in tokens] for name in CLASSES])
+    begins = np.array([[bool(token) and label.startswith(token) for token in tokens] for label in labels])
     likelihood, listed = begins @ probabilities, begins.any(axis=1)
     if (answer := _from_likelihood(likelihood)).failure or listed.all():
         return answer
@@ -77,12 +85,11 @@ def _from_top_tokens(top: list[dict[str, Any]]) -> Answer:
     return Answer(to_logits(np.where(listed, likelihood, bound)), bounded=True)
 
 
-def _from_json(text: str) -> Answer:
+def _from_json(text: str, labels: tuple[str, ...]) -> Answer:
     """Exactly one object, though it may sit in a code fence or follow the model's thinking."""
-    try:
-        (found,) = re.findall(r"\{[^{}]*\}", text.rpartition("</think>")[2].partition("<think>")[0])
-        verdict = Verdict.model_validate_json(found)
-    except ValueError:
-        return Answer(failure=UNREADABLE)
-    confidence = float(np.clip(verdict.confidence, 0.34, 0.99))  # The stated grade stays first, and never certain.
-    return Answer(np.log([confidence if name == verdict.severity else (1 - confidence) / 2 for name in CLASSES]))
+    (found,) = re.findall(r"\{[^{}]*\}", text.rpartition("</think>")[2].partition("<think>")[0])
+    verdict = verdict_type(labels).model_validate_json(found)
+    # The stated grade gets at least the next whole percentage above an even share, so it stays first.
+    confidence = float(np.clip(verdict.confidence, (100 // len(labels) + 1) / 100, 0.99))
+    other = (1 - confidence) / (len(labels) - 1)
+    return Answer(np.log([confidence if label == verdict.severity else other for label in labels]))

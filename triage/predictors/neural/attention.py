@@ -1,4 +1,4 @@
-"""Float32 attention through oneDNN, for a record that follows a remembered opening.
+"""Attention over a cached prompt prefix, using oneDNN's float32 kernel.
 
 Torch's fused CPU kernel multiplies with the default BLAS, and took a third of a small language model's time.
 """
@@ -31,11 +31,11 @@ def _attend(
     if special or attention_mask is None or attention_mask.dtype != torch.bool or length < FEWEST_QUERIES:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     groups = (query * (options.get("scaling") or size**-0.5)).unflatten(1, (key.shape[1], -1))
-    barred = torch.where(attention_mask[:, 0], 0.0, -torch.inf).expand(records, -1, -1)
+    mask_bias = torch.where(attention_mask[:, 0], 0.0, -torch.inf).expand(records, -1, -1)
     output = query.new_empty(records, length, key.shape[1], heads // key.shape[1], value.shape[-1])
     for record in range(records):
         for head, queries in enumerate(groups[record]):
-            weights = _product(queries, key[record, head]).add_(barred[record]).softmax(dim=-1)
+            weights = _product(queries, key[record, head]).add_(mask_bias[record]).softmax(dim=-1)
             output[record, :, head] = _product(weights, value[record, head].T).transpose(0, 1)
     return output.flatten(2, 3), None
 

@@ -9,48 +9,18 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
-from triage.config import Section
+from triage.predictors.neural.options import EmbeddingOptions, EncoderOptions
 from triage.predictors.neural.pretrained import Pretrained, require_extra
 from triage.predictors.neural.prompts import fields_as_text
 from triage.predictors.neural.trust import Borrowing
 from triage.predictors.protocol import Evidence, Inputs, Prediction, Training
-from triage.probability import log_softmax, to_logits
+from triage.probability import to_logits
 
 EXPLAINED_PASSAGES = 40
 RIDGE_PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
-
-
-class EmbeddingOptions(Section):
-    model: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """A Hugging Face encoder, or a folder that holds one."""
-    revision: str | None = None
-    """A commit, tag or branch on the hub. The manifest records the commit."""
-    fields: bool = False
-    """Write the fields out as text, ahead of the narrative."""
-    max_tokens: int = Field(512, ge=16)
-    """Longer texts, and those past the model's own limit, lose their end and are counted."""
-    precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
-    """By default bfloat16 where the hardware has it, and float32 elsewhere."""
-
-
-class EncoderOptions(EmbeddingOptions):
-    model: str = "distilbert/distilbert-base-uncased"
-    """A Hugging Face encoder, or a folder that holds one."""
-    epochs: int = Field(3, ge=1, le=100)
-    """The most passes over the training rows."""
-    patience: int = Field(1, ge=1)
-    """Stop after this many epochs without a lower validation log loss."""
-    layers: int | None = Field(None, ge=1)
-    """Train only this many of the top layers; by default, all."""
-    batch_size: int = Field(16, ge=1, le=1024)
-    """Records in each step."""
-    learning_rate: float = Field(5e-5, gt=0, le=1)
-    """The peak rate of AdamW."""
-    resume: bool = True
-    """Go on from the checkpoint of an identical job, if there is one."""
 
 
 class Facts(BaseModel):
@@ -82,7 +52,7 @@ class _Headed(Borrowing):
 
     @abstractmethod
     def _learn(self, tokens: list[list[int]], training: Training, source: Pretrained) -> tuple[np.ndarray, list[float]]:
-        """The head, (3, dimensions + 1) with the bias last, and the validation losses. It must call `_prepare`."""
+        """The head, (levels, dimensions + 1) with the bias last, and the validation losses. It must call `_prepare`."""
 
     def predict(self, inputs: Inputs) -> Prediction:
         vectors, truncated = self._read(inputs)
@@ -165,10 +135,8 @@ class Embedding(_Headed):
         self._prepare()
         train, held_out = self.network.vectors(tokens, self.path), self._read(training.validation.inputs)[0]
         heads = [_regress(train.astype(np.float64), training, penalty) for penalty in RIDGE_PENALTIES]
-        truth = training.validation.truth
-        log_p = [log_softmax(held_out @ head[:, :-1].T + head[:, -1])[np.arange(len(truth)), truth] for head in heads]
-        losses = -np.average(log_p, axis=1, weights=training.class_weights()[truth])
-        return heads[losses.argmin()], losses.tolist()
+        losses = [training.validation_log_loss(held_out @ head[:, :-1].T + head[:, -1]) for head in heads]
+        return heads[np.argmin(losses)], losses
 
 
 def _regress(vectors: np.ndarray, training: Training, penalty: float) -> np.ndarray:
@@ -179,8 +147,8 @@ def _regress(vectors: np.ndarray, training: Training, penalty: float) -> np.ndar
     model = LogisticRegression(C=1 / (penalty * len(truth)), max_iter=500)
     with threadpool_limits(1, "blas"):
         model.fit((vectors - centre) / spread, truth, sample_weight=training.class_weights()[truth])
-    head = np.zeros((3, len(centre) + 1))
-    head[:, -1] = to_logits(np.isin(np.arange(3), model.classes_))
+    head = np.zeros((training.scale.size, len(centre) + 1))
+    head[:, -1] = to_logits(np.isin(np.arange(len(head)), model.classes_))
     # With two classes scikit-learn gives one row: the second class against the first.
     weights = model.coef_ / spread
     head[model.classes_[-len(weights) :]] = np.column_stack([weights, model.intercept_ - weights @ centre])

@@ -1,4 +1,4 @@
-"""A language model run through transformers, with the prompts' shared opening computed once."""
+"""A language model run through transformers, with a KV cache of the prefix that all prompts share."""
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
@@ -15,16 +15,15 @@ from triage.predictors.neural.hardware import FastPath
 from triage.predictors.neural.network import CHARACTERS_PER_TOKEN
 from triage.predictors.neural.pretrained import Pretrained
 from triage.predictors.neural.prompts import Messages, Prompter
-from triage.severity import CLASSES
 
 RECORDS_AT_ONCE = 4096
-# Each record of a batch holds its own copy of the opening's keys and values.
+# Each record of a batch holds its own copy of the prefix's KV cache.
 MOST_IN_BATCH = 8
 
 
 class InProcess:
     def __init__(self, source: Pretrained, path: FastPath, prompter: Prompter, context: int) -> None:
-        self.path, self.mode = path, prompter.mode
+        self.path, self.mode, self.names = path, prompter.mode, prompter.labels
         self.tokenizer = source.load("AutoTokenizer")
         if not self.tokenizer.chat_template:
             raise InputError(f'"{source.name}" has no chat template. Name an instruction-tuned model.')
@@ -32,18 +31,18 @@ class InProcess:
         if path.kernels == "onednn":
             use_onednn_attention(self.model)
         context = min(context, getattr(self.model.config.get_text_config(), "max_position_embeddings", context))
-        self.labels = [self.tokenizer.encode(name, add_special_tokens=False) for name in CLASSES]
+        self.labels = [self.tokenizer.encode(name, add_special_tokens=False) for name in self.names]
         self.room = context - (JSON_TOKENS if self.mode == "json" else max(map(len, self.labels)))
         self.facts: dict[str, Any] = source.facts() | path.facts()
         self.identity = [self.facts, self.room]
         first, second = (self.tokenise(prompter.messages(record)) for record in "AZ")
         # Its last token could merge with a record's first.
-        self.opening = [pair[0] for pair in takewhile(lambda p: p[0] == p[1], zip(first, second, strict=False))][:-1]
+        self.prefix = [pair[0] for pair in takewhile(lambda p: p[0] == p[1], zip(first, second, strict=False))][:-1]
         if len(first) > self.room:
             raise InputError(f"The prompt fills {context:,} tokens without a record. Raise context or lower examples.")
         with torch.inference_mode():
-            self.memory = self._forward([self.opening], None)[1] if self.opening else None
-        path.prepare(self.model)  # Only now, because rounding in the opening would bias every record alike.
+            self.prefix_cache = self._forward([self.prefix], None)[1] if self.prefix else None
+        path.prepare(self.model)  # Only now, because rounding in the prefix would bias every record alike.
 
     def tokenise(self, messages: Messages) -> list[int]:
         text = self.tokenizer.apply_chat_template(
@@ -67,32 +66,32 @@ class InProcess:
     @torch.inference_mode()
     def _respond(self, tokens: list[list[int]]) -> list[Response]:
         """Prompts of one length, so there is no padding to shift a position."""
-        memory, known = None, 0
-        if self.memory is not None and all(row[: len(self.opening)] == self.opening for row in tokens):
-            memory, known = deepcopy(self.memory), len(self.opening)
+        kv_cache, known = None, 0
+        if self.prefix_cache is not None and all(row[: len(self.prefix)] == self.prefix for row in tokens):
+            kv_cache, known = deepcopy(self.prefix_cache), len(self.prefix)
             if len(tokens) > 1:
-                memory.reorder_cache(torch.zeros(len(tokens), dtype=torch.long))
+                kv_cache.reorder_cache(torch.zeros(len(tokens), dtype=torch.long))
         if self.mode == "json":
-            return [{"text": text} for text in self._generate(tokens, memory)]
-        log_p, memory = self._forward([row[known:] for row in tokens], memory)
+            return [{"text": text} for text in self._generate(tokens, kv_cache)]
+        log_p, kv_cache = self._forward([row[known:] for row in tokens], kv_cache)
         likelihood = log_p[:, 0, [label[0] for label in self.labels]]
         for level, label in enumerate(self.labels):
             if rest := label[1:]:
-                log_p = self._forward([label[:-1]] * len(tokens), deepcopy(memory), keep=len(rest))[0]
+                log_p = self._forward([label[:-1]] * len(tokens), deepcopy(kv_cache), keep=len(rest))[0]
                 likelihood[:, level] += log_p[:, list(range(len(rest))), rest].sum(dim=1)
-        return [{"log_likelihood": dict(zip(CLASSES, row, strict=True))} for row in likelihood.tolist()]
+        return [{"log_likelihood": dict(zip(self.names, row, strict=True))} for row in likelihood.tolist()]
 
-    def _forward(self, tokens: list[list[int]], memory: Any, keep: int = 1) -> tuple[Tensor, Any]:
+    def _forward(self, tokens: list[list[int]], kv_cache: Any, keep: int = 1) -> tuple[Tensor, Any]:
         ids = torch.tensor(tokens, device=self.path.device)
-        output = self.model(ids, cache=memory, use_cache=True, logits_to_keep=keep)
+        output = self.model(ids, cache=kv_cache, use_cache=True, logits_to_keep=keep)
         return output.logits[:, -keep:].log_softmax(dim=-1), output.cache
 
-    def _generate(self, tokens: list[list[int]], memory: Any) -> list[str]:
+    def _generate(self, tokens: list[list[int]], kv_cache: Any) -> list[str]:
         ids = torch.tensor(tokens, device=self.path.device)
         written = self.model.generate(
             ids,
             attention_mask=torch.ones_like(ids),
-            cache=memory,
+            cache=kv_cache,
             do_sample=False,
             max_new_tokens=JSON_TOKENS,
             pad_token_id=self.tokenizer.eos_token_id,

@@ -2,62 +2,24 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, Field, HttpUrl, JsonValue, field_validator
+from pydantic import BaseModel
 
-from triage.config import Section
+from triage.config.shipped import shipped
 from triage.errors import InputError
 from triage.predictors.neural.answers import Backend, Response, read_answer
 from triage.predictors.neural.cache import answer_cache, fingerprint
+from triage.predictors.neural.options import LanguageModelOptions, is_address
 from triage.predictors.neural.pretrained import Pretrained
 from triage.predictors.neural.progress import Progress
-from triage.predictors.neural.prompts import Messages, Mode, Prompter
+from triage.predictors.neural.prompts import Messages, Prompter
 from triage.predictors.neural.server import Server
 from triage.predictors.neural.trust import Borrowing, named_in_this_process
 from triage.predictors.protocol import Inputs, Prediction, Training
-from triage.resources import shipped
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-
-class LanguageModelOptions(Section):
-    model: str | None = None
-    """A Hugging Face model or a folder, by default a very small one; or the server's name for its model."""
-    revision: str | None = None
-    """A commit, tag or branch on the hub; or your own name for the weights that a server holds."""
-    server: str | None = None
-    """An OpenAI-compatible address, such as http://127.0.0.1:8080/v1. Without one, the model runs in process."""
-    mode: Mode = "likelihood"
-    """Score each grade's likelihood, or have the model write a JSON answer."""
-    prompt: str = "v1"
-    """A shipped template, or a YAML file of your own."""
-    fields: bool = True
-    """Show the fields beside the narrative."""
-    examples: int = Field(0, ge=0, le=20)
-    """How many training records of each class to show."""
-    context: int = Field(4096, ge=128, le=1_000_000)
-    """The model's window in tokens. A record that does not fit is deferred."""
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """In process: by default bfloat16 where the hardware has it, and float32 elsewhere."""
-    cache: bool = True
-    """Keep answers, so that a stopped job repeats no call."""
-    timeout: float = Field(120, gt=0, le=3600)
-    """Seconds to wait for a server's answer."""
-    retries: int = Field(2, ge=0, le=8)
-    """Further attempts after a time-out or a server error."""
-    concurrency: int = Field(4, ge=1, le=64)
-    """Requests in flight at once."""
-    request: dict[str, JsonValue] = Field(default_factory=dict)
-    """Further keys for each request to a server, such as {reasoning_effort: none}."""
-
-    @field_validator("server")
-    @classmethod
-    def _is_an_address(cls, server: str | None) -> str | None:
-        if server is not None and not _is_address(server):
-            raise ValueError("give an address such as http://127.0.0.1:8080/v1")
-        return server
 
 
 class Saved(BaseModel):
@@ -79,12 +41,12 @@ class LanguageModel(Borrowing):
 
     def fit(self, training: Training) -> None:
         options = self.options
-        prompter = Prompter.from_template(options.prompt, options.mode, fields=options.fields)
+        prompter = Prompter.from_template(options.prompt, options.mode, fields=options.fields, scale=self.scale)
         prompter = prompter.with_examples(training.train, options.examples, training.seed)
         named_in_this_process.add(options.prompt)
         if options.server:
             named_in_this_process.add(options.server)
-            self.backend: Backend = Server(options.server, options)
+            self.backend: Backend = Server(options.server, options, prompter.labels)
         else:
             source = Pretrained.find(options.model or SMALL_MODEL, options.revision)
             from triage.predictors.neural.hardware import FastPath
@@ -97,7 +59,7 @@ class LanguageModel(Borrowing):
         prompter = self.saved.prompter
         prompts = [prompter.messages(record) for record in prompter.records(inputs)]
         responses, reused = self._responses(prompts)
-        answers = [read_answer(response, prompter.mode) for response in responses]
+        answers = [read_answer(response, prompter.mode, prompter.labels) for response in responses]
         exchanges = [
             {"record_id": record, "prompt": prompter.wording.version, "messages": messages}
             | {"response": response, "failure": answer.failure}
@@ -118,7 +80,7 @@ class LanguageModel(Borrowing):
         self.saved = saved = Saved.model_validate_json((folder / "llm.json").read_bytes())
         facts = saved.facts
         if self.options.server:
-            self.backend = Server(_choose_address(facts, self.trusted), self.options)
+            self.backend = Server(_choose_address(facts, self.trusted), self.options, saved.prompter.labels)
             if (found := self.backend.facts) | {"address_sha256": facts["address_sha256"]} != facts:
                 raise InputError(
                     f"This run was calibrated on {facts['model']} ({facts['revision']}), but the server now holds "
@@ -153,16 +115,9 @@ class LanguageModel(Borrowing):
         return [known[key] for key in keys], reused
 
 
-def _is_address(text: str) -> bool:
-    try:
-        return bool(HttpUrl(text)) and text.startswith(("http://", "https://"))
-    except ValueError:
-        return False
-
-
 def _choose_address(facts: Mapping[str, str], trusted: Collection[str]) -> str:
     """Only ever one that the caller named: the run's own if it is among them, or else the only one."""
-    addresses = [place for place in trusted if _is_address(place)]
+    addresses = [place for place in trusted if is_address(place)]
     addresses = [address for address in addresses if fingerprint(address) == facts["address_sha256"]] or addresses
     if len(addresses) != 1:
         raise InputError(

@@ -9,10 +9,11 @@ import numpy as np
 from pydantic import BaseModel, field_validator
 
 from triage.config import Section
-from triage.config_loading import read_config, validate
+from triage.config.loading import read_config, validate
+from triage.errors import InputError
 from triage.leakage.control import MASK
 from triage.predictors.protocol import Examples, Inputs
-from triage.severity import CLASSES
+from triage.severity import DEFAULT_SCALE, Scale
 
 Mode = Literal["likelihood", "json"]
 Messages = list[dict[str, str]]
@@ -44,27 +45,63 @@ class Wording(Section):
         return questions
 
 
+class PromptFile(Wording):
+    """A wording whose instructions and questions may leave the grades to the scale."""
+
+    meanings: dict[str, str] = {}
+    """Descriptions of levels, in place of the scale's own."""
+
+    def filled(self, scale: Scale, labels: tuple[str, ...]) -> Wording:
+        meanings = [self.meanings.get(level) or scale.meaning(level) or level for level in scale.levels]
+        lines = [label if text == label else f"{label}: {text}" for label, text in zip(labels, meanings, strict=True)]
+        places = {
+            "$scale": "the KABCO scale" if all(map(scale.meaning, scale.levels)) else "this scale, mildest first",
+            "$grades": "\n".join(lines),
+            "$choices": f"{', '.join(labels[:-1])} or {labels[-1]}",
+            "$json_choices": " or ".join(f'"{label}"' for label in labels),
+        }
+
+        def fill(text: str) -> str:
+            return re.sub(r"\$\w+", lambda place: places.get(place[0], place[0]), text)
+
+        questions = {mode: fill(question) for mode, question in self.questions.items()}
+        return Wording(
+            version=self.version, instructions=fill(self.instructions), record=self.record, questions=questions
+        )
+
+
 class Prompter(BaseModel, frozen=True):
     wording: Wording
     mode: Mode
     fields: bool
+    labels: tuple[str, ...] = DEFAULT_SCALE.levels
+    """What the model answers for each level."""
     examples: list[tuple[str, str]] = []
     """The text and grade of each training record that is shown."""
 
     @classmethod
-    def from_template(cls, template: str, mode: Mode, *, fields: bool) -> Self:
-        wording = validate(Wording, read_config(template, "configs/prompts"), f"Prompt {template}")
-        return cls(wording=wording, mode=mode, fields=fields)
+    def from_template(cls, template: str, mode: Mode, *, fields: bool, scale: Scale = DEFAULT_SCALE) -> Self:
+        labels = scale.levels
+        # A server scores only an answer's first token, so levels that begin alike are asked for by number.
+        if mode == "likelihood" and len({level[0].casefold() for level in labels}) < scale.size:
+            labels = tuple(str(number) for number in range(1, scale.size + 1))
+        file = validate(PromptFile, read_config(template, "configs/prompts"), f"Prompt {template}")
+        wording = file.filled(scale, labels)
+        shown = f"{wording.instructions} {wording.record} {wording.questions[mode]}"
+        unnamed = [label for label in labels if not re.search(rf"(?<!\w){re.escape(label)}(?!\w)", shown)]
+        if unnamed and labels != DEFAULT_SCALE.levels:
+            raise InputError(f'Prompt {template} never offers the answer "{unnamed[0]}". List the grades with $grades.')
+        return cls(wording=wording, mode=mode, fields=fields, labels=labels)
 
     def with_examples(self, train: Examples, per_class: int, seed: int) -> Self:
         """Drawn from each class's middle lengths, so that none is empty or crowds out the record."""
         random, lengths, rows = np.random.default_rng(seed), train.inputs.narrative.str.len_chars().to_numpy(), []
-        for level in range(3):
+        for level in range(len(self.labels)):
             own = np.flatnonzero(train.truth == level)
             own = own[np.argsort(lengths[own], kind="stable")]
             rows += random.permutation(own[len(own) // 4 :][: max(per_class, len(own) // 3)])[:per_class].tolist()
         records = self.records(train.inputs) if rows else []
-        examples = [(records[row], CLASSES[train.truth[row]]) for row in random.permutation(rows).tolist()]
+        examples = [(records[row], self.labels[train.truth[row]]) for row in random.permutation(rows).tolist()]
         return self.model_copy(update={"examples": examples})
 
     def records(self, inputs: Inputs) -> list[str]:

@@ -6,17 +6,15 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
 from threading import Event
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import httpx
 
 from triage.errors import InputError, suggestion
-from triage.predictors.neural.answers import JSON_TOKENS, TOO_LONG, UNREADABLE, Response, Verdict
+from triage.predictors.neural.answers import JSON_TOKENS, TOO_LONG, UNREADABLE, Response, verdict_type
 from triage.predictors.neural.cache import fingerprint
+from triage.predictors.neural.options import LanguageModelOptions
 from triage.predictors.neural.prompts import Messages
-
-if TYPE_CHECKING:
-    from triage.predictors.neural.llm import LanguageModelOptions
 
 KEY_VARIABLE = "TRIAGE_LLM_API_KEY"
 CONNECT_SECONDS = 5.0
@@ -29,7 +27,7 @@ _OVERFLOW = re.compile(r"context[ _](size|length|window)|too long|too large", re
 
 
 class Server:
-    def __init__(self, address: str, options: "LanguageModelOptions") -> None:
+    def __init__(self, address: str, options: LanguageModelOptions, labels: tuple[str, ...]) -> None:
         url = httpx.URL(address)
         self.url = url.copy_with(path="/v1") if url.path == "/" else url
         self.options, self.place = options, f"The model server at {url.scheme}://{url.netloc.decode()}"
@@ -37,7 +35,7 @@ class Server:
             served = self._served(client)
         self.request: dict[str, Any] = {"model": served["id"], "temperature": 0, "seed": 0}
         if options.mode == "json":
-            schema = {"name": "verdict", "schema": Verdict.model_json_schema()}
+            schema = {"name": "verdict", "schema": verdict_type(labels).model_json_schema()}
             self.request |= {
                 "max_tokens": JSON_TOKENS,
                 "response_format": {"type": "json_schema", "json_schema": schema},

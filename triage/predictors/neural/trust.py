@@ -11,7 +11,7 @@ named_in_this_process: set[str] = set()
 
 
 class Borrowing(Predictor):
-    """A predictor built on a model from outside the run's folder. It fulfils `registry.Reaching`."""
+    """A predictor built on a model from outside the run's folder. It fulfils `registry.ExternalModel`."""
 
     trusted: Collection[str] = named_in_this_process
 

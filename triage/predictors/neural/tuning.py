@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -18,12 +17,10 @@ from triage.errors import InputError
 from triage.predictors.neural.cache import cache_folder, fingerprint
 from triage.predictors.neural.hardware import FastPath
 from triage.predictors.neural.network import Network, Tokens
+from triage.predictors.neural.options import EncoderOptions
 from triage.predictors.neural.progress import Progress
 from triage.predictors.protocol import Training
-from triage.probability import log_softmax, to_logits
-
-if TYPE_CHECKING:
-    from triage.predictors.neural.encoder import EncoderOptions
+from triage.probability import to_logits
 
 CHECKPOINT_SECONDS = 120
 CHECKPOINT_DAYS = 7
@@ -41,15 +38,15 @@ class Tuning:
     train: Tokens
     validation: Tokens
     training: Training
-    options: "EncoderOptions"
+    options: EncoderOptions
     path: FastPath
 
     def __post_init__(self) -> None:
         body, options, truth = self.network.body, self.options, self.training.train.truth
         _freeze_below(body.to(self.path.device), options.layers)
         self.class_weights = self.training.class_weights()
-        shares = np.bincount(truth, self.class_weights[truth], minlength=3)
-        self.head = nn.Linear(body.config.hidden_size, 3, device=self.path.device)
+        shares = np.bincount(truth, self.class_weights[truth], minlength=self.training.scale.size)
+        self.head = nn.Linear(body.config.hidden_size, len(shares), device=self.path.device)
         nn.init.zeros_(self.head.weight)
         self.head.bias.data.copy_(torch.from_numpy(to_logits(shares / shares.sum())))
         tuned = [parameter for parameter in body.parameters() if parameter.requires_grad]
@@ -70,10 +67,12 @@ class Tuning:
         return self.step == len(self.plan) or stale >= self.options.patience
 
     def run(self, revision: str) -> np.ndarray:
-        """Leaves the best epoch's weights in the network, and returns its head: (3, dimensions + 1), bias last."""
+        """Leaves the best epoch's weights in the network, and returns its head: (levels, dimensions + 1), bias last."""
         labels = [part.truth.tolist() for part in (self.training.train, self.training.validation)]
         settings = [self.options.model_dump(), self.path.facts(), self.training.seed, self.training.balanced]
-        key = fingerprint(revision, torch.__version__, settings, self.train, self.validation, labels)
+        key = fingerprint(
+            revision, torch.__version__, settings, self.training.scale.size, self.train, self.validation, labels
+        )
         with cache_folder("checkpoints") as folder, FileLock(folder / f"{key}.lock", mode=0o600):
             _forget_old(folder)
             file = folder / f"{key}.safetensors"
@@ -123,9 +122,8 @@ class Tuning:
         self.network.body.eval()
         with self._mixed_precision():
             vectors = self.network.vectors(self.validation, self.path)
-        head, truth = self._head(), self.training.validation.truth
-        log_p = log_softmax(vectors @ head[:, :-1].T + head[:, -1])[np.arange(len(truth)), truth]
-        self.losses.append(float(-np.average(log_p, weights=self.class_weights[truth])))
+        head = self._head()
+        self.losses.append(self.training.validation_log_loss(vectors @ head[:, :-1].T + head[:, -1]))
         if not np.isfinite(self.losses[-1]):
             raise InputError("Fine-tuning diverged. Lower the encoder's learning_rate.")
         log.info("Epoch %d: validation log loss %.4f.", len(self.losses), self.losses[-1])

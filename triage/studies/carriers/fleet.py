@@ -59,7 +59,8 @@ def read_fleet(table: pl.DataFrame, data: CarrierData, place: str) -> Fleet:
         (np.isnan(violations) & (inspections > 0), "inspections but a blank for violations. Write 0 if none was found"),
         (violations > np.nan_to_num(inspections), "more violations than inspections. Count each once an inspection"),
     ]:
-        for carrier, item in np.argwhere(wrong)[:1]:
+        if wrong.any():
+            carrier, item = np.argwhere(wrong)[0]
             name = fleet.carriers["carrier_id"][int(carrier)]
             raise InputError(f'{place}: carrier "{name}", item "{fleet.items[item]}" has {fault}.')
     violations, inspections = np.nan_to_num(violations), np.nan_to_num(inspections)
@@ -86,7 +87,9 @@ def select(fleet: Fleet, config: Config, frozen: list[str] | None = None) -> tup
     items = frozen or [name for name in wanted if found[name] >= rules.min_carriers]
     if not items:
         raise InputError(f"No item was found at {rules.min_carriers} carriers or more (select.min_carriers).")
-    notes = [f"{(~kept).sum():,} carriers lie outside the limits under select, and are left out."] * (not kept.all())
+    notes = []
+    if not kept.all():
+        notes.append(f"{(~kept).sum():,} carriers lie outside the limits under select, and are left out.")
     if rare := [name for name in wanted if name not in items]:
         notes.append(f"Left out, as found at fewer than {rules.min_carriers} carriers: {', '.join(rare)}.")
     if frozen and (new := [name for name in fleet.items if name not in frozen]):
@@ -129,7 +132,8 @@ def _from_long(table: pl.DataFrame, facts: pl.DataFrame, data: CarrierData, plac
 
 
 def _filled(column: pl.Series, place: str) -> pl.Series:
-    for row in column.is_null().arg_true()[:1]:
+    if column.has_nulls():
+        row = column.is_null().arg_true()[0]
         raise InputError(f'{place}, column "{column.name}": data row {row + 1:,} is blank. Fill it in or remove it.')
     return column
 

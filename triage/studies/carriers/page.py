@@ -1,14 +1,12 @@
 """The carriers study in words, tables and charts."""
 
-from collections.abc import Mapping
-
 import altair as alt
 import polars as pl
 
-from triage.report.frame import Block, Chart, Column, Facts, Note, Section, Table, show
+from triage.report.page import Block, Chart, Column, Facts, Note, PageSection, Table, show
 from triage.studies.carriers.config import Config
 from triage.studies.intervals import interval_chart
-from triage.studies.protocol import Figure
+from triage.studies.protocol import Figures, Tables
 
 LIKELY = 0.9
 _LISTED, _CURVES, _POINTS = 20, 6, 1000
@@ -19,9 +17,6 @@ _NAMES = {
     "raw_rate": "raw violation rate",
     "crash_rate": "crash rate",
 }
-
-Figures = Mapping[str, Figure]
-Tables = Mapping[str, pl.DataFrame]
 
 
 def answer(figures: Figures, tables: Tables, config: Config) -> list[str]:
@@ -46,7 +41,7 @@ def answer(figures: Figures, tables: Tables, config: Config) -> list[str]:
     return paragraphs
 
 
-def sections(figures: Figures, tables: Tables, config: Config) -> list[Section]:
+def sections(figures: Figures, tables: Tables, config: Config) -> list[PageSection]:
     scored = tables["carriers"].drop_nulls("score")
     fit = {
         "Model": config.model,
@@ -58,11 +53,11 @@ def sections(figures: Figures, tables: Tables, config: Config) -> list[Section]:
         "Median score SD": figures["median_sd"].value,
     }
     return [
-        Section("Carriers to look at first", _carriers(scored, config)),
-        Section("Which violations mark an unsafe carrier", _items(tables, config)),
-        Section("Scores, raw rates and crashes", _comparisons(scored, tables["associations"], config)),
-        Section("Inspection rate", _inspection_rate(figures)),
-        Section("The fit", [Facts(fit)]),
+        PageSection("Carriers to look at first", _carriers(scored, config)),
+        PageSection("Which violations mark an unsafe carrier", _items(tables, config)),
+        PageSection("Scores, raw rates and crashes", _comparisons(scored, tables["associations"], config)),
+        PageSection("Inspection rate", _inspection_rate(figures)),
+        PageSection("The fit", [Facts(fit)]),
     ]
 
 
@@ -126,14 +121,15 @@ def _comparisons(scored: pl.DataFrame, associations: pl.DataFrame, config: Confi
     scatter = alt.Chart(points).mark_circle(size=14, opacity=0.4)
     scatter = scatter.encode(alt.X("raw_rate:Q", title=_rate(config)), alt.Y("score:Q", title="Score"))
     columns = [Column(name, name.capitalize()) for name in ("among", "measure", "against", "carriers", "spearman")]
-    note = f"The crash rate is {_crash_rate(config)}. Crashes of the same period do not test prediction."
-    return [
+    named = associations.with_columns(pl.col(pl.String).replace(_NAMES))
+    blocks: list[Block] = [
         Chart("raw_rate", f"Score against raw rate, for {len(points):,} carriers taken evenly by rank", scatter),
-        Table(
-            "associations", "Rank correlations", associations.with_columns(pl.col(pl.String).replace(_NAMES)), columns
-        ),
-        *[Note(note)] * bool(config.data.crashes),
+        Table("associations", "Rank correlations", named, columns),
     ]
+    if config.data.crashes:
+        note = f"The crash rate is {_crash_rate(config)}. Crashes of the same period do not test prediction."
+        blocks.append(Note(note))
+    return blocks
 
 
 def _inspection_rate(figures: Figures) -> list[Block]:

@@ -14,14 +14,14 @@ from triage.studies.carriers.fleet import Fleet, columns_of, read_fleet, select
 from triage.studies.carriers.model import Grid, ItemFit, Items, Patterns, adequate_grid, fit_items, log_likelihood
 from triage.studies.carriers.rates import MILES, inspection_rate, rank_correlation
 from triage.studies.carriers.scores import score_carriers
-from triage.studies.frame import StudyRun
 from triage.studies.mode import Z95
-from triage.studies.protocol import Figure, Outcome, Study, Workspace
+from triage.studies.protocol import Figure, Study, StudyResult, Workspace
+from triage.studies.running import StudyRun
 
 log = logging.getLogger(__name__)
 
 
-def conduct(config: Config, work: Workspace) -> Outcome:
+def conduct(config: Config, work: Workspace) -> StudyResult:
     source = demo_table(config.seed) if work.source is None else work.source
     fleet = read_fleet(work.read(source, columns=columns_of(config.data)), config.data, work.place)
     frozen = _frozen_items(config, work)
@@ -29,7 +29,8 @@ def conduct(config: Config, work: Workspace) -> Outcome:
     violations, trials = fleet.evidence(config)
     seen = trials.sum(axis=1) > 0
     if not seen.any():
-        raise InputError(f"{work.place}: no carrier has an inspection{' and mileage' * (config.model == 'poisson')}.")
+        needed = "an inspection and mileage" if config.model == "poisson" else "an inspection"
+        raise InputError(f"{work.place}: no carrier has {needed}.")
     if not seen.all():
         notes.append(f"{(~seen).sum():,} carriers have no evidence, and get no score. That is not a clean record.")
     patterns = Patterns.merge(violations[seen], trials[seen], config.model)
@@ -48,7 +49,9 @@ def conduct(config: Config, work: Workspace) -> Outcome:
         "associations": _associations(scored, config),
     }
     figures = _figures(fleet, scored, patterns, fit, tables["associations"])
-    return Outcome(page.answer(figures, tables, config), figures, tables, page.sections(figures, tables, config), notes)
+    return StudyResult(
+        page.answer(figures, tables, config), figures, tables, page.sections(figures, tables, config), notes
+    )
 
 
 def _frozen_items(config: Config, work: Workspace) -> pl.DataFrame | None:
@@ -99,7 +102,9 @@ def _curves(names: list[str], items: Items, config: Config) -> pl.DataFrame:
 def _associations(scored: pl.DataFrame, config: Config) -> pl.DataFrame:
     exposure = pl.col("miles") / MILES if config.data.miles else pl.col("inspections")
     rated = scored.with_columns(crash_rate=pl.when(exposure > 0).then(pl.col("crashes") / exposure))
-    pairs = [("score", "raw_rate"), *[("score", "crash_rate"), ("raw_rate", "crash_rate")] * bool(config.data.crashes)]
+    pairs = [("score", "raw_rate")]
+    if config.data.crashes:
+        pairs += [("score", "crash_rate"), ("raw_rate", "crash_rate")]
     rows = []
     for among, least in {"all": 0, "well_inspected": config.well_inspected}.items():
         for pair in pairs:

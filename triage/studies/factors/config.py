@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from triage.config import Data, Leakage, Names, Section
-from triage.config_loading import validate
+from triage.config.loading import validate
+from triage.severity import DEFAULT_SCALE, Scale
 from triage.studies.factors.estimation import Sampler
 from triage.studies.factors.model import NODES, Link
 from triage.studies.inputs import Values
@@ -23,11 +24,11 @@ def _several(counts: Any) -> Any:
 class FactorData(StudyData):
     target: str = "severity"
     levels: Annotated[dict[str, Values], BeforeValidator(_named), Field(max_length=20)] = {}
-    """From least to most severe: the target's values, or names with the values of each. By default O, BC and KA."""
+    """In place of `scale`, from least to most severe: the target's values, or names with the values of each."""
     unknown: Values = []
     """With `levels`, the target's values that mean not known."""
     severity_map: dict[str, str] = {}
-    """Without `levels`, what the target's codes mean on the KABCO scale."""
+    """Without `levels`, the level that each of the target's codes means."""
     group: str | None = None
     """The behaviour, or any column whose values each get a model of their own."""
     groups: Values = []
@@ -96,6 +97,8 @@ class Holdout(Section):
 
 class Config(StudyConfig):
     data: FactorData = FactorData()
+    scale: Scale = DEFAULT_SCALE
+    """The severity levels: a known scale's name, or your own, as in a run."""
     method: Literal["bayes", "ml"] = "bayes"
     link: Link = "probit"
     random: Random = Random()
@@ -106,10 +109,14 @@ class Config(StudyConfig):
     sampler: Sampler = Sampler()
     leakage: Leakage = Leakage()
 
+    @property
+    def levels(self) -> tuple[str, ...]:
+        return tuple(self.data.levels) or self.scale.levels
+
     @model_validator(mode="after")
     def _coherent(self) -> Self:
         data, random = self.data, self.random
-        levels, varying = len(data.levels) or 3, [*random.coefficients, *random.thresholds]
+        levels, varying = len(self.levels), [*random.coefficients, *random.thresholds]
         strangers = [
             name for name in (*varying, *data.reference, *data.units, *data.labels) if name not in data.covariates
         ]
@@ -121,6 +128,7 @@ class Config(StudyConfig):
             "list the covariates in data.categorical, data.numeric or data.bins": not data.covariates,
             "a covariate cannot also be the target, group, cluster, frequency or narrative": roles & {*data.covariates},
             "data.labels is for columns in data.categorical": data.labels.keys() & {*data.numeric, *data.bins},
+            "give scale or data.levels, not both": data.levels and self.scale != DEFAULT_SCALE,
             "data.levels needs two levels or more": levels < 2,
             "random thresholds need three levels or more": levels < 3 and (random.thresholds or random.gaps),
             "random.gaps takes at most five levels": random.gaps and levels - 2 not in NODES,

@@ -12,7 +12,8 @@ from triage.data.values import as_category, parse_times
 from triage.errors import InputError, suggestion
 from triage.leakage.control import fit_control
 from triage.leakage.screen import screen_columns
-from triage.severity import BC, CLASSES, KA, O, grade
+from triage.severity import DEFAULT_SCALE
+from triage.severity.grading import grade
 from triage.studies.design import spoken
 from triage.studies.factors.config import Config, FactorData
 from triage.studies.inputs import categories, named, parse_counts
@@ -33,7 +34,6 @@ class Group:
 
 @dataclass(frozen=True)
 class Prepared:
-    levels: tuple[str, ...]
     groups: list[Group]
     dropped: pl.DataFrame
     """reason and rows"""
@@ -47,7 +47,7 @@ def columns_of(config: Config) -> list[str]:
 
 
 def prepare(table: pl.DataFrame, config: Config, place: str) -> Prepared:
-    data, levels = config.data, tuple(config.data.levels) or CLASSES
+    data = config.data
     records = to_records(table, data.roles, place, named(*data.covariates, data.group, data.cluster))
     fields = model_fields(records, data.roles, data.covariates)
     for name, labels in data.labels.items():
@@ -57,7 +57,7 @@ def prepare(table: pl.DataFrame, config: Config, place: str) -> Prepared:
         )
     crashes = records.select(
         "narrative",
-        level=_severity(table[data.target], data, place),
+        level=_severity(table[data.target], config, place),
         count=parse_counts(table[data.frequency], place, data.read) if data.frequency else pl.lit(1, pl.Int64),
         group=pl.col(FIELD + data.group) if data.group else pl.lit(ALL),
         cluster=pl.col(FIELD + data.cluster) if data.cluster else pl.lit(""),
@@ -85,23 +85,24 @@ def prepare(table: pl.DataFrame, config: Config, place: str) -> Prepared:
         raise InputError(f"{place}: no row can be used, because of {why or 'an empty table'}.")
     if data.narrative:
         training = crashes.filter(held=0)
-        truth = _three_classes(training["level"].to_numpy(), data)
+        truth = _for_leakage(training["level"].to_numpy(), config)
         control = fit_control(config.text.setting, training["narrative"], truth, config.leakage)
         crashes = crashes.with_columns(control.apply(crashes["narrative"]))
     notes = [
         f'"{name}" is left out: {why}. If it is a circumstance, list it in leakage.allow.'
         for name, why in caught.items()
     ]
-    notes += [f"{dropped['rows'].sum():,} of {len(table):,} rows are left out: {why}."] * bool(why)
+    if why:
+        notes.append(f"{dropped['rows'].sum():,} of {len(table):,} rows are left out: {why}.")
     members = {label: crashes["group"] == name for label, name in zip(spoken(names), names, strict=True)}
     groups = [Group(label, crashes.filter(rows), fields.filter(rows)) for label, rows in members.items()]
-    return Prepared(levels, groups, dropped, notes)
+    return Prepared(groups, dropped, notes)
 
 
-def _severity(column: pl.Series, data: FactorData, place: str) -> pl.Series:
-    place = f'{place}, column "{column.name}"'
+def _severity(column: pl.Series, config: Config, place: str) -> pl.Series:
+    data, place = config.data, f'{place}, column "{column.name}"'
     if not data.levels:
-        return grade(column, place, data.severity_map).cast(pl.Int64)
+        return grade(column, config.scale, place, data.severity_map).cast(pl.Int64)
     meaning = _meanings({None: data.unknown} | dict(enumerate(data.levels.values())), "data.levels")
     spelt = pl.select(value=as_category(pl.lit(column))).to_series()
     for value, rows in spelt.filter(~spelt.is_in(list(meaning))).value_counts(sort=True).rows():
@@ -145,18 +146,19 @@ def _screen(fields: pl.DataFrame, crashes: pl.DataFrame, config: Config) -> dict
     training = (crashes["count"] - crashes["held"]).to_numpy()
     copies = np.ceil(training * min(1, _SCREENED / max(1, training.sum()))).astype(int)
     rows = np.repeat(np.arange(len(crashes)), copies)
-    truth = _three_classes(crashes["level"].to_numpy()[rows], config.data)
+    truth = _for_leakage(crashes["level"].to_numpy()[rows], config)
     return {caught.column: caught.reason for caught in screen_columns(fields[rows], truth, config.leakage.allow)}
 
 
-def _three_classes(level: np.ndarray, data: FactorData) -> np.ndarray:
-    """Any ordered scale as leakage control needs it. Five levels fall as KABCO does.
+def _for_leakage(level: np.ndarray, config: Config) -> np.ndarray:
+    """The levels merged onto the default scale: the mildest, the severe ones, and those between.
 
-    A rare top level takes in the next: impact speed alone tells deaths from the rest as well as an outcome would.
+    `data.levels` does not say where severe starts. Five levels fall as KABCO does, and a rare top level takes in the
+    next: impact speed alone tells deaths from the rest as well as an outcome would.
     """
-    if not (levels := len(data.levels)):
-        return level
-    worst = levels - max(1, 2 * levels // 5)
-    if worst == levels - 1 > 1 and (level >= worst).sum() < _RARE_TOP * len(level):
-        worst -= 1
-    return np.select([level == 0, level >= worst], [O, KA], BC)
+    severe = config.scale.severe
+    if levels := len(config.data.levels):
+        severe = levels - max(1, 2 * levels // 5)
+        if severe == levels - 1 > 1 and (level >= severe).sum() < _RARE_TOP * len(level):
+            severe -= 1
+    return np.where(level >= severe, DEFAULT_SCALE.severe, np.minimum(level, 1))

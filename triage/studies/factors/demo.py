@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from triage.severity import CLASSES
+from triage.severity import DEFAULT_SCALE
 
 _CRASHES = 1200
 # The coefficients of night, rain, a truck and a decade of age, and the SD of the first.
@@ -39,7 +39,7 @@ def _behaviour(name: str, effects: np.ndarray, random: np.random.Generator) -> p
     ]
     columns = {
         "behaviour": name,
-        "severity": np.array(CLASSES)[level],
+        "severity": np.array(DEFAULT_SCALE.levels)[level],
         "light": np.where(night, "night", "day"),
         "weather": np.where(rain, "rain", "dry"),
         "vehicle": np.where(truck, "truck", "car"),

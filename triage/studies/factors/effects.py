@@ -29,8 +29,8 @@ def marginal_effects(fit: Fit, rows: Rows, covariates: Sequence[Covariate]) -> t
     for covariate in covariates:
         shares = {name: averaged(x) for name, x in _scenarios(rows.x, covariate)}
         scenarios |= shares
-        base = next(iter(shares.values())) if covariate.levels else scenarios[AS_OBSERVED]
-        changed = list(shares.values())[bool(covariate.levels) :]
+        # A category is compared with its reference level, and a number with its observed values.
+        base, *changed = shares.values() if covariate.levels else (scenarios[AS_OBSERVED], *shares.values())
         changes |= {term: share - base for term, share in zip(covariate.terms, changed, strict=True)}
     return _summary(fit, changes, "term", "effect"), _summary(fit, scenarios, "scenario", "probability")
 

@@ -97,7 +97,7 @@ def require_identified(model: Model, rows: Rows) -> None:
     """
     for level in np.flatnonzero(np.bincount(rows.level, rows.count, len(model.levels)) == 0):
         raise InputError(
-            f'No crash has the severity "{model.levels[level]}". Merge it with a neighbour in data.levels.'
+            f'No crash has the severity "{model.levels[level]}". Merge it with a neighbour in scale or data.levels.'
         )
     if not (model.random or model.widening or model.random_gaps):
         return
@@ -125,12 +125,12 @@ def _mode(model: Model, rows: Rows, *, prior: bool) -> Mode:
 
 
 def _faults(estimates: pl.DataFrame, divergences: int) -> list[str]:
-    faults = [f"{divergences:,} transitions diverged"] * bool(divergences)
+    faults = [f"{divergences:,} transitions diverged"] if divergences else []
     checked = estimates.with_columns(ess=pl.min_horizontal("ess_bulk", "ess_tail"))
     for row in checked.filter(pl.col("r_hat") >= MAX_R_HAT).top_k(1, by="r_hat").iter_rows(named=True):
         faults.append(f'R-hat is {row["r_hat"]:.3f} for the {row["kind"]} of "{row["term"]}" (limit {MAX_R_HAT})')
     for row in checked.filter(pl.col("ess") <= MIN_ESS).bottom_k(1, by="ess").iter_rows(named=True):
         faults.append(
-            f'the {row["kind"]} of "{row["term"]}" has {row["ess"]:.0f} effective draws (over {MIN_ESS} needed)'
+            f'the {row["kind"]} of "{row["term"]}" has an effective sample size of {row["ess"]:.0f} (limit {MIN_ESS})'
         )
     return faults

@@ -27,8 +27,8 @@ class Analysed:
     notes: list[str]
 
 
-def analyse_group(group: Group, levels: tuple[str, ...], config: Config) -> Analysed:
-    crashes, data = group.crashes, config.data
+def analyse_group(group: Group, config: Config) -> Analysed:
+    crashes, data, levels = group.crashes, config.data, config.levels
     level, count, held = (crashes[name].to_numpy() for name in ("level", "count", "held"))
     require_identified(Model((), levels), Rows(np.zeros((len(level), 0)), level, count))
     if min(held.sum(), (count - held).sum()) < 2:
@@ -37,7 +37,7 @@ def analyse_group(group: Group, levels: tuple[str, ...], config: Config) -> Anal
     tables, shares = _read_narratives(crashes, config) if data.narrative else ({}, [])
     reference = {name: level for name, stated in data.reference.items() for level in categories(stated)}
     designs = {
-        topics: code(group.fields.hstack(shares * topics), count, reference, data.units, data.min_level)
+        topics: code(group.fields.hstack(shares if topics else []), count, reference, data.units, data.min_level)
         for topics in {False, bool(shares)}
     }
     inflation = {topics: variance_inflation(design, count) for topics, design in sorted(designs.items())}
@@ -51,7 +51,7 @@ def analyse_group(group: Group, levels: tuple[str, ...], config: Config) -> Anal
         require_identified(model, rows := Rows(design.x, level, count, cluster))
         return model, rows
 
-    extras = ["topics"] * bool(shares) + ["random"] * config.random.wanted
+    extras = [name for name, wanted in [("topics", shares), ("random", config.random.wanted)] if wanted]
     kept, tables["comparison"] = compare(build, extras, config.keep, held)
     (model, rows), design, vif = build(kept), designs["topics" in kept], inflation["topics" in kept]
     if config.method == "ml":

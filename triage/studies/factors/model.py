@@ -83,7 +83,7 @@ class Model:
             [("gap shift", f"{level}: {self.terms[k]}") for level in middle for k in self.widening],
             [("coefficient SD", self.terms[k]) for k in self.random],
             [("gap SD", level) for level in middle if self.random_gaps],
-            [("cluster SD", "clusters")] * bool(self.clusters),
+            [("cluster SD", "clusters")] if self.clusters else [],
             [("cluster", name) for name in self.clusters],
         ]
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import altair as alt
 import polars as pl
 
-from triage.report.frame import Block, Chart, Column, Facts, Note, Section, Table
+from triage.report.page import Block, Chart, Column, Facts, Note, PageSection, Table
 from triage.studies.factors.comparison import MARGIN
 from triage.studies.factors.config import Config
 from triage.studies.factors.crashes import ALL
@@ -50,10 +50,12 @@ def answer(groups: Sequence[Analysed], config: Config) -> list[str]:
     return [headline, *paragraphs, _CAUTION]
 
 
-def sections(groups: Sequence[Analysed], config: Config) -> list[Section]:
+def sections(groups: Sequence[Analysed], config: Config) -> list[PageSection]:
     parts = {"Effects": _effects, "Narratives": _narratives, "Model and checks": _model}
     return [
-        Section(title if group.name == ALL else f"{title}: {config.data.group} {group.name}", part(group, f"g{number}"))
+        PageSection(
+            title if group.name == ALL else f"{title}: {config.data.group} {group.name}", part(group, f"g{number}")
+        )
         for number, group in enumerate(groups, 1)
         for title, part in parts.items()
     ]
@@ -115,7 +117,8 @@ def _narratives(group: Analysed, key: str) -> list[Block]:
     if "keywords" not in tables:
         return []
     words = [Column("word", "Word"), Column("weight", "Mean TF-IDF"), Column("narratives", "Narratives")]
-    words += [Column("theme", "Theme", missing="")] * tables["keywords"]["theme"].is_not_null().any()
+    if tables["keywords"]["theme"].is_not_null().any():
+        words.append(Column("theme", "Theme", missing=""))
     blocks: list[Block] = [Table(f"{key}_keywords", "Keywords", tables["keywords"], words, folded="topics" in tables)]
     if "topics" in tables:
         columns = [Column("topic", "Topic"), Column("share", "Share", ".0%"), Column("words", "Leading words")]
@@ -139,14 +142,16 @@ def _model(group: Analysed, key: str) -> list[Block]:
         Column("kept", "Reported"),
     ]
     columns = [Column("kind", "Parameter"), Column("term", "Term"), Column("estimate", "Estimate"), Column("sd", "SD")]
-    columns += [Column("r_hat", "R-hat"), Column("ess_bulk", "Effective draws", ",.0f")] * ("draws" in tables)
+    if "draws" in tables:
+        columns += [Column("r_hat", "R-hat"), Column("ess_bulk", "Effective sample size", ",.0f")]
+    has_spreads = tables["estimates"]["kind"].is_in(["coefficient SD", "gap SD"]).any()
     terms = [Column("term", "Term"), Column("crashes", "Crashes"), Column("vif", "VIF", ".2f")]
     rule = f"A richer model must gain {MARGIN} standard errors, or be named in the config's keep."
     labels = {"log_likelihood": "Log-likelihood at the mode", "waic": "Marginal WAIC", "max_r_hat": "Largest R-hat"}
     blocks: list[Block] = [
         Table(f"{key}_comparison", "Models on held-out crashes", tables["comparison"], comparison, rule),
         Table(f"{key}_estimates", "Parameters; positive is more severe", tables["estimates"], columns, folded=True),
-        *[Note(_SPREADS)] * tables["estimates"]["kind"].is_in(["coefficient SD", "gap SD"]).any(),
+        *([Note(_SPREADS)] if has_spreads else []),
         Table(f"{key}_terms", "Overlap among terms", tables["terms"], terms, folded=True),
         Facts({label: group.numbers[name] for name, label in labels.items() if name in group.numbers}),
     ]

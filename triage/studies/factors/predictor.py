@@ -1,4 +1,4 @@
-"""The ordered probit as a triage predictor: one latent severity from the fields, cut at two thresholds."""
+"""The ordered probit as a triage predictor: one latent severity from the fields, cut into levels by thresholds."""
 
 from pathlib import Path
 
@@ -12,9 +12,8 @@ from triage.predictors.fields import FieldCoding
 from triage.predictors.linear import MAX_LEVELS
 from triage.predictors.protocol import Evidence, InputKind, Inputs, Prediction, Predictor, Training
 from triage.probability import to_logits
-from triage.severity import CLASSES
 from triage.studies.factors.model import Likelihood, Model, Rows
-from triage.studies.mode import climb
+from triage.studies.mode import maximise
 
 
 class ProbitOptions(Section):
@@ -34,7 +33,7 @@ class OrderedProbit(Predictor):
         self.coding = FieldCoding.fit(inputs.fields, MAX_LEVELS)
         model, rows = self._model(), Rows(self._features(inputs), truth, training.class_weights()[truth])
         with threadpool_limits(1, "blas"):
-            self.point = climb(Likelihood(model, rows).posterior, model.start(rows), steps=2000)
+            self.point = maximise(Likelihood(model, rows).posterior, model.start(rows), steps=2000)
 
     def predict(self, inputs: Inputs) -> Prediction:
         return Prediction(self._logits(self._features(inputs)))
@@ -55,7 +54,7 @@ class OrderedProbit(Predictor):
             self.point = arrays["point"]
 
     def _model(self) -> Model:
-        return Model(tuple(self.coding.sources(splines=True)), CLASSES)
+        return Model(tuple(self.coding.sources(splines=True)), self.scale.levels)
 
     def _features(self, inputs: Inputs) -> sparse.csr_array:
         """The model's prior is standard normal, so scaling the columns sets ours."""

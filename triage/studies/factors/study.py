@@ -11,12 +11,12 @@ from triage.studies.factors.config import Config
 from triage.studies.factors.crashes import ALL, columns_of, prepare
 from triage.studies.factors.demo import demo_table
 from triage.studies.factors.group import analyse_group
-from triage.studies.protocol import Figure, Outcome, Study, Workspace
+from triage.studies.protocol import Figure, Study, StudyResult, Workspace
 
 log = logging.getLogger(__name__)
 
 
-def conduct(config: Config, work: Workspace) -> Outcome:
+def conduct(config: Config, work: Workspace) -> StudyResult:
     source = demo_table(config.seed) if work.source is None else work.source
     prepared = prepare(work.read(source, columns=columns_of(config)), config, work.place)
     analysed, notes = [], [*prepared.notes]
@@ -25,7 +25,7 @@ def conduct(config: Config, work: Workspace) -> Outcome:
         within = "" if group.name == ALL else f'Group "{group.name}": '
         try:
             with threadpool_limits(1, "blas"):  # The products are small; threads would only spin.
-                analysed.append(analyse_group(group, prepared.levels, config))
+                analysed.append(analyse_group(group, config))
         except InputError as error:
             raise InputError(f"{within}{error}") from None
         notes += [within + note for note in analysed[-1].notes]
@@ -40,7 +40,7 @@ def conduct(config: Config, work: Workspace) -> Outcome:
         for name in analysed[0].tables
     }
     answer, sections = page.answer(analysed, config), page.sections(analysed, config)
-    return Outcome(answer, figures, tables | {"dropped": prepared.dropped}, sections, notes)
+    return StudyResult(answer, figures, tables | {"dropped": prepared.dropped}, sections, notes)
 
 
 STUDY = Study("What makes crashes worse?", Config, conduct)

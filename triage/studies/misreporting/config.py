@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from triage.config import Names, Section, Share
+from triage.studies.deidentification import Roster
 from triage.studies.inputs import Factor, SideTable, Values
 from triage.studies.presence import Learner
 from triage.studies.protocol import StudyConfig, StudyData
-from triage.studies.redaction import Roster
 from triage.studies.reviewing import Simulated
 
 # One value is used as it is; of several, a held-out year picks one.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from triage.errors import InputError
-from triage.review.service import Sample, judged_count
+from triage.review.sample_estimates import Sample, judged_count
 from triage.studies.protocol import Figure
 
 

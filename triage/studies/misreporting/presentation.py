@@ -3,7 +3,7 @@
 import altair as alt
 import polars as pl
 
-from triage.report.frame import Block, Chart, Column, Note, Section, Table
+from triage.report.page import Block, Chart, Column, Note, PageSection, Table
 from triage.studies.misreporting.config import Config
 from triage.studies.protocol import Figure, Figures, Tables
 from triage.studies.wording import figure_table, odds_ratio_blocks, reviewer_agreement, spoken
@@ -50,16 +50,16 @@ def _against_ticked(name: str, own: Figures) -> str:
     return text
 
 
-def sections(figures: Figures, tables: Tables, config: Config) -> list[Section]:
+def sections(figures: Figures, tables: Tables, config: Config) -> list[PageSection]:
     return [
         *(
-            Section(name.replace("_", " ").capitalize(), _topic(name, _of(name, figures), tables))
+            PageSection(name.replace("_", " ").capitalize(), _topic(name, _of(name, figures), tables))
             for name in config.topics
         ),
-        Section(
+        PageSection(
             "Hospital linkage", _linkage(_of("linkage", figures), tables["linkage"]) if "linkage" in tables else []
         ),
-        Section("Reviews", [reviewer_agreement(figures, tables)] if config.topics else []),
+        PageSection("Reviews", [reviewer_agreement(figures, tables)] if config.topics else []),
     ]
 
 
@@ -78,8 +78,10 @@ def _topic(name: str, figures: Figures, tables: Tables) -> list[Block]:
         "confirmed": "Confirmed",
         "missed": "Missed",
     }
-    labels |= {"missed_if_unsure_is_no": "Missed, if every unsure answer is a no"} if figures["unsure"].value else {}
-    labels |= {"missed_below_cutoff": "Also missed, under the cut-off"} if "recall" in figures else {}
+    if figures["unsure"].value:
+        labels["missed_if_unsure_is_no"] = "Missed, if every unsure answer is a no"
+    if "recall" in figures:
+        labels["missed_below_cutoff"] = "Also missed, under the cut-off"
     tuning = tables[f"{name}_tuning"]
     best, filters = tuning.row(0, named=True), [key for key in tuning.columns if key.startswith("min_")]
     curve = tuning.filter(True, *(pl.col(key) == best[key] for key in filters))

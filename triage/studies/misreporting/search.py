@@ -58,10 +58,8 @@ def search(earlier: pl.DataFrame, unflagged: pl.DataFrame, options: Model, seed:
 
 def review_sample(scored: pl.DataFrame, options: Review, seed: int) -> pl.DataFrame:
     """A simple random sample of the candidates, and another of the rest."""
-    random, (candidates, rest) = (
-        np.random.default_rng(seed),
-        (scored.filter(stratum=name) for name in (CANDIDATE, BELOW)),
-    )
+    random = np.random.default_rng(seed)
+    candidates, rest = scored.filter(stratum=CANDIDATE), scored.filter(stratum=BELOW)
     sizes = max(round(options.share * len(candidates)), options.fewest), options.below_cutoff
     return pl.concat(
         part[random.permutation(len(part))[:size]] for part, size in zip((candidates, rest), sizes, strict=True)

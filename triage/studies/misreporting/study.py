@@ -8,6 +8,7 @@ import polars as pl
 from triage.data.reader import Source, source_name
 from triage.data.records import FIELD
 from triage.errors import InputError
+from triage.studies.deidentification import redact
 from triage.studies.inputs import crash_ids, flags, named, references, times
 from triage.studies.misreporting import hospital, presentation
 from triage.studies.misreporting.circumstances import profile, regress
@@ -15,8 +16,7 @@ from triage.studies.misreporting.config import Config, Topic
 from triage.studies.misreporting.demo import demo_tables
 from triage.studies.misreporting.estimate import against_flagged, missed_count, recall
 from triage.studies.misreporting.search import BELOW, CANDIDATE, Search, review_sample, search
-from triage.studies.protocol import Figure, Outcome, Study, Workspace
-from triage.studies.redaction import redact
+from triage.studies.protocol import Figure, Study, StudyResult, Workspace
 from triage.studies.reviewing import SIMULATED, Ask, cohen_kappa, review, review_tables
 from triage.studies.wording import FIRTH
 
@@ -24,17 +24,17 @@ FEWEST_MISSES = 10
 
 
 @dataclass(frozen=True)
-class Findings:
+class Estimates:
     figures: dict[str, Figure] = field(default_factory=dict)
     tables: dict[str, pl.DataFrame] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
 
-def conduct(config: Config, work: Workspace) -> Outcome:
+def conduct(config: Config, work: Workspace) -> StudyResult:
     stated = work.source, config.persons.path, config.visits.path
     source, persons, visits = demo_tables(config.seed) if work.source is None else stated
     assert source is not None
-    data, topics, found = config.data, config.topics, Findings()
+    data, topics, found = config.data, config.topics, Estimates()
     columns = [data.narrative, *data.names, *(factor.column for factor in data.factors.values())] if topics else []
     boxes = [topic.flag for topic in topics.values()]
     truths = [topic.simulated.column for topic in topics.values() if topic.simulated]
@@ -48,14 +48,8 @@ def conduct(config: Config, work: Workspace) -> Outcome:
 
     people = None if persons is None else _read_persons(persons, visits is not None, config, work)
     if persons is not None and people is not None and visits is not None:
-        _link(
-            crashes,
-            people,
-            (source_name(persons), source_name(visits)),
-            _read_visits(visits, config, work),
-            config,
-            found,
-        )
+        places = source_name(persons), source_name(visits)
+        _add_linkage(hospital.link(crashes, people, _read_visits(visits, config, work), config, places), found)
     if topics:
         crashes = crashes.with_columns(
             narrative=redact(table[data.narrative], _own_names(table, people, config), config.roster),
@@ -64,13 +58,13 @@ def conduct(config: Config, work: Workspace) -> Outcome:
         )
         _search_topics(crashes, table, year, config, work, found)
     answer = presentation.answer(found.figures, config, year)
-    return Outcome(
+    return StudyResult(
         answer, found.figures, found.tables, presentation.sections(found.figures, found.tables, config), found.warnings
     )
 
 
 def _search_topics(
-    crashes: pl.DataFrame, table: pl.DataFrame, year: int, config: Config, work: Workspace, found: Findings
+    crashes: pl.DataFrame, table: pl.DataFrame, year: int, config: Config, work: Workspace, found: Estimates
 ) -> None:
     searches, asks, flagged = {}, {}, {}
     for name, topic in config.topics.items():
@@ -91,10 +85,12 @@ def _search_topics(
         counts["not_searched"] = len(target) - len(unflagged) - len(flagged[name])
         found.figures.update({f"{name}.{key}": Figure(count) for key, count in counts.items()})
     reviews = review(work, asks)
-    tables, agreement = review_tables(reviews, [name for name, ask in asks.items() if ask.slips is not None])
+    simulated = [name for name, ask in asks.items() if ask.slips is not None]
+    tables, agreement = review_tables(reviews, simulated)
     found.tables.update(tables)
     found.figures.update(agreement)
-    found.warnings.extend([SIMULATED] * any(ask.slips is not None for ask in asks.values()))
+    if simulated:
+        found.warnings.append(SIMULATED)
     if undated := crashes["year"].null_count():
         found.warnings.append(f"{undated:,} crashes have no date and are left out.")
     for name, topic in config.topics.items():
@@ -110,7 +106,7 @@ def _with_flag(crashes: pl.DataFrame, table: pl.DataFrame, topic: Topic, config:
     return crashes.with_columns(flag=box & ~hidden, hidden=hidden, truth=truth)
 
 
-def _count(name: str, topic: Topic, result: Search, reviews: pl.DataFrame, flagged: int, found: Findings) -> None:
+def _count(name: str, topic: Topic, result: Search, reviews: pl.DataFrame, flagged: int, found: Estimates) -> None:
     candidates, rest = (result.scored.filter(stratum=stratum) for stratum in (CANDIDATE, BELOW))
     read, below = (reviews.filter(stratum=stratum)["label"] for stratum in (CANDIDATE, BELOW))
     missed = missed_count(len(candidates), read.count(), int(read.sum()))
@@ -141,7 +137,7 @@ def _count(name: str, topic: Topic, result: Search, reviews: pl.DataFrame, flagg
         )
 
 
-def _describe(name: str, missed: pl.DataFrame, flagged: pl.DataFrame, config: Config, found: Findings) -> None:
+def _describe(name: str, missed: pl.DataFrame, flagged: pl.DataFrame, config: Config, found: Estimates) -> None:
     if not (factors := config.data.factors):
         return
     if min(len(missed), len(flagged)) < FEWEST_MISSES:
@@ -158,7 +154,8 @@ def _describe(name: str, missed: pl.DataFrame, flagged: pl.DataFrame, config: Co
     fit, found.tables[f"{name}_regression"] = regress(
         missed, flagged, references(factors), config.controls, config.seed
     )
-    found.warnings.extend([FIRTH.format(f"a missed {name} box")] * fit.firth)
+    if fit.firth:
+        found.warnings.append(FIRTH.format(f"a missed {name} box"))
 
 
 def _read_persons(source: Source, linking: bool, config: Config, work: Workspace) -> pl.DataFrame:
@@ -185,20 +182,11 @@ def _own_names(table: pl.DataFrame, people: pl.DataFrame | None, config: Config)
     return pl.select(pl.concat_str(map(pl.lit, names), separator=" ", ignore_nulls=True)).to_series() if names else None
 
 
-def _link(
-    crashes: pl.DataFrame,
-    people: pl.DataFrame,
-    places: tuple[str, str],
-    visits: pl.DataFrame,
-    config: Config,
-    found: Findings,
-) -> None:
-    linked = hospital.link(crashes, people, visits, config, places)
+def _add_linkage(linked: hospital.Linked, found: Estimates) -> None:
     cells = linked.agreement
     others = {"missed_per_flagged": cells.per_flagged, "kappa": cohen_kappa(cells.table), "chapman": cells.chapman}
-    figures = {key: Figure(value) for key, value in (vars(cells) | others).items()} | {
-        "missed_share": cells.missed_share
-    }
+    figures = {key: Figure(value) for key, value in (vars(cells) | others).items()}
+    figures["missed_share"] = cells.missed_share
     found.figures.update({f"linkage.{key}": figure for key, figure in figures.items()})
     found.tables["linkage"] = pl.DataFrame(list(linked.funnel.items()), ["step", "count"], orient="row")
     found.tables["linkage_misses"] = linked.drivers.filter("hospital", ~pl.col("police")).select("record_id")

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from triage.data.records import FIELD
-from triage.severity import BC, KA
+from triage.severity import DEFAULT_SCALE
 from triage.studies.design import Design
 from triage.studies.inputs import references
 from triage.studies.logistic import Logit, design, fit_logit, odds_table, with_intercept
@@ -55,9 +55,9 @@ def severity_models(sample: CaseControl, config: Config) -> tuple[pl.DataFrame, 
     names, x = [names[0], "documented", *names[1:]], np.insert(x, 1, case, axis=1)
     weights, clusters = np.where(case, 1, 1 / sample.control_share), _counties(rows)
     clusters = np.arange(len(rows)) if clusters is None else clusters
-    grid = bias_grid(names, x, level == KA, weights)
+    grid = bias_grid(names, x, level >= DEFAULT_SCALE.severe, weights)
     fits = {"any worse grade (ordinal)": fit_ordinal(names, x, level, weights, clusters)}
-    for name, cut in {"injury against none": BC, "KA against the rest": KA}.items():
+    for name, cut in {"injury against none": 1, "KA against the rest": DEFAULT_SCALE.severe}.items():
         fits[name] = fit_logit(names, x, (level >= cut).astype(float), weights, clusters)
     tables = (fit.table().filter(term="documented").with_columns(term=pl.lit(name)) for name, fit in fits.items())
     return pl.concat(tables), grid

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from triage.config import Names, Section, Share
+from triage.data.terms import TermList
+from triage.studies.deidentification import Roster
 from triage.studies.inputs import Factor, SideTable, Values
 from triage.studies.presence import Learner
 from triage.studies.protocol import StudyConfig, StudyData
-from triage.studies.redaction import Roster
 from triage.studies.reviewing import Simulated
-from triage.terms import TermList
 
 Positive = Annotated[float, Field(gt=0)]
 

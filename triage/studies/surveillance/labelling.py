@@ -10,7 +10,7 @@ from triage.studies.presence import learn_presence
 from triage.studies.protocol import Workspace
 from triage.studies.reviewing import Ask, Reviews, review
 from triage.studies.surveillance.config import Config
-from triage.studies.surveillance.screen import DETAIL, Screened, sentences_with
+from triage.studies.surveillance.screen import DETAIL, ScreenedCrashes, sentences_with
 from triage.studies.surveillance.validation import EDGES, STRATA, THRESHOLD, allocate, stratum_of
 
 TRAINING, FLAGGED, NEAR = "training", "flagged non-hit", "near-threshold non-hit"
@@ -28,7 +28,7 @@ class Labelled:
     """By queue. Records have `stratum`, `inclusion` and `label`."""
 
 
-def label(screened: Screened, config: Config, work: Workspace) -> Labelled:
+def label(screened: ScreenedCrashes, config: Config, work: Workspace) -> Labelled:
     hits, audited, reviews = screened.hits.with_columns(known=pl.lit(None, pl.Boolean)), screened.audited, {}
     if not config.classifier.column:
         first = hits.head(config.classifier.training).with_columns(stratum=pl.lit(TRAINING), inclusion=1.0)
@@ -66,7 +66,7 @@ def label(screened: Screened, config: Config, work: Workspace) -> Labelled:
     )
 
 
-def _classify(hits: pl.DataFrame, screened: Screened, config: Config) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _classify(hits: pl.DataFrame, screened: ScreenedCrashes, config: Config) -> tuple[pl.DataFrame, pl.DataFrame]:
     options, taught = config.classifier, hits.drop_nulls("known")
     if not taught["known"].any():
         raise InputError(

@@ -3,7 +3,7 @@
 import altair as alt
 import polars as pl
 
-from triage.report.frame import Block, Chart, Column, Note, Section, Table
+from triage.report.page import Block, Chart, Column, Note, PageSection, Table
 from triage.studies.protocol import Figure, Figures, Tables
 from triage.studies.surveillance.config import Config
 from triage.studies.wording import figure_table, odds_ratio_blocks, reviewer_agreement, spoken
@@ -33,7 +33,7 @@ def answer(figures: Figures, tables: Tables, config: Config, unit: str) -> list[
     return paragraphs
 
 
-def sections(figures: Figures, tables: Tables, config: Config, unit: str) -> list[Section]:
+def sections(figures: Figures, tables: Tables, config: Config, unit: str) -> list[PageSection]:
     years = tables["years"]
     by_year = [
         Column("year", "Year", ""),
@@ -62,14 +62,14 @@ def sections(figures: Figures, tables: Tables, config: Config, unit: str) -> lis
         figure_table("totals", "All years", figures, totals, ",.0f"),
     ]
     return [
-        Section("How many", counts),
-        Section("Completeness", _completeness(tables["completeness"]) if "completeness" in tables else []),
-        Section("Details", _details(tables["details"], config.suppress_below) if "details" in tables else []),
-        Section("Where", _counties(tables["counties"], config.suppress_below) if "counties" in tables else []),
-        Section("Who gets documented", _documentation(figures, tables) if "documentation" in tables else []),
-        Section("Severity", _severity(tables) if "severity" in tables else []),
-        Section("The screen", _screen(figures, tables, config)),
-        Section("The classifier", _classifier(figures, tables)),
+        PageSection("How many", counts),
+        PageSection("Completeness", _completeness(tables["completeness"]) if "completeness" in tables else []),
+        PageSection("Details", _details(tables["details"], config.suppress_below) if "details" in tables else []),
+        PageSection("Where", _counties(tables["counties"], config.suppress_below) if "counties" in tables else []),
+        PageSection("Who gets documented", _documentation(figures, tables) if "documentation" in tables else []),
+        PageSection("Severity", _severity(tables) if "severity" in tables else []),
+        PageSection("The screen", _screen(figures, tables, config)),
+        PageSection("The classifier", _classifier(figures, tables)),
     ]
 
 
@@ -124,7 +124,7 @@ def _counties(table: pl.DataFrame, below: int) -> list[Block]:
     ]
     chart = alt.Chart(table.select("rate", "smoothed", "denominator").drop_nulls()).mark_point()
     chart = chart.encode(alt.X("rate:Q", title="As counted"), alt.Y("smoothed:Q", title="Smoothed"))
-    note = f"Counts from 1 to {below - 1} are hidden, and the next smallest if there is only one." * (below > 1)
+    note = f"Counts from 1 to {below - 1} are hidden, and the next smallest if there is only one." if below > 1 else ""
     return [
         "Small areas are drawn towards the overall rate. These rates count the classifier's positives, uncorrected.",
         Chart("county_rates", "Each area's rate per 1,000, before and after smoothing", chart),

@@ -7,14 +7,15 @@ import polars as pl
 
 from triage.data.reader import Source
 from triage.data.records import FIELD
+from triage.data.terms import TermList
 from triage.data.values import parse_numbers
 from triage.errors import InputError
-from triage.severity import grade
+from triage.severity import DEFAULT_SCALE
+from triage.severity.grading import grade
+from triage.studies.deidentification import redact
 from triage.studies.inputs import crash_ids, named, times
 from triage.studies.protocol import Workspace
-from triage.studies.redaction import redact
 from triage.studies.surveillance.config import Attribute, Config, Detail
-from triage.terms import TermList
 
 STATUSES = pl.Enum(["no year", "empty", "too short", "non-hit", "hit"])
 BACKGROUND = 5_000
@@ -22,7 +23,7 @@ DETAIL = "detail."
 
 
 @dataclass(frozen=True)
-class Screened:
+class ScreenedCrashes:
     """The last three are in random order, with a redacted `narrative`, and `p` and `truth` where columns give them."""
 
     crashes: pl.DataFrame
@@ -33,7 +34,7 @@ class Screened:
     """Other non-hits, to teach a classifier what an ordinary narrative says."""
 
 
-def screen(source: Source, config: Config, work: Workspace) -> Screened:
+def screen(source: Source, config: Config, work: Workspace) -> ScreenedCrashes:
     data, terms, place, simulated = config.data, config.attribute.screen, work.place, config.review.simulated
     every = named(data.id, data.year, data.county, data.severity, *(factor.column for factor in data.factors.values()))
     given = [detail.column for detail in config.attribute.details.values()]
@@ -70,7 +71,7 @@ def screen(source: Source, config: Config, work: Workspace) -> Screened:
     if found.is_empty():
         raise InputError(f"{place}: no dated narrative holds a search term. Check attribute.terms; a prefix ends in *.")
     spare = 0 if config.classifier.column else min(BACKGROUND, len(others) // 4)
-    return Screened(crashes, found, others.slice(spare, config.audit.sample), others.head(spare))
+    return ScreenedCrashes(crashes, found, others.slice(spare, config.audit.sample), others.head(spare))
 
 
 def sentences_with(terms: TermList, text: pl.Expr) -> pl.Expr:
@@ -92,7 +93,8 @@ def _crashes(table: pl.DataFrame, config: Config, place: str) -> pl.DataFrame:
     if data.county:
         columns["county"] = table[data.county].str.to_uppercase()
     if data.severity:
-        columns["severity"] = grade(table[data.severity], f'{place}, column "{data.severity}"', data.severity_map)
+        column_place = f'{place}, column "{data.severity}"'
+        columns["severity"] = grade(table[data.severity], DEFAULT_SCALE, column_place, data.severity_map)
     columns |= {FIELD + name: factor.levels(table, place, data.read) for name, factor in data.factors.items()}
     status = pl.when(pl.col("year").is_null()).then(pl.lit("no year", STATUSES)).otherwise("status")
     return pl.DataFrame(columns).with_columns(status=status)

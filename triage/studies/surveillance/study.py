@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 
 from triage.data.reader import source_name
+from triage.data.terms import TermList
 from triage.errors import InputError
 from triage.studies.inputs import named
-from triage.studies.protocol import Figure, Outcome, Study, Tables, Workspace
+from triage.studies.protocol import Figure, Study, StudyResult, Tables, Workspace
 from triage.studies.reviewing import SIMULATED, review_tables
 from triage.studies.surveillance import associations, population, presentation
 from triage.studies.surveillance.config import Config
@@ -18,10 +19,9 @@ from triage.studies.surveillance.screen import DETAIL, screen
 from triage.studies.surveillance.trend import fit_trends
 from triage.studies.surveillance.validation import STRATA
 from triage.studies.wording import FIRTH
-from triage.terms import TermList
 
 
-def conduct(config: Config, work: Workspace) -> Outcome:
+def conduct(config: Config, work: Workspace) -> StudyResult:
     source, persons = demo_tables(config.seed) if work.source is None else (work.source, config.persons.path)
     if persons is None and (config.expected.fertility or config.persons.factors):
         raise InputError("Config: expected.fertility and persons.factors need a table of people. Give persons.path.")
@@ -48,7 +48,8 @@ def conduct(config: Config, work: Workspace) -> Outcome:
     warnings = _warnings(tables, found, config)
     if test := homogeneity(tables["years"]["flagged"].to_numpy(), tables["years"]["audited"].to_numpy()):
         figures |= {"audit_chi_square": Figure(test[0]), "audit_homogeneity_p": Figure(test[2])}
-        warnings += ["The audit's rate differs between years (p < 0.05), but is pooled."] * (test[2] < 0.05)
+        if test[2] < 0.05:
+            warnings.append("The audit's rate differs between years (p < 0.05), but is pooled.")
     try:
         trends = fit_trends(eligible_cases, denominator, found.years, config.unusual_years)
         figures["yearly_rate_ratio"] = figure(trends.draw_ratios(random))
@@ -58,20 +59,22 @@ def conduct(config: Config, work: Workspace) -> Outcome:
     if config.expected.prevalence or config.expected.fertility:
         tables["completeness"], draws = population.completeness(units, hits, found, config.expected)
         figures["completeness"] = figure(draws)
-        warnings += ["More cases are documented than expected. Check the prevalence."] * bool(np.median(draws) > 1)
+        if np.median(draws) > 1:
+            warnings.append("More cases are documented than expected. Check the prevalence.")
     if config.data.county:
         tables["counties"] = population.county_rates(units)
     sample = associations.CaseControl.draw(units, config.controls, random)
     if config.factors:
         fit, tables["documentation"], rows, area = associations.who_is_documented(sample, config)
         figures |= {"documentation_rows": Figure(rows), "documentation_auc": Figure(area)}
-        warnings += [FIRTH.format("being documented")] * fit.firth
+        if fit.firth:
+            warnings.append(FIRTH.format("being documented"))
     if config.data.severity:
         tables["severity"], tables["bias_grid"] = associations.severity_models(sample, config)
 
     unit = "crashes" if people is None else options.label
     answer = presentation.answer(figures, tables, config, unit)
-    return Outcome(answer, figures, tables, presentation.sections(figures, tables, config, unit), warnings)
+    return StudyResult(answer, figures, tables, presentation.sections(figures, tables, config, unit), warnings)
 
 
 def _funnel_tables(crashes: pl.DataFrame, labelled: Labelled, found: Count, config: Config) -> dict[str, pl.DataFrame]:

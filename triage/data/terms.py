@@ -22,8 +22,8 @@ from pathlib import Path
 
 import polars as pl
 
+from triage.config.shipped import shipped
 from triage.errors import InputError, suggestion
-from triage.resources import shipped
 
 MAX_WORDS = 12
 MAX_CHARACTERS = 120

@@ -24,15 +24,11 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Layout:
+class Header:
     """The header's row number (from 1) and a name for each cell of a row; an unused column's name is blank."""
 
-    header_row: int
+    row: int
     names: tuple[str, ...]
-
-    @property
-    def header(self) -> list[str]:
-        return [name for name in self.names if name]
 
 
 @lru_cache(2 * MAX_COLUMNS)
@@ -61,7 +57,7 @@ def find_separator(text: str, header_row: int | None) -> str:
 
     def fit(separator: str) -> tuple[bool, int, int]:
         rows = sample_rows(text, separator, (header_row or 0) + SAMPLE_ROWS)
-        index = header_row - 1 if header_row else _find_header(rows)
+        index = header_row - 1 if header_row else _header_index(rows)
         if index >= len(rows) or (width := len(rows[index])) < 2:
             return False, 0, 0
         body = [row for row in rows[index + 1 :] if _filled(row)]
@@ -70,11 +66,11 @@ def find_separator(text: str, header_row: int | None) -> str:
     return max(",;\t|", key=fit)
 
 
-def find_layout(rows: Rows, header_row: int | None, place: str) -> Layout:
+def find_header(rows: Rows, header_row: int | None, place: str) -> Header:
     """The header among a file's first rows."""
     if not any(map(_filled, rows)):
         raise InputError(f"{place} is empty. It needs a header row and at least one record.")
-    index = header_row - 1 if header_row else _find_header(rows)
+    index = header_row - 1 if header_row else _header_index(rows)
     if not 0 <= index < len(rows) or not _filled(rows[index]):
         raise InputError(f"{place}: row {header_row} is empty, so it cannot be the header. Check data.read.header_row.")
     names = [" ".join(cell.replace("\ufeff", "").split()) for cell in rows[index]]
@@ -94,18 +90,18 @@ def find_layout(rows: Rows, header_row: int | None, place: str) -> Layout:
     names = (names + [""] * width)[:width]
     names = [name or (f"column_{position + 1}" if position in used else "") for position, name in enumerate(names)]
     check_header(names, f"{place}, row {index + 1}")
-    return Layout(index + 1, tuple(names))
+    return Header(index + 1, tuple(names))
 
 
-def keep_records(blocks: Iterable[pl.DataFrame], layout: Layout, place: str) -> Iterator[pl.DataFrame]:
+def keep_records(blocks: Iterable[pl.DataFrame], header: Header, place: str) -> Iterator[pl.DataFrame]:
     """Name the columns of the rows below the header; drop blank rows, its underline and copies, and a closing total."""
-    named = {position: name for position, name in enumerate(layout.names) if name}
-    keys = [name_key(name) for name in layout.names]
+    named = {position: name for position, name in enumerate(header.names) if name}
+    keys = [name_key(name) for name in header.names]
     lead = pl.nth(min(named)).str.strip_chars()
     # Whole rows are looked at only where the first cell gives a reason to.
     lead_name = re.sub(r"\W+", ".+", keys[min(named)])
     suspect = (lead == "") | lead.str.contains(f"{TOTAL_LABEL}|^\ufeff|^--|^[_\\s]*{lead_name}[_\\s]*$")
-    next_row, total, total_row, labelled, records = layout.header_row + 1, None, 0, False, 0
+    next_row, total, total_row, labelled, records = header.row + 1, None, 0, False, 0
     for block in blocks:
         for position in set(range(block.width)) - set(named):
             if len(stray := (block.to_series(position).str.strip_chars() != "").arg_true()):
@@ -117,7 +113,7 @@ def keep_records(blocks: Iterable[pl.DataFrame], layout: Layout, place: str) -> 
         dropped, totals = set(), []
         for index, row in zip(suspects, block[suspects].iter_rows(), strict=True):
             cells = [cell.strip("\ufeff \t\n\xa0") for cell in row if cell]
-            underlines = next_row + index == layout.header_row + 1 and _is_rule(cells)
+            underlines = next_row + index == header.row + 1 and _is_rule(cells)
             if not any(cells):
                 if block.width > 1 or row[0] is None:  # In a file of one column, "" is an empty record.
                     dropped.add(index)
@@ -127,18 +123,18 @@ def keep_records(blocks: Iterable[pl.DataFrame], layout: Layout, place: str) -> 
                 totals.append(index)
         last = next((index for index in reversed(range(block.height)) if index not in dropped), None)
         if last is not None:
-            block.columns = [name or f"\0{position}" for position, name in enumerate(layout.names)]
+            block.columns = [name or f"\0{position}" for position, name in enumerate(header.names)]
             if total is not None:
                 yield total
             # "Total" is also a category (of damage, say): a label that a record has used marks no total.
             labelled = labelled or any(index != last for index in totals) or total is not None
             total = None
             if totals and not labelled and (records or len(dropped) + 1 < block.height):
-                total, total_row = block.slice(last, 1).select(layout.header), next_row + last
+                total, total_row = block.slice(last, 1).select(named.values()), next_row + last
                 dropped.add(last)
             kept = block.filter(~pl.int_range(pl.len()).is_in(list(dropped))) if dropped else block
             records += kept.height
-            yield kept if len(named) == block.width else kept[layout.header]
+            yield kept if len(named) == block.width else kept.select(named.values())
         next_row += block.height
     if total is not None:
         log.warning("%s, row %s: left out as a row of totals.", place, f"{total_row:,}")
@@ -160,7 +156,7 @@ def _repeats_header(row: Sequence[str | None], keys: Sequence[str]) -> bool:
     return all(cell == key or (not cell and key.startswith("column ")) for cell, key in zip(found, keys, strict=True))
 
 
-def _find_header(rows: Rows) -> int:
+def _header_index(rows: Rows) -> int:
     """The header's index. What only looks like a table, such as commas in a column of prose, skips no rows."""
     first = next((index for index, row in enumerate(rows) if _filled(row)), 0)
     index = _below_titles(rows)
@@ -173,7 +169,7 @@ def _below_titles(rows: Rows) -> int:
     """The first row that is about as full as the table, passing over titles and `label, value` notes."""
     cells_by_width: Counter[int] = Counter()
     for row in rows:
-        cells_by_width[len(row)] += _filled(row) * (len(row) > 1)
+        cells_by_width[len(row)] += _filled(row) if len(row) > 1 else 0
     width = max(cells_by_width, key=cells_by_width.__getitem__, default=0)
     full = max((_filled(row) for row in rows if len(row) == width), default=0)
     wide = [index for index, row in enumerate(rows) if 2 * _filled(row) > full or _beside_index(row, width)]

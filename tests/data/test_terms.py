@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from triage.data.terms import MAX_LIST_WORDS, TermList
 from triage.errors import InputError
-from triage.terms import MAX_LIST_WORDS, TermList
 
 
 def matched(lines, *texts):

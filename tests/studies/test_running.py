@@ -8,7 +8,7 @@ import pytest
 from triage import InputError
 from triage.config import Section
 from triage.studies import StudyRun, Waiting, run_study
-from triage.studies.protocol import Figure, Outcome, Study, StudyConfig
+from triage.studies.protocol import Figure, Study, StudyConfig, StudyResult
 
 
 class Side(Section):
@@ -24,7 +24,7 @@ def conduct(config, work):
     if not (queue := work.queue_path("sample")).exists():
         raise Waiting({queue: rows})
     table = pl.DataFrame({"name": ["=1+1"], "rate": [float("nan")]})
-    return Outcome(["<b>Few</b>."], {"rows": Figure(rows), "rate": Figure(None)}, {"names": table}, [], ["Thin."])
+    return StudyResult(["<b>Few</b>."], {"rows": Figure(rows), "rate": Figure(None)}, {"names": table}, [], ["Thin."])
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@
         answer="About 12 in 1,000 crashes involve a wrong-way driver.",
         synthetic=config.data.synthetic,
         sections=[
-            Section("By year", [
+            PageSection("By year", [
                 "A string is a paragraph.",
                 Note("2020 is incomplete."),
                 Table("by_year", "Rate by year", rates, [Column("year", "Year", ""), Column("rate", "Rate", ".1%")]),
@@ -160,7 +160,7 @@ Block = str | Table | Chart | Note | Bullets | Facts | Command | Widget
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     title: str
     blocks: Sequence[Block]
     """A section with none is left out."""
@@ -183,7 +183,7 @@ class Page:
     title: str
     answer: str
     """The finding, in a sentence or two that need no statistics."""
-    sections: Sequence[Section]
+    sections: Sequence[PageSection]
     synthetic: bool = False
     subtitle: str = ""
     opening: Sequence[Block] = ()
@@ -198,7 +198,7 @@ class Page:
         template = _templates().get_template("page.html")
         return template.render(
             page=self,
-            opening=Section("", self.opening),
+            opening=PageSection("", self.opening),
             sections=[section for section in self.sections if section.blocks],
             style=Markup(_asset("page.css")),
             script=Markup(script),

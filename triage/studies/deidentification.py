@@ -6,7 +6,7 @@ No rule finds every name. What the studies publish is therefore aggregate, and q
 import polars as pl
 
 from triage.config import Section
-from triage.terms import TermList
+from triage.data.terms import TermList
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from triage.config import Config, Version1Decision
+from triage.config import Config
+from triage.config.shipped import shipped
 from triage.errors import InputError, suggestion
-from triage.resources import shipped
 
 MAX_CONFIG_BYTES = 1_000_000
 MAX_CONFIG_DEPTH = 20
@@ -27,14 +27,6 @@ def load_config(source: ConfigSource = None, overrides: Mapping[str, Any] | None
     if recipe not in recipes:
         raise InputError(f'Config, recipe: there is no recipe "{recipe}". {suggestion(recipe, recipes)}')
     return validate(Config, merge(read_config(recipes[recipe]), stated))
-
-
-def stored_config(values: Mapping[str, Any], format_version: int, place: str) -> Config:
-    """The config in a run's manifest, with the meaning that it had when the run was sealed."""
-    config = validate(Config, values, f"{place}, config")
-    if format_version == 1:
-        return config.model_copy(update={"decision": Version1Decision(**config.decision.model_dump())})
-    return config
 
 
 def read_config(source: ConfigSource, folder: str = "configs") -> dict[str, Any]:

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import triage
 from triage import InputError
 from triage.data.demo import demo_cohort
 from triage.review.opening import open_queue
@@ -19,9 +20,21 @@ def test_a_chosen_coverage_is_the_frontier_s_point_and_the_one_that_score_applie
     assert small_run.score(crashes, point=point).equals(small_run.score(crashes, coverage=0.83))
 
 
+@pytest.fixture(scope="module")
+def evaluation(small_run, tmp_path_factory):
+    """It has no inputs for a guard to miss, so only the threshold defers."""
+    given = small_run.forecast(small_run.key).rows.select("record_id", "truth", "p_O", "p_BC", "p_KA")
+    return triage.evaluate(given, out=tmp_path_factory.mktemp("runs") / "run", overrides={"tracking.enabled": False})
+
+
+def test_records_that_a_guard_may_hold_back_count_against_a_capacity(small_run):
+    with pytest.raises(InputError, match="may lack their inputs"):
+        small_run.choose(capacity=0, of=1000)
+
+
 @pytest.mark.parametrize(("capacity", "workload"), [(0, 0), (1100, 1)])
-def test_no_capacity_defers_nothing_and_full_capacity_everything(small_run, capacity, workload):
-    point = small_run.choose(capacity=capacity, of=1000)
+def test_no_capacity_defers_nothing_and_full_capacity_everything(evaluation, capacity, workload):
+    point = evaluation.choose(capacity=capacity, of=1000)
     assert (1 - point.coverage, point.figures["capacity"]["overflow_chance"]) == (workload, 0)
 
 
@@ -38,10 +51,10 @@ def test_a_capacity_below_the_ungraded_share_is_refused(quick_run, crashes):
     [
         ({}, "Choose by one of"),
         ({"coverage": 0.7, "capacity": 5, "of": 10}, "Choose by one of"),
-        ({"capacity": 5}, "--of"),
-        ({"people": 2, "hours": 5, "of": 100}, "--minutes"),
+        ({"capacity": 5}, "of=M"),
+        ({"people": 2, "hours": 5, "of": 100}, "the minutes"),
         ({"people": 2, "hours": 5, "minutes": 4, "capacity": 5, "of": 100}, "either"),
-        ({"capacity": 50, "of": 1000, "sample": 100}, "smaller --sample"),
+        ({"capacity": 50, "of": 1000, "sample": 100}, "smaller sample"),
         ({"coverage": 0.7, "twice": 0.2}, "share out a capacity"),
         ({"coverage": 0.7, "penalty": -1}, "0 or more"),
         ({"max_missed_ka": 0.4, "coverage": 1}, r"takes a workload of about \d+%"),

@@ -9,10 +9,10 @@ from typing import Any
 import yaml
 
 from triage.config import Data
-from triage.config_loading import load_config, override
+from triage.config.loading import load_config, override
 from triage.data.reader import read_table
 from triage.data.records import labelled_records
-from triage.data.roles import resolve_roles
+from triage.data.roles import plan_records
 from triage.data.writer import atomic_output
 from triage.errors import InputError
 from triage.leakage.screen import outcome_name
@@ -26,17 +26,17 @@ def write_starter(table: Path, out: Path | None, overrides: Mapping[str, Any]) -
     if out.exists():
         raise InputError(f"{out} already exists, and is never overwritten. Give --out another name.")
     config = load_config(None, overrides)
-    rows = read_table(table, config.data.read)
-    config, notes = resolve_roles(rows, config)
-    if outcomes := [name for name in config.data.fields if outcome_name(name) and name not in config.leakage.allow]:
+    rows = read_table(table, config.data.read, typed=True)
+    plan, notes = plan_records(rows, config)
+    if outcomes := [name for name in plan.data.fields if outcome_name(name) and name not in plan.leakage.allow]:
         notes.append(f"A run will keep these outcome columns from the models: {', '.join(outcomes)}.")
     try:
-        labelled_records(rows, config, table.name)
+        labelled_records(rows, plan, table.name)
     except InputError as error:  # The config is where to settle it, so it is still written.
         notes.append(f"Settle this before a run: {error}")
 
     stated = override({"recipe": config.recipe, "seed": config.seed}, overrides)
-    data = config.data.model_dump(mode="json") | {"path": os.path.relpath(table.resolve(), out.resolve().parent)}
+    data = plan.data.model_dump(mode="json") | {"path": os.path.relpath(table.resolve(), out.resolve().parent)}
     shown = dict.fromkeys([*_ROLES, *stated.pop("data", {})])
     lines = [f"# {' '.join(note.split())}\n" for note in notes] + ["\n", _yaml(stated), "\ndata:\n"]
     lines += [indent(f"# {Data.model_fields[key].description}\n{_yaml({key: data[key]})}", "  ") for key in shown]

@@ -7,22 +7,23 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from triage.config import Config
-from triage.data.records import FIELD, class_indices, model_fields
-from triage.decision.forecasts import LOGITS
+from triage.config.plan import Plan, RecordPlan
+from triage.data.records import FIELD, model_fields, outcome_classes
+from triage.data.splits import HELD_OUT
 from triage.evaluation.probe import Probe
 from triage.leakage.control import fit_control
 from triage.leakage.screen import Caught, screen_columns
 from triage.predictors.protocol import Examples, Prediction, Predictor, Training
-from triage.predictors.registry import line_up
+from triage.predictors.registry import build_in_order
 from triage.scoring.pipeline import Pipeline, available_inputs
+from triage.severity import Scale
+from triage.severity.grading import level_indices
 
-HELD_OUT = ("validation", "guarantee", "test")
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Screened:
+class ScreenedFields:
     fields: list[str]
     caught: list[Caught]
 
@@ -34,34 +35,29 @@ class Fitted:
     """By predictor and held-out part."""
 
 
-def parts_of(records: pl.DataFrame, splits: pl.DataFrame, split: int) -> dict[str, pl.DataFrame]:
-    joined = records.join(splits.filter(split=split), on="record_id", maintain_order="left")
-    return {part: joined.filter(part=part) for part in ("train", *HELD_OUT)}
-
-
-def screen(train: pl.DataFrame, config: Config) -> Screened:
+def screen(train: pl.DataFrame, plan: RecordPlan) -> ScreenedFields:
     """The fields that a model may use: those that are no outcome, and that vary among training rows."""
-    names = config.data.fields
+    names = plan.data.fields
     values = pl.DataFrame([train[FIELD + name].alias(name) for name in names])
-    caught = screen_columns(values, class_indices(train["truth"]), config.leakage.allow)
+    caught = screen_columns(values, outcome_classes(train, plan.scale), plan.leakage.allow)
     outcomes = {column.column for column in caught}
-    varying = [column.name for column in model_fields(train, config.data, names) if column.n_unique() > 1]
-    return Screened([name for name in varying if name not in outcomes], caught)
+    varying = [column.name for column in model_fields(train, plan.data, names) if column.n_unique() > 1]
+    return ScreenedFields([name for name in varying if name not in outcomes], caught)
 
 
 def fit_split(
-    parts: dict[str, pl.DataFrame], fields: list[str], config: Config, split: int, probe: Probe | None = None
+    parts: dict[str, pl.DataFrame], fields: list[str], plan: Plan, split: int, probe: Probe | None = None
 ) -> Iterator[Fitted]:
     """One pipeline for each setting. A predictor that never reads the narrative is fitted once for them all."""
     shared: dict[str, Predictor] = {}
-    for setting in config.settings:
+    for setting in plan.settings:
         train = parts["train"]
-        control = fit_control(setting, train["narrative"], class_indices(train["truth"]), config.leakage)
-        predictors = line_up(config.predictors, config, available_inputs(config, fields)) | shared
-        pipeline = Pipeline(config, split, fields, control, predictors)
+        control = fit_control(setting, train["narrative"], outcome_classes(train, plan.scale), plan.leakage)
+        predictors = build_in_order(plan.predictors, plan, available_inputs(plan, fields)) | shared
+        pipeline = Pipeline(plan, split, fields, control, predictors)
         inputs = {part: pipeline.inputs(records) for part, records in parts.items()}
-        examples = [Examples(inputs[part], *_labels(parts[part])) for part in ("train", "validation")]
-        training = Training(examples[0], examples[1], seed=config.seed + split, balanced=config.balanced)
+        examples = [Examples(inputs[part], *_labels(parts[part], plan.scale)) for part in ("train", "validation")]
+        training = Training(examples[0], examples[1], seed=plan.seed + split, balanced=plan.balanced, scale=plan.scale)
         predictions: dict[tuple[str, str], Prediction] = {}
         for name, predictor in predictors.items():
             if name not in shared:
@@ -81,7 +77,10 @@ def logit_rows(fitted: Fitted, parts: dict[str, pl.DataFrame]) -> pl.DataFrame:
         parts[part]
         .select("split", "record_id", "part", "unit", "truth", "weight")
         .with_columns(
-            *(pl.Series(column, values) for column, values in zip(LOGITS, prediction.logits.T, strict=True)),
+            *(
+                pl.Series(column, values)
+                for column, values in zip(fitted.pipeline.plan.scale.logit_columns, prediction.logits.T, strict=True)
+            ),
             setting=pl.lit(fitted.pipeline.control.setting),
             predictor=pl.lit(name),
             failure=pl.Series(prediction.failures),
@@ -90,6 +89,6 @@ def logit_rows(fitted: Fitted, parts: dict[str, pl.DataFrame]) -> pl.DataFrame:
     )
 
 
-def _labels(records: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def _labels(records: pl.DataFrame, scale: Scale) -> tuple[np.ndarray, np.ndarray]:
     weight = records["weight"].to_numpy()
-    return class_indices(records["truth"]), weight / weight.mean()
+    return level_indices(records["truth"], scale), weight / weight.mean()

@@ -8,7 +8,7 @@ from typing import Any
 
 from triage.errors import InputError
 from triage.review.access import Person
-from triage.review.queue import Given, Queue
+from triage.review.queue import Queue, Submission
 from triage.review.store import WANTED
 
 SECONDS_HELD = 30 * 60
@@ -23,7 +23,7 @@ _TO_ADJUDICATE = f"SELECT item FROM work WHERE status = 'disputed' AND {_OTHERS}
 
 
 @dataclass(frozen=True)
-class Desk:
+class Dispatcher:
     queue: Queue
     show_suggestion: bool = False
     clock: Callable[[], float] = time.time
@@ -33,7 +33,7 @@ class Desk:
         with self.queue.writing():
             return self._view(person)
 
-    def answer(self, person: Person, given: Given) -> dict[str, Any]:
+    def answer(self, person: Person, given: Submission) -> dict[str, Any]:
         """Record an answer and take the next record. Sending it again, as after a lost reply, adds nothing."""
         queue = self.queue
         with queue.writing():

@@ -11,10 +11,10 @@ import polars as pl
 from triage.audit import layout
 from triage.audit.folder import FolderWriter, open_folder
 from triage.audit.recording import recording
-from triage.config_loading import ConfigSource, find_config, override, read_config, validate
+from triage.config.loading import ConfigSource, find_config, override, read_config, validate
 from triage.data.reader import Source, source_name
 from triage.errors import InputError, suggestion
-from triage.studies.protocol import Figure, Outcome, Study, StudyConfig, Workspace
+from triage.studies.protocol import Figure, Study, StudyConfig, StudyResult, Workspace
 
 STUDIES = ("surveillance", "misreporting", "factors", "carriers")
 _CONFIGS = "configs/studies"
@@ -101,8 +101,8 @@ def _locate(config: StudyConfig, source: Source | None) -> tuple[StudyConfig, So
     return config.model_copy(update={"data": data.model_copy(update=settled)}), source
 
 
-def _record(folder: FolderWriter, study: Study, outcome: Outcome, config: StudyConfig) -> None:
-    from triage.report.frame import Facts, Note, Page, Section
+def _record(folder: FolderWriter, study: Study, outcome: StudyResult, config: StudyConfig) -> None:
+    from triage.report.page import Facts, Note, Page, PageSection
 
     synthetic = config.data.synthetic
     figures = pl.DataFrame(
@@ -117,13 +117,13 @@ def _record(folder: FolderWriter, study: Study, outcome: Outcome, config: StudyC
     folder.write_json(layout.FINDINGS, findings)
 
     inputs = [Facts({"Input": read.name, "Rows": read.rows, "SHA-256": read.sha256}) for read in folder.inputs]
-    code = Facts({"Seed": str(config.seed), "Code commit": folder.manifest().commit or "not known"})
+    code = Facts({"Seed": str(config.seed), "Code commit": folder.manifest.commit or "not known"})
     page = Page(
         title=study.title,
         subtitle=config.name,
         answer=outcome.answer[0],
         opening=[*outcome.answer[1:], *map(Note, outcome.warnings)],
-        sections=[*outcome.sections, Section("Provenance", [*inputs, code])],
+        sections=[*outcome.sections, PageSection("Provenance", [*inputs, code])],
         synthetic=synthetic,
     )
     folder.write_text(layout.REPORT, page.html())

@@ -9,7 +9,6 @@ from scipy import stats
 
 from triage.evaluation.bootstrap import LEVEL, exact_limits
 from triage.evaluation.metrics import ratio
-from triage.severity import KA
 
 _TAIL = (1 - LEVEL) / 2
 _DRAWS = 20_000
@@ -50,17 +49,19 @@ def judged_count(sample: Sample) -> Estimate:
     return Estimate(sample.total, low, beyond - 1)
 
 
-def true_count(sample: Sample, confusion: np.ndarray) -> Estimate:
+def true_count(sample: Sample, confusion: np.ndarray, severe: int) -> Estimate:
     """How many truly are KA, if reviewers err as `confusion` says (Rogan and Gladen, 1978).
 
-    Reviewers call O and BC crashes KA at different rates, and the mix is unknown, so each limit takes the worse.
+    `severe` is the first severe level. Reviewers call each level severe at its own rate, and the mix of levels is
+    unknown, so each limit takes the worse.
     """
-    hit, false = confusion[KA, KA], confusion[:KA, KA]
-    if hit <= false.max():
+    false, hits = np.split(confusion[:, severe:].sum(axis=1), [severe])
+    if hits.min() <= false.max():
         return Estimate(np.nan, 0, sample.records)
     drawn, fewest, most = sample.drawn, sample.severe, sample.severe + sample.unknown
     low, high = exact_limits(fewest, most, drawn)
     judged, mistaken = np.array([sample.share, low, high]), np.array([false.mean(), false.max(), false.min()])
+    hit = np.array([hits.mean(), hits.max(), hits.min()])
     return Estimate(*(sample.records * np.clip((judged - mistaken) / (hit - mistaken), 0, 1)).tolist())
 
 

@@ -6,83 +6,44 @@ from typing import Any
 
 import numpy as np
 
+from triage.audit.manifest import FORMAT_VERSION
 from triage.config import Review
-from triage.config_loading import validate
+from triage.config.loading import validate
 from triage.decision.capacity import MOST_SAMPLED, QueueShares, overflow_chance, usual_sampled_share, within_capacity
-from triage.decision.forecasts import Forecast
 from triage.decision.guarantee import candidates, certify
 from triage.decision.policies import DEFERRED, Graded, Policy
 from triage.decision.workload import assumed_figures
 from triage.errors import InputError
 from triage.evaluation.findings import guarantee_obstacle, population
 from triage.evaluation.metrics import confusion
-from triage.evaluation.results import Bench
+from triage.evaluation.results import Evaluator
+from triage.runs.run import Run
 from triage.scoring.guards import guarded_records
 from triage.scoring.point import OperatingPoint
-from triage.scoring.saved import SavedRun
 
 
-def choose(
-    run: SavedRun,
-    *,
-    coverage: float | None = None,
-    capacity: int | None = None,
-    of: int | None = None,
-    people: int | None = None,
-    hours: float | None = None,
-    minutes: float | None = None,
-    max_missed_ka: float | None = None,
-    confidence: float = 0.95,
-    penalty: float | None = None,
-    twice: float | None = None,
-    sample: int | None = None,
-    review: Review | None = None,
-) -> OperatingPoint:
-    """Test rows play no part in the choice; their figures are only shown beside it.
-
-    With `max_missed_ka`, a `coverage` fixes the share to keep. `confidence` is that of the guarantee, or of
-    staying within the capacity.
-    """
-    if not 0 < confidence < 1:
-        raise InputError(f"--confidence is a share between 0 and 1, such as 0.95, not {confidence:g}.")
-    review = review or run.config.review
-    if minutes is not None:
-        review = validate(Review, review.model_dump() | {"minutes": minutes}, "Reviewers")
-    if people is not None or hours is not None:
-        capacity = _staffed_capacity(capacity, people, hours, review.minutes)
-    by_capacity = capacity is not None or of is not None
-    if not by_capacity and max_missed_ka is None and coverage is None and penalty is not None:
-        coverage = run.default_point.coverage
-    if by_capacity == (coverage is not None or max_missed_ka is not None):
-        raise InputError("Choose by one of --coverage C, --capacity N --of M, or --max-missed-ka A.")
-    if not by_capacity and (twice is not None or sample is not None):
-        raise InputError("--twice and --sample share out a capacity. Add --capacity N --of M, or give them to review.")
-
-    forecast, point = run.forecast(run.key), run.point(coverage)
+def by_coverage(run: Run, coverage: float | None, penalty: float | None) -> OperatingPoint:
+    """The point that the other objectives start from."""
+    point = run.point(coverage)
+    policy = point.policy
     if penalty is not None:
         if not 0 <= penalty < math.inf:
             raise InputError(f"--penalty is an extra cost of 0 or more for a missed KA crash, not {penalty:g}.")
-        policy = point.policy.penalised(penalty).covering(forecast.graded("validation"), point.coverage)
-        point = point.model_copy(update={"policy": policy})
-    if by_capacity:
-        point = _by_capacity(point, _as_guarded(run, forecast), capacity, of, confidence, twice, sample)
-    elif max_missed_ka is not None:
-        point = _by_cap(point, run, forecast, max_missed_ka, confidence, coverage)
-    else:
-        objective = f"Decide {point.coverage:.0%} of records automatically, deferring those of highest risk."
-        point = point.model_copy(update={"objective": objective, "figures": {}})
-
-    figures = {part: _figures(run, forecast, part, point.policy, review) for part in ("validation", "test")}
-    about = {"population": population(run.config), "synthetic": run.config.data.synthetic}
-    chosen = {
-        "format_version": OperatingPoint.model_fields["format_version"].default,
-        "coverage": figures["validation"]["achieved_coverage"] if coverage is None else coverage,
-        "figures": figures | point.figures | about,
-    }
+        policy = policy.cautious(penalty).covering(run.forecast(run.key).graded("validation"), point.coverage)
+    objective = f"Decide {point.coverage:.0%} of records automatically, deferring those of highest risk."
+    chosen = {"format_version": FORMAT_VERSION, "policy": policy, "objective": objective, "figures": {}}
     return point.model_copy(update=chosen)
 
 
-def _staffed_capacity(capacity: int | None, people: int | None, hours: float | None, minutes: float | None) -> int:
+def with_figures(run: Run, point: OperatingPoint, coverage: float | None, review: Review) -> OperatingPoint:
+    """Test figures are only shown beside the choice."""
+    figures = {part: _figures(run, part, point.policy, review) for part in ("validation", "test")}
+    about = {"population": population(run.plan), "synthetic": run.plan.data.synthetic}
+    achieved = figures["validation"]["achieved_coverage"] if coverage is None else coverage
+    return point.model_copy(update={"coverage": achieved, "figures": figures | point.figures | about})
+
+
+def staffed_capacity(capacity: int | None, people: int | None, hours: float | None, minutes: float | None) -> int:
     if capacity is not None:
         raise InputError("Give the capacity either as --capacity, or as --people, --hours and --minutes.")
     people = 1 if people is None else people
@@ -91,15 +52,9 @@ def _staffed_capacity(capacity: int | None, people: int | None, hours: float | N
     return math.floor(round(people * hours * 60 / minutes, 6))
 
 
-def _as_guarded(run: SavedRun, forecast: Forecast) -> Graded:
-    """The validation records, with no answer for any that a guard could hold back, so that all those are counted."""
-    validation, guarded = forecast.graded("validation"), guarded_records(run, "validation")
-    return replace(validation, probabilities=np.where(guarded[:, None], np.nan, validation.probabilities))
-
-
-def _by_capacity(
+def by_capacity(
+    run: Run,
     point: OperatingPoint,
-    validation: Graded,
     capacity: int | None,
     of: int | None,
     confidence: float,
@@ -116,6 +71,9 @@ def _by_capacity(
     queue = validate(QueueShares, stated, "Review options")
     if (room := queue.room(capacity, of)) < 0:
         raise InputError(f"The sample alone takes {queue.reviews(0, of):,} reviews. Give a smaller --sample.")
+    # A record that a guard could hold back counts as unanswered, and so as deferred at any threshold.
+    validation, guarded = run.forecast(run.key).graded("validation"), guarded_records(run, "validation")
+    validation = replace(validation, probabilities=np.where(guarded[:, None], np.nan, validation.probabilities))
     policy = within_capacity(point.policy, validation, room, of, 1 - confidence)
     if (chance := overflow_chance(policy, validation, room, of)) > 1 - confidence:
         raise InputError(
@@ -135,16 +93,15 @@ def _by_capacity(
     return point.model_copy(update=chosen)
 
 
-def _by_cap(
-    point: OperatingPoint, run: SavedRun, forecast: Forecast, cap: float, confidence: float, coverage: float | None
-) -> OperatingPoint:
+def by_cap(run: Run, point: OperatingPoint, cap: float, confidence: float, coverage: float | None) -> OperatingPoint:
     if not 1e-9 <= cap < 1:
         raise InputError(f"--max-missed-ka is a share of KA crashes between 0 and 1, such as 0.1, not {cap:g}.")
-    if obstacle := guarantee_obstacle(run.config, len(forecast.part("guarantee"))):
+    forecast = run.forecast(run.key)
+    if obstacle := guarantee_obstacle(run.plan, len(forecast.part("guarantee"))):
         raise InputError(f"No guarantee applies to this run: {obstacle} Or choose by --coverage or --capacity.")
     validation, sample, rule = forecast.graded("validation"), forecast.graded("guarantee"), point.policy
     if rule.name != "cautious":  # The others spend their reviews on crashes that are not severe.
-        rule = Policy.named("cautious", rule.cost, proportional=rule.proportional)
+        rule = rule.cautious()
     certified = certify(candidates(rule, validation), sample, cap, 1 - confidence)
     objective = f"Miss at most {100 * cap:.3g}% of KA crashes, with {100 * confidence:.4g}% confidence, "
     if coverage is None:
@@ -168,10 +125,11 @@ def _workload(policy: Policy, sample: Graded) -> float:
     return float(np.average(policy.actions(sample.probabilities) == DEFERRED, weights=sample.weight))
 
 
-def _figures(run: SavedRun, forecast: Forecast, part: str, policy: Policy, review: Review) -> dict[str, Any]:
+def _figures(run: Run, part: str, policy: Policy, review: Review) -> dict[str, Any]:
+    forecast = run.forecast(run.key)
     sample = forecast.graded(part)
     action = policy.actions(sample.probabilities)
-    assumed = assumed_figures(confusion(sample.truth, action, sample.weight), np.array(policy.cost), review)
-    cells = Bench.of(forecast.part(part), run.config).measure(sample, action).cells()
+    assumed = assumed_figures(confusion(sample.truth, action, run.scale, sample.weight), policy, review)
+    cells = Evaluator.of(forecast.part(part), run.plan).measure(sample, action).cells()
     cells |= {name: float(value) for name, value in assumed.items()}
     return {name: None if np.isnan(value) else value for name, value in cells.items()}

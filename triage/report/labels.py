@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from triage.decision.policies import Policy
-from triage.report.frame import Column
+from triage.report.page import Column
 
 PUBLISHED = "published"
 POLICIES = {
@@ -27,7 +27,7 @@ _COLUMNS = {
         Column("coverage", "Coverage", ".0%"),
         Column("achieved_coverage", "Achieved coverage", ".1%"),
         Column("missed_ka", "Missed KA", ".1%"),
-        Column("ka_as_o", "KA graded O", ".1%"),
+        Column("ka_as_o", "KA graded mildest", ".1%"),
         Column("deferred_ka", "Deferred KA", ".1%"),
         Column("false_ka", "False KA flags", ".1%"),
         Column("flagged", "Flagged KA", ".1%"),
@@ -55,7 +55,7 @@ def meaning(policy: Policy) -> str:
         return "takes the most probable grade and defers the least confident crashes"
     if policy.flag_from is not None:
         return (
-            f"takes the grade of least expected cost, or KA where its chance is {policy.flag_from:.0%} or more, "
+            f"takes the grade of least expected cost, or severe where its chance is {policy.flag_from:.0%} or more, "
             "and sends people the crashes likeliest to be severe among the rest"
         )
     penalty = ", with an extra penalty on missing a severe crash," if policy.penalty else ""

@@ -5,11 +5,11 @@ import polars as pl
 from pydantic import Field
 
 from triage.config import Section, Share
-from triage.decision.capacity import QueueShares
 from triage.scoring.pipeline import NOTHING_TO_READ
+from triage.scoring.point import OperatingPoint
 
 
-class Plan(Section):
+class QueueOptions(Section):
     twice: Share | None = None
     """The share of queued records that two people grade; by default the operating point's."""
     sample: int | None = Field(None, ge=0)
@@ -17,16 +17,18 @@ class Plan(Section):
     seed: int = Field(0, ge=0)
 
 
-def with_positions(decisions: pl.DataFrame, plan: Plan, shares: QueueShares, digest: str) -> pl.DataFrame:
+def with_positions(decisions: pl.DataFrame, options: QueueOptions, point: OperatingPoint, digest: str) -> pl.DataFrame:
     """Add each record's `position` in the queue, null if it stays out.
 
     Deferred records go by falling chance of KA, after those that the model could not grade, and before blank ones.
     The sample takes random places in random order, so any first part of it is a random sample too.
     """
-    random = np.random.default_rng([plan.seed, int(digest, 16)])
+    random = np.random.default_rng([options.seed, int(digest, 16)])
     automatic = np.flatnonzero(~decisions["deferred"].to_numpy())
-    drawn = min(shares.sample_size(len(automatic)) if plan.sample is None else plan.sample, len(automatic))
-    danger = pl.when(pl.col("reason") == NOTHING_TO_READ).then(-1).otherwise(pl.col("p_KA").fill_null(2))
+    drawn = min(point.queue.sample_size(len(automatic)) if options.sample is None else options.sample, len(automatic))
+    scale = point.policy.scale
+    chance = pl.sum_horizontal(scale.probability_columns[scale.severe :], ignore_nulls=False)
+    danger = pl.when(pl.col("reason") == NOTHING_TO_READ).then(-1).otherwise(chance.fill_null(2))
     deferred = decisions.with_row_index().filter("deferred").sort(danger, descending=True, maintain_order=True)
 
     order = np.empty(len(deferred) + drawn, dtype=np.int64)

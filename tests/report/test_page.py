@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from triage.report.drawing import draw
-from triage.report.frame import SYNTHETIC, Bullets, Chart, Column, Command, Facts, Note, Page, Section, Table
+from triage.report.page import SYNTHETIC, Bullets, Chart, Column, Command, Facts, Note, Page, PageSection, Table
 
 PIECES = ["<script>", "</script>", "<!--", "</td>", '"', "'", "&lt;", "{{ 7 * 7 }}", "<img src=x>", "a", "</title>"]
 
@@ -29,7 +29,7 @@ class Parsed(HTMLParser):
 def page_of(text, *more):
     table = Table("table", text, pl.DataFrame({text: [text]}), note=text)
     blocks = [text, Note(text), Bullets([text]), Facts({text: text}), Command(text), table, *more]
-    return Page(text, text, [Section(text, blocks)], subtitle=text)
+    return Page(text, text, [PageSection(text, blocks)], subtitle=text)
 
 
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=4).map("".join))

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from triage.studies.redaction import Roster, redact
+from triage.studies.deidentification import Roster, redact
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,13 @@
 """The typed configuration. Predictors and studies declare their own sections on top of `Section`."""
 
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from triage.errors import suggestion
+from triage.errors import InputError, suggestion
+from triage.severity import DEFAULT_SCALE, Scale
 
 LARGEST_FACTOR = 1e12  # Of a cost or a weight. Intervals sum their products in single precision.
 
@@ -42,8 +44,8 @@ def _rising(edges: list[float]) -> list[float]:
 
 
 def _cost_matrix(rows: list[list[float]]) -> list[list[float]]:
-    if [len(row) for row in rows] != [3, 3, 3]:
-        raise ValueError("give three rows (true O, BC, KA) of three costs (decided O, BC, KA)")
+    if not rows or any(len(row) != len(rows) for row in rows):
+        raise ValueError("give a row for each true level, with a cost for each grade")
     if any(cost < 0 for row in rows for cost in row):
         raise ValueError("costs cannot be negative")
     if max(map(max, rows)) > LARGEST_FACTOR:
@@ -54,9 +56,14 @@ def _cost_matrix(rows: list[list[float]]) -> list[list[float]]:
 
 
 def _reviewer_matrix(rows: list[list[float]]) -> list[list[float]]:
-    if [len(row) for row in rows] != [3, 3, 3] or any(abs(sum(row) - 1) > 0.011 for row in rows):
-        raise ValueError("give three rows (true O, BC, KA) of three shares (graded O, BC, KA) that each sum to 1")
+    if any(len(row) != len(rows) or abs(sum(row) - 1) > 0.011 for row in rows):
+        raise ValueError("give a row for each true level, with shares for each grade that sum to 1")
     return [[share / sum(row) for share in row] for row in rows]
+
+
+def require_square(key: str, rows: Sequence[Sequence[float]] | None, scale: Scale) -> None:
+    if rows is not None and len(rows) != scale.size:
+        raise InputError(f"{key} needs {scale.size} rows and columns, for the scale {' < '.join(scale.levels)}")
 
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -66,6 +73,11 @@ CostMatrix = Annotated[list[list[float]], AfterValidator(_cost_matrix)]
 PredictorName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]{0,63}$")]
 Setting = Literal["full", "masked", "redacted"]
 PolicyName = Literal["confidence", "expected_cost", "cautious"]
+CalibrationMethod = Literal["temperature", "biased", "netcal_temperature", "netcal_logistic"]
+
+
+def strictest(settings: Sequence[Setting]) -> Setting:
+    return max(settings, key=get_args(Setting).index)
 
 
 class ReadOptions(Section):
@@ -162,15 +174,15 @@ class Leakage(Section):
 
 
 class Decision(Section):
-    cost: CostMatrix = [[0, 1, 2], [1, 0, 2], [5, 3, 0]]
-    """Rows are the true class and columns the decision, both in the order O, BC, KA."""
+    cost: CostMatrix | None = None
+    """Rows are the true level and columns the grade, both from the mildest. By default the scale's."""
     policy: PolicyName = "confidence"
     """The policy that scores: `confidence` defers the least confident records, `expected_cost` those of highest
     expected cost, and `cautious` those likeliest to be missed KA crashes."""
     penalty: float | None = Field(None, ge=0)
     """An extra cost for a missed KA crash. With one, `cautious` misses fewer by flagging more, mostly wrongly."""
     proportional: bool = True
-    """Penalise grading KA as O more than as BC, in the ratio of their costs. If false, both get the same penalty."""
+    """Penalise each way of missing a severe crash in proportion to its cost. If false, all get the same penalty."""
     baseline: str = "late_fusion"
     """The predictor whose probabilities stand for the published system, if it is fitted."""
     coverage: Share = 0.7
@@ -179,14 +191,6 @@ class Decision(Section):
     """Further coverages to report."""
     predictor: str | None = None
     """The predictor that scores; by default the last fusion listed, or else the last model."""
-
-    tunes_penalty: ClassVar[bool] = False
-
-
-class Version1Decision(Decision):
-    """As a run in format version 1 stored it: without a stated penalty, `cautious` tuned one."""
-
-    tunes_penalty: ClassVar[bool] = True
 
 
 class Evaluation(Section):
@@ -204,7 +208,7 @@ class Review(Section):
     """Assumptions about reviewers, for planning. Nothing here is measured."""
 
     confusion: Annotated[list[list[Share]], AfterValidator(_reviewer_matrix)] | None = None
-    """How often a reviewer grades a true O, BC or KA crash (rows) as O, BC or KA (columns)."""
+    """How often a reviewer gives a crash of each true level (rows) each grade (columns), both from the mildest."""
     minutes: float | None = Field(None, gt=0)
     """Minutes that a reviewer takes over one record."""
 
@@ -227,6 +231,9 @@ class Config(Section):
     """A set of defaults. Anything stated in the config overrides it."""
     seed: int = Field(0, ge=0, lt=2**31 - 100)
     """Seeds the splits, models and resamples. Split n uses seed + n."""
+    scale: Scale | None = None
+    """`ka_bc_o`, `kabco`, `ka`, `stats19`, or your own `levels` and `severe_from`. By default O, BC and KA, unless
+    the table spells another of these."""
     data: Data = Data()
     split: Split = Split()
     leakage: Leakage = Leakage()
@@ -238,21 +245,15 @@ class Config(Section):
     """Options for each predictor, by name. `kind` gives a registered predictor a name of your own."""
     balanced: bool = False
     """Weight each class equally in training."""
-    calibration: Literal["temperature", "biased", "netcal_temperature", "netcal_logistic"] = "temperature"
+    calibration: CalibrationMethod = "temperature"
     """One temperature, a temperature with a bias for each class, or one of netcal's calibrators."""
     decision: Decision = Decision()
     evaluation: Evaluation = Evaluation()
     review: Review = Review()
     tracking: Tracking = Tracking()
 
-    @property
-    def scoring_setting(self) -> Setting:
-        return max(self.settings, key=get_args(Setting).index)
-
-    @property
-    def scoring_predictor(self) -> str:
-        return self.decision.predictor or self.predictors[-1]
-
-    @property
-    def coverages(self) -> list[float]:
-        return sorted({1.0, self.decision.coverage, *self.decision.coverages}, reverse=True)
+    @model_validator(mode="after")
+    def _fits_its_scale(self) -> Self:
+        require_square("decision.cost", self.decision.cost, self.scale or DEFAULT_SCALE)
+        require_square("review.confusion", self.review.confusion, self.scale or DEFAULT_SCALE)
+        return self

@@ -1,0 +1,65 @@
+"""What a run will do. The config is the user's request; the plan is that request settled against a table."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from pydantic import Field
+
+from triage.config import Config, Names, Review, Section, Setting, require_square, strictest
+from triage.config.loading import merge, validate
+from triage.severity import DEFAULT_SCALE, Scale
+
+
+class RecordPlan(Config):
+    """The first half of a plan: the scale, and each column's role in the table's own spelling."""
+
+    scale: Scale
+
+    @classmethod
+    def settled(cls, request: Config, answers: Mapping[str, Any]) -> Self:
+        """The request with these answers in place of what it left open, checked as a whole."""
+        values = request.model_dump()
+        for key, answer in answers.items():
+            values[key] = (values[key] | answer) if isinstance(getattr(request, key, None), Section) else answer
+        return validate(cls, values)
+
+
+class Plan(RecordPlan):
+    """The whole of it: also the predictors that the table can feed, the one that scores, and the costs."""
+
+    absent_levels: Names = []
+    """Levels that no record has. Macro-F1 averages over the others."""
+    tunes_penalty: bool = Field(False, exclude=True)
+    """In format version 1, `cautious` tuned a penalty where none was stated."""
+
+    @classmethod
+    def stored(cls, values: Mapping[str, Any], format_version: int, place: str) -> Self:
+        """The plan in a run's manifest, with the meaning that it had when the run was sealed."""
+        implied = {"scale": DEFAULT_SCALE} if format_version == 1 else {}
+        return validate(cls, merge(values, implied | {"tunes_penalty": format_version == 1}), f"{place}, config")
+
+    def reviewers(self, minutes: float | None, confusion: list[list[float]] | None) -> Review:
+        """The run's assumptions about reviewers, with any that are given in their place."""
+        given = {
+            name: value for name, value in {"minutes": minutes, "confusion": confusion}.items() if value is not None
+        }
+        review = validate(Review, self.review.model_dump() | given, "Reviewers")
+        require_square("--reviewer-confusion", review.confusion, self.scale)
+        return review
+
+    @property
+    def cost(self) -> np.ndarray:
+        return np.array(self.decision.cost, dtype=np.float64)
+
+    @property
+    def scoring_setting(self) -> Setting:
+        return strictest(self.settings)
+
+    @property
+    def scoring_predictor(self) -> str:
+        return self.decision.predictor or self.predictors[-1]
+
+    @property
+    def coverages(self) -> list[float]:
+        return sorted({1.0, self.decision.coverage, *self.decision.coverages}, reverse=True)

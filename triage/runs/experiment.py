@@ -1,0 +1,143 @@
+"""A run: load, split, control, fit, calibrate, decide, evaluate, record."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import polars as pl
+from pydantic import BaseModel
+
+from triage.audit import layout
+from triage.audit.folder import FolderWriter
+from triage.audit.manifest import describe_input
+from triage.audit.outputs import parents_of
+from triage.audit.recording import recording as record_folder
+from triage.config import Config
+from triage.config.plan import Plan
+from triage.data.reader import Source
+from triage.data.records import usable
+from triage.data.splits import parts_of, shared_narratives
+from triage.decision.forecasts import Key
+from triage.evaluation.analysis import Analysis, analyse
+from triage.evaluation.findings import (
+    FUNNEL_KEYS,
+    Findings,
+    class_counts,
+    guarantee_note,
+    population,
+    scarcity_warnings,
+)
+from triage.evaluation.probe import Probe
+from triage.evaluation.subgroups import subgroup_values
+from triage.report.run_page import write_report
+from triage.review.written import WRITTEN, written_fields
+from triage.runs.fitting import Fitted, fit_split, logit_rows, screen
+from triage.runs.planning import Planned, plan_run
+from triage.scoring.point import OperatingPoint
+
+
+def run_experiment(config: Config, source: Source | None = None, out: Path | None = None) -> Path:
+    """Make a sealed run folder and return where it is."""
+    planned = plan_run(config, source)
+    plan, source, table, records, splits = planned.plan, planned.source, planned.table, planned.records, planned.splits
+    screened, findings = planned.screened, _findings(planned)
+
+    with recording(out, "run", plan, parents_of(source)) as folder:
+        folder.inputs.append(describe_input(source, len(table)))
+        logits = []
+        for split in range(plan.split.repeats):
+            parts = parts_of(records, splits, split)
+            fields = screen(parts["train"], plan).fields if split else screened.fields
+            probe = None if split else Probe(parts, plan)
+            for fitted in fit_split(parts, fields, plan, split, probe):
+                logits.append(logit_rows(fitted, parts))
+                _record_models(folder, fitted, findings)
+            if probe:
+                findings.leakage = probe.findings()
+        folder.write_table(layout.DATA, records)
+        folder.write_table(layout.SPLITS, splits)
+        tested = splits.filter(split=0, part="test")["record_id"]
+        folder.write_table(layout.table_file(WRITTEN), written_fields(table, plan.data, screened.fields, tested))
+        analysis = analyse(pl.concat(logits), plan, subgroup_values(records, plan))
+        record_analysis(folder, analysis, findings, plan)
+    return folder.path
+
+
+def recording(
+    out: Path | None, kind: str, plan: Plan, parents: Sequence[str] = ()
+) -> AbstractContextManager[FolderWriter]:
+    seeds = range(plan.seed, plan.seed + plan.split.repeats)
+    return record_folder(
+        out,
+        kind,
+        plan,
+        name=plan.name,
+        seeds=seeds,
+        synthetic=plan.data.synthetic,
+        tracking=plan.tracking,
+        parents=parents,
+    )
+
+
+def analysis_files(analysis: Analysis, plan: Plan) -> dict[str, pl.DataFrame | BaseModel]:
+    """All that follows from the logits, by file name."""
+    point = OperatingPoint(
+        setting=plan.scoring_setting,
+        predictor=plan.scoring_predictor,
+        policy=analysis.policies[Key(0, plan.scoring_setting, plan.scoring_predictor)],
+        coverage=plan.decision.coverage,
+    )
+    return {
+        layout.PREDICTIONS: analysis.predictions,
+        layout.RESULTS: analysis.results,
+        **{layout.table_file(name): table for name, table in analysis.tables.items()},
+        **{layout.calibration_file(*key): calibrator for key, calibrator in analysis.calibrators.items()},
+        layout.POINT: point,
+    }
+
+
+def record_analysis(folder: FolderWriter, analysis: Analysis, findings: Findings, plan: Plan) -> None:
+    for name, content in analysis_files(analysis, plan).items():
+        if isinstance(content, pl.DataFrame):
+            folder.write_table(name, content)
+        else:
+            folder.write_json(name, content)
+    findings.guarantee = guarantee_note(plan, findings.parts.get("guarantee", {}))
+    folder.write_json(layout.FINDINGS, findings)
+    folder.write_json(layout.FUNNEL, findings.model_dump(include=FUNNEL_KEYS))
+    write_report(folder)
+
+
+def _findings(planned: Planned) -> Findings:
+    plan, records, splits, screened = planned.plan, planned.records, planned.splits, planned.screened
+    part = splits.filter(split=0)["part"]
+    counts = class_counts(parts_of(records, splits, 0), plan.scale)
+    later_copies = part.filter(part.str.starts_with("set aside")).str.strip_prefix("set aside: ")
+    warnings = scarcity_warnings(counts, plan)
+    if not plan.split.separate_narratives and (overlap := shared_narratives(usable(records), part)):
+        warnings.append(f"{overlap:,} test records repeat a narrative from another part, which flatters the figures.")
+    return Findings(
+        rows=len(planned.table),
+        records=len(records),
+        set_aside=dict(Counter([*records["set_aside"].drop_nulls(), *later_copies])),
+        parts=counts,
+        population=population(plan),
+        fields=screened.fields,
+        outcome_columns=screened.caught,
+        notes=planned.notes,
+        warnings=warnings,
+    )
+
+
+def _record_models(folder: FolderWriter, fitted: Fitted, findings: Findings) -> None:
+    pipeline = fitted.pipeline
+    pipeline.save(folder)
+    counts: Counter[tuple[str, str]] = Counter()
+    for (name, part), prediction in fitted.predictions.items():
+        about = Key(pipeline.split, pipeline.control.setting, name)._asdict() | {"part": part}
+        if prediction.exchanges:
+            folder.append_lines(layout.PROMPTS, (about | dict(exchange) for exchange in prediction.exchanges))
+        counts.update({(name, what): count for what, count in prediction.counts.items() if count})
+    if pipeline.split == 0:
+        findings.notes += [f"{name}, {pipeline.control.setting}: {n:,} {what}." for (name, what), n in counts.items()]

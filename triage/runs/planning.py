@@ -1,0 +1,85 @@
+"""Settles a config against a table: the columns' roles, the scale, the splits and the predictors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from triage.config import Config, strictest
+from triage.config.plan import Plan, RecordPlan
+from triage.data.demo import demo_cohort
+from triage.data.reader import Source, read_table, source_name
+from triage.data.records import labelled_records, usable
+from triage.data.roles import plan_records
+from triage.data.splits import parts_of, split_records
+from triage.errors import InputError, suggestion
+from triage.predictors.registry import build_in_order, refuse_unknown_models
+from triage.runs.fitting import ScreenedFields, screen
+from triage.scoring.pipeline import available_inputs
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A plan, and what was read and worked out on the way to it."""
+
+    plan: Plan
+    source: Source
+    table: pl.DataFrame
+    records: pl.DataFrame
+    splits: pl.DataFrame
+    screened: ScreenedFields
+    notes: list[str]
+
+
+def plan_run(config: Config, source: Source | None) -> Planned:
+    is_demo = source is None and config.data.path is None
+    if is_demo and not config.data.demo:
+        raise InputError("There is no table to read. Name one with --data or data.path.")
+    if source is None:
+        source = demo_cohort() if is_demo else Path(str(config.data.path))
+    table = read_table(source, config.data.read, typed=True)
+    reading, notes = plan_records(table, config)
+    records = labelled_records(table, reading, source_name(source))
+    splits = split_records(usable(records), reading)
+    screened = screen(parts_of(records, splits, 0)["train"], reading)
+
+    available = available_inputs(reading, screened.fields)
+    if not available:
+        raise InputError("No narrative and no usable field is left to learn from. Name a narrative with --text.")
+    fed = build_in_order(config.predictors, reading, available)
+    refuse_unknown_models(config)
+    listed = [name for name in config.predictors if name in fed]
+    missing = "no narrative" if "fields" in available else "no usable field"
+    if not listed:
+        raise InputError(f"{', '.join(config.predictors)} cannot be fitted: the table has {missing}.")
+    if skipped := [name for name in config.predictors if name not in fed]:
+        notes.append(f"Skipped {', '.join(skipped)}: the table has {missing}.")
+    answers = {
+        "data": {"path": source_name(source), "synthetic": config.data.synthetic or is_demo},
+        "predictors": listed,
+        "settings": config.settings if "narrative" in available else [strictest(config.settings)],
+    }
+    # The last fusion listed scores, or else the last model that reads anything.
+    scoring = max(reversed(listed), key=lambda name: (bool(fed[name].members), bool(fed[name].reads)))
+    return Planned(
+        settle(reading, records, list(fed), scoring, answers), source, table, records, splits, screened, notes
+    )
+
+
+def settle(
+    reading: RecordPlan, records: pl.DataFrame, fitted: list[str], scoring: str, answers: Mapping[str, Any]
+) -> Plan:
+    """The plan of a run or an evaluation. `scoring` is the predictor that scores unless the config names one."""
+    named = {"decision.predictor": reading.decision.predictor, "evaluation.reference": reading.evaluation.reference}
+    for key, name in named.items():
+        if name is not None and name not in fitted:
+            raise InputError(f'Config, {key}: "{name}" is not among the predictors. {suggestion(name, fitted)}')
+    decision = {
+        "predictor": reading.decision.predictor or scoring,
+        "cost": reading.decision.cost or reading.scale.default_cost(),
+    }
+    present = set(usable(records)["truth"].unique())
+    absent = [level for level in reading.scale.levels if level not in present]
+    return Plan.settled(reading, {**answers, "decision": decision, "absent_levels": absent})
