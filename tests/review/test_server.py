@@ -9,7 +9,8 @@ from starlette.testclient import TestClient
 from triage.errors import InputError
 from triage.review.access import Person
 from triage.review.dispatcher import Dispatcher
-from triage.review.server import application, listen
+from triage.review.server import USUAL_PORT, application
+from triage.web.listening import listen
 
 ORIGIN = "http://127.0.0.1:8642"
 TOKEN = {"Authorization": "Bearer secret"}
@@ -73,16 +74,16 @@ def test_oversized_and_malformed_answers_are_refused(client, content, status):
 
 
 def test_it_listens_on_loopback_and_answers_to_a_named_proxy():
-    listener, origins = listen("127.0.0.1", 0, "https://Review.example.org/")
+    listener, origins = listen("127.0.0.1", 0, "https://Review.example.org/", USUAL_PORT)
     with listener:
         port = listener.getsockname()[1]
         assert origins == ["https://review.example.org", f"http://127.0.0.1:{port}", f"http://localhost:{port}"]
         with pytest.raises(InputError, match="another --port"):
-            listen("127.0.0.1", port, None)
+            listen("127.0.0.1", port, None, USUAL_PORT)
     with pytest.raises(InputError, match="unencrypted"):
-        listen("0.0.0.0", 0, None)
+        listen("0.0.0.0", 0, None, USUAL_PORT)
     with pytest.raises(InputError, match="https"):
-        listen("127.0.0.1", 0, "http://review.example.org")
+        listen("127.0.0.1", 0, "http://review.example.org", USUAL_PORT)
 
 
 @pytest.mark.slow

@@ -53,8 +53,9 @@ def serve(
     from triage.review import server
     from triage.review.access import admit
     from triage.review.dispatcher import Dispatcher
+    from triage.web import listening
 
-    listener, origins = server.listen(host, port, public_url)
+    listener, origins = listening.listen(host, port, public_url, server.USUAL_PORT)
     with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
         people = admit(queue.path, reviewer or (), adjudicator or (), renew=new_links)
         dispatcher, progress = Dispatcher(queue, show_suggestion), queue.progress()
@@ -68,7 +69,7 @@ def serve(
                 say(f"  {person.name}{role}\n    {links[person.name]}")
             say("\nEach answer is saved as it is given. Stop with Ctrl-C.")
         sys.stdout.flush()
-        server.serve(server.application(dispatcher, people, origins), listener)
+        listening.serve(server.application(dispatcher, people, origins), listener)
 
 
 @review.command()

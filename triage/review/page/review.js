@@ -24,7 +24,7 @@ function warn(message) {
 async function post(action, content) {
   for (;;) {
     try {
-      const response = await fetch(`/api/${action}`, {
+      const response = await fetch(`api/${action}`, {
         method: "POST",
         headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
         body: JSON.stringify(content),
