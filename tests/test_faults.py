@@ -154,6 +154,15 @@ def test_an_output_never_replaces_an_input(home, name, out):
     assert (home / "crashes.csv").read_bytes() == table
 
 
+@pytest.mark.parametrize("name", ["export", "report", "score", "cohort", "results"])
+def test_an_output_never_replaces_a_file_of_the_users(home, name):
+    out = "out/page.html" if name == "report" else OUTPUTS[name]
+    (home / out).write_text("item,cost\npaint,12\n")
+    done = attempt(home, COMMANDS[name].replace(OUTPUTS[name], out))
+    assert (done.returncode, "did not write it" in done.stderr) == (2, True)
+    assert (home / out).read_text() == "item,cost\npaint,12\n"
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_two_writers_leave_one_whole_output(home, name):
     with ThreadPoolExecutor() as pool:

@@ -226,3 +226,12 @@ def test_the_wrong_folder_is_explained(tmp_path):
         folder.file(layout.PROMPTS)
     assert folder.has("models")
     assert not folder.has("model")
+
+
+def test_a_sealed_table_with_accents_is_marked_for_excel_and_reads_back_the_same(tmp_path):
+    table = pl.DataFrame({"città": ["Peñitas", "007"], "n": [1, 2]})
+    with new_folder(tmp_path / "a", "study", name="x", config={}) as writer:
+        writer.write_table("towns.csv", table)
+        folder = writer.seal()
+    assert (folder.path / "towns.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+    assert folder.read_table("towns.csv").equals(table)

@@ -1,10 +1,21 @@
+import codecs
+from pathlib import Path
+
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from triage.data.reader import read_table
-from triage.data.writer import atomic_output, refuse_overwriting_input, spreadsheet_safe, write_table
+from triage.data.writer import (
+    atomic_output,
+    csv_bytes,
+    refuse_overwriting_input,
+    spreadsheet_safe,
+    table_writer,
+    user_output,
+    write_table,
+)
 from triage.errors import InputError
 
 IDS = ["007", "12345678901234567890", "=1+1", "-5", "-5+A1", "@x", "'=quoted", '="01"', "http://example.org", None]
@@ -16,7 +27,8 @@ def test_tables_come_back_whole_and_are_private(tmp_path, suffix):
     write_table(frame, path := tmp_path / "new" / f"out{suffix}")
     assert read_table(path).equals(read_table(frame))
     assert path.stat().st_mode & 0o777 == 0o600
-    assert list(path.parent.iterdir()) == [path]
+    assert list(path.parent.glob("[!.]*")) == [path]
+    assert not list(path.parent.glob("*.partial"))
 
 
 @given(st.lists(st.text("='+-@\" 1a,\n", max_size=6), min_size=1, max_size=10))
@@ -76,3 +88,49 @@ def test_an_input_is_not_overwritten_under_another_name(tmp_path):
     refuse_overwriting_input(tmp_path / "out.csv", source, None, pl.DataFrame())
     with pytest.raises(InputError, match="also an input"):
         refuse_overwriting_input(tmp_path / "link.csv", str(source))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
+def test_only_our_own_unedited_table_is_replaced(tmp_path, suffix):
+    (path := tmp_path / f"out{suffix}").touch()
+    for number in (1, 2):
+        write_table(pl.DataFrame({"n": [number]}), path)
+    assert read_table(path)["n"].to_list() == ["2"]
+    for theirs in (path.read_bytes() + b"my note", b"my budget"):
+        path.write_bytes(theirs)
+        with pytest.raises(InputError, match="did not write it"):
+            write_table(pl.DataFrame({"n": [3]}), path)
+        assert path.read_bytes() == theirs
+
+
+def test_a_file_that_is_saved_while_we_write_is_kept(tmp_path):
+    with pytest.raises(InputError, match="did not write it"), user_output(path := tmp_path / "out.html") as temporary:
+        temporary.write_text("ours")
+        path.write_text("theirs")
+    assert [(found, found.read_text()) for found in tmp_path.iterdir()] == [(path, "theirs")]
+
+
+@given(st.lists(st.sampled_from(["Main St", "Peñitas", "Road " * 4]), min_size=1, max_size=6))
+def test_excel_reads_a_csv_as_it_was_meant_however_late_an_accent_comes(tmp_path_factory, streets):
+    with pytest.MonkeyPatch.context() as changed:
+        changed.setattr("triage.data.writer._BLOCK_BYTES", 7)
+        with table_writer(path := tmp_path_factory.getbasetemp() / "streets.csv") as write:
+            for street in streets:
+                write(pl.DataFrame({"street": [street]}))
+    content = path.read_bytes()
+    as_excel_reads = content.decode("utf-8-sig" if content.startswith(codecs.BOM_UTF8) else "cp1252")
+    assert as_excel_reads.splitlines() == ["street", *streets]
+    assert content.isascii() == ("Peñitas" not in streets)
+    assert content == csv_bytes(pl.read_csv(path))
+
+
+@pytest.mark.parametrize("code", [5, 32])
+def test_a_file_that_excel_has_open_gets_that_message(tmp_path, monkeypatch, code):
+    def locked(source, target):
+        error = PermissionError(13, "Access is denied", source, None, target)
+        error.winerror = code
+        raise error
+
+    monkeypatch.setattr(Path, "replace", locked)
+    with pytest.raises(InputError, match="open in another program, such as Excel"):
+        write_table(pl.DataFrame({"n": [1]}), tmp_path / "out.csv")

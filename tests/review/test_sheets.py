@@ -7,7 +7,7 @@ import pytest
 from triage.data.reader import read_header, read_table
 from triage.errors import InputError
 from triage.review import Question
-from triage.review.sheets import export_sheet, read_sheet, refuse_filled_sheet
+from triage.review.sheets import export_sheet, read_sheet
 
 IDS = ["007", "7", "12345678901234567891", "12345678901234567892", "3-4", "=1+1", "twin", "twin"]
 FORMULA = '=HYPERLINK("http://elsewhere.example","x")'
@@ -44,8 +44,8 @@ def test_ids_that_excel_rewrote_are_found_by_their_keys(queue_of, tmp_path):
     grades = ["O", "KA"] * 4
     sheet = read_table(out).with_columns(record_id=pl.Series(rewritten), grade=pl.Series(grades))
     assert sorted(imported(queue, out, sheet.reverse().write_csv())) == list(enumerate(grades))
-    with pytest.raises(InputError, match="someone's grades"):
-        refuse_filled_sheet(out)
+    with pytest.raises(InputError, match="edited since"):
+        export_sheet(queue, [0], out)
     with pytest.raises(InputError, match="only some columns were sorted"):
         imported(queue, out, sheet.with_columns(pl.col("record_id").reverse()).write_csv())
     with pytest.raises(InputError, match="not from this queue"):
@@ -106,13 +106,13 @@ def test_a_repeat_changes_nothing_and_conflicts_are_reported(queue_of):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
-def test_a_graded_sheet_is_never_written_over_however_it_was_saved(tmp_path, encoding):
-    (sheet := tmp_path / "sheet.csv").write_text("record_id,grade,note\n1,KA,driver’s arm\n", encoding=encoding)
-    with pytest.raises(InputError, match="someone's grades"):
-        refuse_filled_sheet(sheet)
-    for ungraded in ("record_id,grade,note\n", "record_id,grade,note\n1,,\n"):
-        sheet.write_text(ungraded)
-        refuse_filled_sheet(sheet)
+def test_a_graded_sheet_is_never_written_over_however_it_was_saved(queue_of, tmp_path, encoding):
+    queue, sheet = queue_of(1), tmp_path / "sheet.csv"
+    export_sheet(queue, [0], sheet)
+    export_sheet(queue, [0], sheet)
+    sheet.write_text("record_id,grade,note\n1,KA,driver’s arm\n", encoding=encoding)
+    with pytest.raises(InputError, match="edited since"):
+        export_sheet(queue, [0], sheet)
 
 
 @pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])

@@ -20,7 +20,8 @@ from triage.audit.log import logging_to
 from triage.audit.manifest import InputFile, Manifest, file_digest
 from triage.audit.portable import portable_config
 from triage.audit.sealed import SealedFolder, open_folder, seal_content, walk
-from triage.data.writer import atomic_output, fsync, spreadsheet_safe, writing
+from triage.data.permissions import make_private
+from triage.data.writer import atomic_output, csv_bytes, fsync, writing
 from triage.errors import InputError
 
 __all__ = [
@@ -68,7 +69,7 @@ class FolderWriter:
             if name.endswith(".parquet"):
                 frame.write_parquet(temporary)
             else:  # The quotes are how a reader tells the id "007" from the number 7.
-                spreadsheet_safe(frame).write_csv(temporary, quote_style="non_numeric")
+                temporary.write_bytes(csv_bytes(frame, quote_style="non_numeric"))
 
     def write_json(self, name: str, content: Any) -> None:
         self._write(name, "wb", json_bytes(content, indent=2))
@@ -198,7 +199,7 @@ def _claim(path: Path, manifest: Manifest) -> None:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         if any(path.iterdir()):
             raise taken
-        path.chmod(0o700)
+        make_private(path)
         with open(path / layout.MANIFEST, "xb", opener=_owner_only) as file:
             file.write(json_bytes(manifest, indent=2))
     except FileExistsError:
@@ -215,12 +216,12 @@ def _abandon(path: Path, *, remove_if_bare: bool, keep_directory: bool) -> None:
         return
     for entry in entries:
         if not entry.is_symlink():
-            entry.chmod(0o700 if entry.is_dir() else 0o600)
+            make_private(entry)
 
 
 def _settle(path: Path) -> None:
     """Close a file or directory to other users, whichever library wrote it, and flush it to disk."""
-    path.chmod(0o700 if path.is_dir() else 0o600)
+    make_private(path)
     fsync(path)
 
 

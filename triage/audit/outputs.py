@@ -12,9 +12,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from triage.audit.folder import FolderWriter, SealedFolder, new_folder, open_folder
 from triage.audit.manifest import InputFile, file_digest
 from triage.audit.sealed import Problem
+from triage.data.writer import refuse_replacing
 from triage.errors import CheckFailed, InputError
 
 OUTPUT = "output.json"
@@ -43,7 +46,7 @@ def open_record(output: str | Path, kind: str | tuple[str, ...] | None = None) -
         raise InputError(f"{output} {missing}. Name a file that `triage score` or `triage cohort` wrote.")
     record = open_folder(record_path(path), kind)
     for problem in output_problems(path, record):
-        raise CheckFailed(f"{problem} since it was written. Restore it, or run the command that made it again.")
+        raise CheckFailed(f"{problem} since it was written. Restore it, or move it away and make it again.")
     return record
 
 
@@ -62,9 +65,14 @@ def parents_of(source: object) -> list[str]:
 
 
 def check_replaceable(output: Path) -> None:
-    """Refuse to write where something that is not ours lies in the record's place."""
+    """Refuse to write over a table that its record does not vouch for, or over something else in the record's place."""
     if (record := record_path(output)).exists() and not (record / OUTPUT).is_file():
         raise InputError(f"{record} is in the way of the record of {output.name}. Move it, or choose another --out.")
+    try:
+        ours = [InputFile.model_validate_json((record / OUTPUT).read_bytes()).sha256]
+    except (FileNotFoundError, NotADirectoryError, ValidationError):
+        ours = []
+    refuse_replacing(output, ours)
 
 
 @contextmanager
@@ -90,6 +98,7 @@ def publishing(
         folder.write_json(OUTPUT, InputFile(name=output.name, sha256=file_digest(table), rows=rows))
         yield folder
         fresh = folder.seal()
+    check_replaceable(output)
     if not _same_result(fresh, home):
         refuse_if_reviewed(output)
         # The table goes first and comes back last, so it never lies beside another table's record.

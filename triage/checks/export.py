@@ -10,7 +10,7 @@ from triage.audit.folder import refuse_inside_sealed
 from triage.audit.sealed import SealedFolder, withheld_notice
 from triage.checks.signing import signature_of
 from triage.checks.target import open_whole
-from triage.data.writer import atomic_output, refuse_overwriting_input
+from triage.data.writer import refuse_overwriting_input, user_output
 from triage.errors import InputError
 
 
@@ -39,7 +39,7 @@ def export(path: Path | str, out: Path | str, *, full: bool = False) -> Export:
     if withheld:
         files[layout.WITHHELD] = withheld_notice(folder.digest, manifest)
     signature = signature_of(folder)
-    with atomic_output(out) as temporary:
+    with user_output(out) as temporary:
         pack(temporary, f"{manifest.kind}-{folder.digest[:12]}", files, signature.hex().encode())
     return Export(
         path=out,

@@ -7,6 +7,7 @@ import typer
 
 from triage.cli.console import number, say, say_json, say_table, with_interval
 from triage.cli.options import Json, Minutes, ReviewerConfusion, RunFolder, parsed_confusion
+from triage.shell import quoted
 
 app = typer.Typer()
 
@@ -105,7 +106,7 @@ def choose(
         say("\nThese are estimates. For a guarantee, choose by --max-missed-ka.")
     say(f"Saved as {out}.")
     if saved.has_models:
-        say(f"Use it with: triage score {run} FILE --out BATCH.csv --point {out}")
+        say(f"Use it with: triage score {quoted(run)} FILE --out BATCH.csv --point {quoted(out)}")
 
 
 def _with_workload(cells: dict[str, Any]) -> dict[str, Any]:

@@ -223,9 +223,9 @@ def _is_cohort(batch: Path) -> bool:
 
 
 def _check_outputs(batch: Path, queue: "Queue", *outputs: Path) -> None:
+    from triage.audit.folder import refuse_inside_sealed
     from triage.audit.outputs import record_path, refuse_overwriting_records
-    from triage.data.writer import check_suffix, refuse_overwriting_input
-    from triage.review.sheets import refuse_filled_sheet
+    from triage.data.writer import check_suffix, refuse_overwriting_input, refuse_replacing
 
     resolved = [out.expanduser().resolve() for out in outputs]
     if len(set(resolved)) < len(resolved):
@@ -234,9 +234,11 @@ def _check_outputs(batch: Path, queue: "Queue", *outputs: Path) -> None:
         check_suffix(out)
         refuse_overwriting_input(out, batch, queue.path.with_suffix(""))
         refuse_overwriting_records(out, queue.definition.about.get("inputs", ()))
-        refuse_filled_sheet(out)
         if any(map(out.is_relative_to, (queue.path, batch.resolve(), record_path(batch).resolve()))):
             raise InputError(f"{out.name} would lie inside a folder that must not change. Choose another place.")
+        refuse_inside_sealed(out)
+        if not record_path(out).exists():  # A confirmed cohort is vouched for by its record.
+            refuse_replacing(out)
 
 
 def _standing(queue: "Queue") -> str:

@@ -7,6 +7,7 @@ import typer
 
 from triage.cli.console import say
 from triage.cli.options import Assignments, Details, Encoding, Json, NewFolder, Reading, config_overrides, takes_read
+from triage.shell import quoted
 
 app = typer.Typer()
 
@@ -61,4 +62,4 @@ def init(
     path, notes = write_starter(file, out, overrides)
     for note in notes:
         say(note)
-    say(f"Wrote {path}. Check the roles in it, then: triage run {path}")
+    say(f"Wrote {path}. Check the roles in it, then: triage run {quoted(path)}")

@@ -7,6 +7,7 @@ import typer
 
 from triage.cli.console import say, say_json, say_table
 from triage.cli.options import Encoding, Json, Reading, RunFolder, Trust, read_options, takes_read
+from triage.shell import quoted
 
 if TYPE_CHECKING:
     from triage.scoring.batch import Batch
@@ -77,4 +78,4 @@ def _describe(batch: "Batch") -> None:
     if batch.synthetic:
         say("The model was trained on SYNTHETIC data, so these grades mean nothing for real crashes.")
     if facts.deferred:
-        say(f"To review the deferred records: triage review serve {batch.path}")
+        say(f"To review the deferred records: triage review serve {quoted(batch.path)}")

@@ -8,6 +8,7 @@ import typer
 from triage.cli.console import say, say_json, say_table
 from triage.cli.options import Encoding, Json, Reading, read_options, takes_read
 from triage.cli.scoring import Ray
+from triage.shell import quoted
 
 if TYPE_CHECKING:
     from triage.cohort import Cohort
@@ -67,4 +68,5 @@ def _describe(found: "Cohort", as_json: bool) -> None:
         say_table("Yield", ["Term", "Records", "By no other term"], yields[:25])
     say(f"\nWrote {answers.yes if answers else funnel.hits:,} records to {found.path}.")
     if funnel.hits and not answers:
-        say(f"To confirm them: triage review serve {found.path}, then triage confirmed {found.path} --out FILE")
+        hits = quoted(found.path)
+        say(f"To confirm them: triage review serve {hits}, then triage confirmed {hits} --out FILE")

@@ -17,6 +17,7 @@ from triage.data.terms import TermList
 from triage.data.writer import check_suffix, write_table
 from triage.errors import InputError
 from triage.scoring.workspace import workspace
+from triage.shell import quoted
 
 if TYPE_CHECKING:
     from triage.review import Queue
@@ -87,7 +88,7 @@ def _inputs(cohort: Cohort) -> list[str]:
 def _settle(cohort: Cohort) -> tuple[pl.DataFrame, Confirmation]:
     from triage.review.verification import require_whole
 
-    way_out = f"Finish with `triage review serve {cohort.path}`."
+    way_out = f"Finish with `triage review serve {quoted(cohort.path)}`."
     if not reviews_path(cohort.path).exists():
         raise InputError(f"Nobody has reviewed {cohort.path.name}. {way_out}")
     require_whole(queue := confirmation_queue(cohort.path))

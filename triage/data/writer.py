@@ -1,21 +1,32 @@
-"""Tables written so that they are private, whole, and safe to open in a spreadsheet."""
+"""Files written so that they are private, whole, safe to open in a spreadsheet, and never in place of the user's own.
 
+Write a table that the user names with `write_table` or `table_writer`, and any other such file with `user_output`.
+"""
+
+import codecs
+import hashlib
 import io
 import os
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import polars as pl
 
 from triage.data.cells import FORMULA_START
-from triage.errors import InputError
+from triage.data.permissions import make_private
+from triage.errors import CheckFailed, InputError
 
 _NEGATIVE_NUMBER = r"^-(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 EXCEL_ROWS, EXCEL_CHARACTERS, EXCEL_DIGITS = 1_048_575, 32_767, 15
+_BLOCK_BYTES = 2**20
+# How libraries in Rust (Polars, tokenizers, safetensors) and CatBoost quote the system's error in one of their own.
+_QUOTED_OS_ERROR = re.compile(r"([^:(]+) \(os error \d+\)|\(Error \d+: ([^)]+)\)")
+_ACCESS_DENIED, _SHARING_VIOLATION, _LOCK_VIOLATION = 5, 32, 33  # Windows error codes.
 
 
 def write_table(frame: pl.DataFrame, path: str | Path) -> None:
@@ -34,11 +45,11 @@ def check_suffix(path: Path) -> str:
 def table_writer(path: str | Path) -> Iterator[Callable[[pl.DataFrame], None]]:
     """As `write_table`, for frames that come one after another. Only a workbook's wait in memory."""
     suffix = check_suffix(path := Path(path))
-    with atomic_output(path) as temporary, temporary.open("wb") as file, ExitStack() as closing:
-        sheets, parquet = [], None
+    with user_output(path) as temporary, temporary.open("r+b") as file, ExitStack() as closing:
+        sheets, parquet, marked = [], None, False
 
         def write(frame: pl.DataFrame) -> None:
-            nonlocal parquet
+            nonlocal parquet, marked
             if suffix == ".xlsx":
                 sheets.append(frame)
                 if sum(map(len, sheets)) > EXCEL_ROWS:
@@ -52,12 +63,42 @@ def table_writer(path: str | Path) -> Iterator[Callable[[pl.DataFrame], None]]:
             else:
                 # In a table of one column, an unquoted null would be a blank line and so no record.
                 blank, separator = '""' if frame.width == 1 else "", SEPARATORS[suffix]
-                safe = spreadsheet_safe(frame)
-                safe.write_csv(file, separator=separator, null_value=blank, include_header=not file.tell())
+                text = _guarded_csv(frame, separator=separator, null_value=blank, include_header=not file.tell())
+                if not (marked or text.isascii()):
+                    _prepend(file, codecs.BOM_UTF8)
+                    marked = True
+                file.write(text)
 
         yield write
         if sheets:
             file.write(workbook(pl.concat(sheets), path.name))
+
+
+def csv_bytes(frame: pl.DataFrame, **options: Any) -> bytes:
+    """A whole CSV file, safe to open in a spreadsheet.
+
+    Excel reads UTF-8 only after a byte-order mark. Plain ASCII gets none, since some programs would trip over it.
+    """
+    text = _guarded_csv(frame, **options)
+    return text if text.isascii() else codecs.BOM_UTF8 + text
+
+
+def _guarded_csv(frame: pl.DataFrame, **options: Any) -> bytes:
+    spreadsheet_safe(frame).write_csv(buffer := io.BytesIO(), **options)
+    return buffer.getvalue()
+
+
+def _prepend(file: IO[bytes], prefix: bytes) -> None:
+    """Move what is written so far along, last block first, and carry on at the end."""
+    end = file.tell()
+    for start in reversed(range(0, end, _BLOCK_BYTES)):
+        file.seek(start)
+        block = file.read(min(_BLOCK_BYTES, end - start))
+        file.seek(start + len(prefix))
+        file.write(block)
+    file.seek(0)
+    file.write(prefix)
+    file.seek(0, os.SEEK_END)
 
 
 def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
@@ -77,6 +118,48 @@ def spreadsheet_safe(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 @contextmanager
+def user_output(path: str | Path) -> Iterator[Path]:
+    """As `atomic_output`, for a file that the user names. It replaces only what was written this way, unedited."""
+    refuse_replacing(path)
+    with atomic_output(path) as temporary:
+        yield temporary
+        refuse_replacing(path)  # Someone may have saved a file there meanwhile.
+        # Noted first and only ever added to, so that after a kill the receipt covers whichever file is in place.
+        with _receipt(path).open("a", encoding="ascii") as receipt:
+            make_private(_receipt(path))
+            receipt.write(f"{_sha256(temporary)}\n")
+
+
+def refuse_replacing(path: str | Path, ours: Iterable[str] | None = None) -> None:
+    """Refuse a file that is open elsewhere, or whose SHA-256 is not among `ours`: by default, those in its receipt."""
+    target = Path(path).expanduser().resolve()
+    if not target.is_file():
+        return
+    with writing(path):
+        if os.name == "nt":
+            target.rename(target)  # Fails if Excel has it open, which is better known before the work than after.
+        digest = _sha256(target)
+        if ours is None:
+            ours = _receipt(path).read_text("ascii", "replace").split() if _receipt(path).is_file() else ()
+        if target.stat().st_size and digest not in ours:
+            raise InputError(
+                f"{path} already exists, and triage did not write it, or it has been edited since. "
+                "Choose another name, or move that file away."
+            )
+
+
+def _receipt(path: str | Path) -> Path:
+    """The hidden file beside an output that lists the SHA-256 of each version written there."""
+    target = Path(path).expanduser().resolve()
+    return target.with_name(f".{target.name[:50]}.written")
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
 def atomic_output(path: str | Path) -> Iterator[Path]:
     """An owner-only file to write to, which takes `path`'s place only once the block has finished."""
     target = Path(path).expanduser().resolve()
@@ -87,8 +170,8 @@ def atomic_output(path: str | Path) -> Iterator[Path]:
         descriptor, name = tempfile.mkstemp(prefix=f".{target.name[:50]}.", suffix=".partial", dir=target.parent)
         os.close(descriptor)
         try:
-            yield (temporary := Path(name))
-            temporary.chmod(0o600)
+            make_private(temporary := Path(name))
+            yield temporary
             fsync(temporary)
             temporary.replace(target)
         finally:
@@ -101,12 +184,22 @@ def writing(path: str | Path) -> Iterator[None]:
     """Turn a fault of the disk into a message that names this output."""
     try:
         yield
-    except (OSError, pl.exceptions.ComputeError) as error:
-        # Polars reports a full disk under Parquet as a fault of its own.
-        if not isinstance(error, OSError) and "os error" not in str(error):
-            raise
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{path} cannot be written: {cause}. Free space, or give --out a writable place.") from error
+    except (InputError, CheckFailed):
+        raise
+    except OSError as error:
+        code = getattr(error, "winerror", None)
+        if code in (_SHARING_VIOLATION, _LOCK_VIOLATION) or (code == _ACCESS_DENIED and error.filename2):
+            advice = "it is open in another program, such as Excel, or is read-only. Close it, and try again."
+            raise InputError(f"{path} cannot be written: {advice}") from error
+        raise _unwritable(path, error.strerror or str(error)) from error
+    except Exception as error:
+        if quoted := _QUOTED_OS_ERROR.search(str(error)):
+            raise _unwritable(path, quoted[1] or quoted[2]) from error
+        raise
+
+
+def _unwritable(path: str | Path, cause: str) -> InputError:
+    return InputError(f"{path} cannot be written: {cause.strip(' .')}. Free space, or give --out a writable place.")
 
 
 def refuse_overwriting_input(out: str | Path, *inputs: object) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from triage.data.writer import spreadsheet_safe
+from triage.data.writer import csv_bytes
 from triage.report.drawing import draw, specification
 from triage.report.page import SYNTHETIC, Chart, Page, Table
 
@@ -44,7 +44,7 @@ def csv(table: Table, synthetic: bool = False) -> str:
     """The figures unrounded, under the names that the run's own tables give them."""
     keys = dict.fromkeys(column.key + end for column in table.shown for end in ("", "_low", "_high"))
     figures = pl.DataFrame([table.frame[key] for key in keys if key in table.frame])
-    return spreadsheet_safe(figures.with_columns(synthetic=synthetic).fill_nan(None)).write_csv()
+    return csv_bytes(figures.with_columns(synthetic=synthetic).fill_nan(None)).decode()
 
 
 def markdown(table: Table, synthetic: bool = False) -> str:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from triage.audit import layout
 from triage.audit.folder import refuse_inside_sealed, replace_file
+from triage.data.writer import user_output
 from triage.errors import InputError
 from triage.report.page import Page
 from triage.report.paper import paper_files
@@ -18,7 +19,8 @@ def publish(page: Page, out: Path) -> list[Path]:
     out = out.expanduser()
     refuse_inside_sealed(out / layout.REPORT)
     if out.suffix.lower() in {".html", ".htm"}:
-        replace_file(out, page.html().encode())
+        with user_output(out) as temporary:
+            temporary.write_bytes(page.html().encode())
         return [out]
     if out.is_file():
         raise InputError(f"{out} is a file. Give --out a folder, or a name that ends in .html.")

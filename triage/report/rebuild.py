@@ -1,6 +1,5 @@
 """The report of a sealed run, made anew from its folder."""
 
-import shlex
 from pathlib import Path
 
 from triage.config import Review
@@ -8,6 +7,7 @@ from triage.report.page import Page
 from triage.report.publish import publish
 from triage.report.run_page import run_page
 from triage.runs.run import Run
+from triage.shell import quoted
 
 
 def report_page(run: Run, review: Review | None = None) -> Page:
@@ -22,5 +22,4 @@ def rebuild(run: Run, out: str | Path | None = None, review: Review | None = Non
 
 def _place(path: Path) -> str:
     """The page may be passed on, so it names no folder above the working one."""
-    name = str(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else "RUN"
-    return shlex.quote(f"./{name}" if name.startswith("-") else name)
+    return quoted(path.relative_to(Path.cwd())) if path.is_relative_to(Path.cwd()) else "RUN"

@@ -12,8 +12,9 @@ import numpy as np
 import polars as pl
 
 from triage.audit.manifest import file_digest
+from triage.data.permissions import make_private
 from triage.data.records import FIELD
-from triage.data.writer import write_table
+from triage.data.writer import atomic_output
 from triage.errors import InputError
 from triage.review import chain, store
 from triage.review.question import Question
@@ -48,12 +49,14 @@ def create_queue(
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(prefix=f".{path.name[:50]}.", suffix=".partial", dir=path.parent))
     try:
+        make_private(draft)
         (draft / store.DATABASE).touch(0o600)
         with store.explained(path), closing(store.connect(draft)) as database:
             database.executescript(store.TABLES)
             fields = _fill(database, [records] if isinstance(records, pl.DataFrame) else records, twice, seed)
             for name, table in (tables or {}).items():
-                write_table(table, draft / f"{name}.parquet")
+                with atomic_output(draft / f"{name}.parquet") as temporary:
+                    table.write_parquet(temporary)
             definition = store.Definition(
                 question=question,
                 parent=parent,

@@ -15,8 +15,8 @@ import polars as pl
 
 from triage.config import ReadOptions
 from triage.data.header import name_key
-from triage.data.reader import NoRecords, find_column, read_header, read_table, source_name
-from triage.data.writer import EXCEL_CHARACTERS, EXCEL_ROWS, atomic_output, table_writer, workbook
+from triage.data.reader import read_table, source_name
+from triage.data.writer import EXCEL_CHARACTERS, EXCEL_ROWS, table_writer, user_output, workbook
 from triage.errors import InputError
 from triage.review.queue import MAX_NOTE, Queue, Submission
 
@@ -70,21 +70,6 @@ def export_sheet(queue: Queue, items: list[int], out: Path, *, with_answers: boo
                 write(part(start, _ROWS_AT_ONCE))
 
 
-def refuse_filled_sheet(out: Path) -> None:
-    """Refuse to write over a sheet with grades in it, which could be someone's day of work."""
-    if not out.is_file() or not out.stat().st_size:
-        return
-    try:
-        is_sheet = KEY in (header := read_header(out)) or set(map(name_key, header)) <= _OURS
-        filled = is_sheet and find_column("grade", header) and read_table(out, columns=["grade"])["grade"].count()
-    except NoRecords:
-        return
-    except InputError:
-        raise InputError(f"{out.name} cannot be read, so it may hold someone's grades. Choose another name.") from None
-    if filled:
-        raise InputError(f"{out.name} holds someone's grades. Choose another name, or import it and then delete it.")
-
-
 def _write_workbook(sheet: pl.DataFrame, queue: Queue, out: Path) -> None:
     """Laid out for grading: wrapped narratives, a list of answers, and nothing but text in any cell."""
     half = EXCEL_CHARACTERS // 2  # Excel counts some characters twice.
@@ -104,7 +89,7 @@ def _write_workbook(sheet: pl.DataFrame, queue: Queue, out: Path) -> None:
         choices = {"validate": "list", "source": queue.question.values, "input_message": queue.question.text[:255]}
         page.data_validation(1, 1, max(len(sheet), 1), 1, choices | {"error_type": "warning"})
 
-    with atomic_output(out) as temporary:
+    with user_output(out) as temporary:
         temporary.write_bytes(workbook(columns, out.name, "Review", lay_out))
 
 

@@ -11,6 +11,7 @@ from triage.audit import layout
 from triage.audit.folder import FolderWriter, SealedFolder
 from triage.config.plan import Plan, RecordPlan
 from triage.data.records import model_fields
+from triage.data.writer import writing
 from triage.errors import InputError
 from triage.leakage.control import Control
 from triage.predictors.protocol import Inputs, Prediction, Predictor
@@ -72,8 +73,9 @@ class Pipeline:
         folder.write_json(layout.control_file(self.split, setting), self.control)
         folder.write_json(layout.fields_file(self.split), self.fields)
         for name, predictor in self.predictors.items():
-            (home := folder.file(layout.model_folder(self.split, setting, name))).mkdir()
-            predictor.save(home)
+            with writing(folder.path):
+                (home := folder.file(layout.model_folder(self.split, setting, name))).mkdir()
+                predictor.save(home)
             if provenance := predictor.provenance():
                 folder.models[f"{self.split}/{setting}/{name}"] = provenance
 

@@ -1,5 +1,6 @@
 """The hidden, owner-only folder beside an output, where unfinished work waits."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from triage.audit.folder import refuse_inside_sealed
 from triage.audit.outputs import check_replaceable
+from triage.data.permissions import private_folder
 from triage.data.writer import atomic_output, refuse_overwriting_input, writing
 from triage.errors import InputError
 
@@ -25,7 +27,7 @@ def workspace(out: Path, *inputs: object) -> Iterator[Path]:
     folder = out.with_name(f".{out.name}.partial")
     lock = FileLock(folder / "lock", blocking=False, mode=0o600)
     with writing(out):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        private_folder(folder)
         try:
             lock.acquire()
         except Timeout:
@@ -34,12 +36,18 @@ def workspace(out: Path, *inputs: object) -> Iterator[Path]:
         try:
             for leftover in folder.glob("rows-*"):
                 shutil.rmtree(leftover)
+            (folder / out.name).unlink(missing_ok=True)
             yield folder
             finished = True
         finally:
-            if finished or not any(folder.glob("parts-*/*.parquet")):
+            spent = finished or not any(folder.glob("parts-*/*.parquet"))
+            if spent:
                 shutil.rmtree(folder, ignore_errors=True)
             lock.release()
+            if spent and os.name == "nt":  # Windows could not delete the lock while it was held.
+                with suppress(OSError):
+                    (folder / "lock").unlink(missing_ok=True)
+                    folder.rmdir()
 
 
 @contextmanager

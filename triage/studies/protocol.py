@@ -16,7 +16,6 @@ NAME_SOMETHING.yaml.
 """
 
 import hashlib
-import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +29,7 @@ from triage.audit.manifest import describe_input
 from triage.config import ReadOptions, Section, Tracking
 from triage.data.reader import Source, read_batches, read_table, source_name
 from triage.errors import InputError
+from triage.shell import quoted
 
 if TYPE_CHECKING:
     from triage.report import page
@@ -85,7 +85,7 @@ class Waiting(InputError):
     def __init__(self, unanswered: Mapping[Path, int]) -> None:
         self.unanswered = dict(unanswered)
         steps = [
-            f"{count:,} records wait for an answer: triage review serve {shlex.quote(str(at))}"
+            f"{count:,} records wait for an answer: triage review serve {quoted(at)}"
             for at, count in unanswered.items()
         ]
         after = "When they are answered, and any disagreements are settled, run the same study again."

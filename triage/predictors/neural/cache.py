@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from triage.data.permissions import private_folder
 from triage.errors import InputError
 
 VARIABLE = "TRIAGE_CACHE_DIR"
@@ -25,9 +26,7 @@ def cache_folder(name: str) -> Iterator[Path]:
     shared = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folder = Path(os.environ.get(VARIABLE) or shared / "crash-triage") / name
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder.chmod(0o700)
-        yield folder
+        yield private_folder(folder)
     except (OSError, sqlite3.Error) as error:
         raise InputError(
             f"The cache in {folder} cannot be used: {error}. Delete it, or set {VARIABLE} to another folder."
