@@ -6,7 +6,7 @@ import polars as pl
 
 from triage.scoring.point import OperatingPoint
 
-_COLUMNS_SINCE_2 = r"^(w_.*|(flagged|graded_too_high|missed_ka_equal_attention)(_published)?(_low|_high)?)$"
+_COLUMNS_SINCE_2 = r"^(w_.*|mcnemar_p|(flagged|graded_too_high|missed_ka_equal_attention)(_published)?(_low|_high)?)$"
 
 
 def as_sealed_by(format_version: int, content: Any) -> Any:

@@ -32,12 +32,15 @@ class Plan(RecordPlan):
     """Levels that no record has. Macro-F1 averages over the others."""
     tunes_penalty: bool = Field(False, exclude=True)
     """In format version 1, `cautious` tuned a penalty where none was stated."""
+    plain_intervals: bool = Field(False, exclude=True)
+    """In format version 1, an interval was whatever its resamples gave, however few the groups or the events."""
 
     @classmethod
     def stored(cls, values: Mapping[str, Any], format_version: int, place: str) -> Self:
         """The plan in a run's manifest, with the meaning that it had when the run was sealed."""
-        implied = {"scale": DEFAULT_SCALE} if format_version == 1 else {}
-        return validate(cls, merge(values, implied | {"tunes_penalty": format_version == 1}), f"{place}, config")
+        implied: dict[str, Any] = {"scale": DEFAULT_SCALE} if format_version == 1 else {}
+        implied |= dict.fromkeys(["tunes_penalty", "plain_intervals"], format_version == 1)
+        return validate(cls, merge(values, implied), f"{place}, config")
 
     def reviewers(self, minutes: float | None, confusion: list[list[float]] | None) -> Review:
         """The run's assumptions about reviewers, with any that are given in their place."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
+import numpy as np
 import polars as pl
 from threadpoolctl import threadpool_limits
 
@@ -14,6 +15,7 @@ from triage.decision.policies import Policy
 from triage.evaluation.behaviour import agreement, reliability
 from triage.evaluation.bootstrap import across_splits
 from triage.evaluation.frontier import Row, comparison, frontier, penalty_sweep
+from triage.evaluation.intervals import defensible
 from triage.evaluation.results import CALIBRATIONS, COMPARED, KEYS, Evaluator, split_results
 from triage.evaluation.subgroups import subgroup_rows
 
@@ -95,6 +97,14 @@ def _over_splits(rows: list[Row], plan: Plan) -> Iterator[Row]:
     for key, splits in table.partition_by(keys, as_dict=True).items():
         row: Row = dict(zip(keys, key, strict=True)) | {"splits": len(splits)}
         for name in figures:
-            found = across_splits(splits[name].to_numpy(), plan.split.test / (1 - plan.split.test))
-            row |= {name + end: float(value) for end, value in zip(("", "_low", "_high"), found, strict=True)}
-        yield row
+            mean, low, high = across_splits(splits[name].to_numpy(), plan.split.test / (1 - plan.split.test))
+            if not plan.plain_intervals:
+                low, high = np.clip([low, high], *_possible_range(name))
+            row |= {name: float(mean), f"{name}_low": float(low), f"{name}_high": float(high)}
+        yield row if plan.plain_intervals else defensible(row)
+
+
+def _possible_range(name: str) -> tuple[float, float]:
+    most = np.inf if name.startswith(("cost", "aurc", "log_loss", "brier")) else 1.0
+    is_difference = "_vs_" in name or name.endswith("_difference")
+    return -most if is_difference else 0.0, most

@@ -62,7 +62,9 @@ def comparison(forecasts: Mapping[Key, Forecast], key: Key, policy: Policy, eval
         theirs = evaluator.measure(yardstick, by_confidence.ranked_actions(yardstick, achieved))
         row = key._asdict() | {"policy": policy.name, "coverage": coverage, "achieved_coverage": achieved}
         row |= ours.intervals(COMPARED + FLAG_FIGURES) | theirs.intervals(COMPARED + FLAG_FIGURES, "_published")
-        row |= with_intervals(evaluator.difference(ours, theirs), suffix="_difference")
+        row |= evaluator.difference_cells(ours, theirs, "_difference") | {
+            "mcnemar_p": evaluator.exact_test(ours, theirs)
+        }
         yield row | _at_equal_attention(policy, ours, theirs, evaluator)
 
 
@@ -92,9 +94,10 @@ def _sweep(
         for index, coverage in enumerate(coverages):
             point = {"penalty": policy.penalty, "coverage": float(coverage), "threshold": float(thresholds[index])}
             cells = {name: float(values[index]) for name, values in figures.items()}
-            if draws:
+            if evaluators:
                 resampled = {name: values[:, index] for name, values in draws.items()}
-                cells |= with_intervals(resampled, tallies(counts[index], plan.scale))
+                intervals = with_intervals(resampled, tallies(counts[index], plan.scale))
+                cells |= evaluators[part].checked(intervals, sample.weight)
             yield {"part": part} | about | point | cells | record_counts(counts[index], weighted[index], plan.scale)
 
 

@@ -5,6 +5,7 @@ Figures describe the records that were decided automatically, except `missed_ka`
 `graded_too_high`, which are shares of all records.
 """
 
+import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 from triage.config.plan import Plan
 from triage.decision.policies import DEFERRED, Graded
 from triage.evaluation.bootstrap import Resamples, rate_interval
+from triage.evaluation.intervals import Discordance
 from triage.probability import to_logits
 from triage.severity import Scale
 
@@ -73,6 +75,26 @@ def tallies(counts: np.ndarray, scale: Scale) -> dict[str, np.ndarray]:
         "right": kept * np.eye(scale.size, dtype=kept.dtype),
     }
     return {name: block.sum(axis=(-2, -1)) for name, block in blocks.items()}
+
+
+def discordances(
+    truth: np.ndarray, first: np.ndarray, second: np.ndarray, weight: np.ndarray, scale: Scale
+) -> dict[str, Discordance]:
+    """For each rate that two sets of actions take over the same records. Weights are scaled to as many records."""
+    (one, shape), (other, _) = confusion_cells(truth, first, scale), confusion_cells(truth, second, scale)
+    cells = math.prod(shape)
+    pair = np.ravel_multi_index((one, other), (cells, cells))
+    weights, counts = (np.bincount(pair, each, cells**2).reshape(cells, cells) for each in (weight, weight > 0))
+    counts_toward = tallies(np.eye(cells).reshape(cells, *shape), scale)
+    found = {}
+    for name, (part, whole) in _RATES.items():
+        event, among = counts_toward[part], counts_toward[whole]
+        records = among @ counts @ among
+        if records and not among @ (counts + counts.T) @ (1 - among):
+            per_record = among @ weights @ among / records
+            first_only, second_only = (event @ side @ (1 - event) / per_record for side in (weights, weights.T))
+            found[name] = Discordance(round(float(first_only), 6), round(float(second_only), 6), float(records))
+    return found
 
 
 def scenario_cost(cost: np.ndarray, scale: Scale, scenario: str) -> np.ndarray:

@@ -13,7 +13,8 @@ from triage.decision.forecasts import Forecast, Key, compared_policy
 from triage.decision.policies import Graded
 from triage.evaluation.behaviour import agreement, area_under_risk_coverage
 from triage.evaluation.bootstrap import Resamples
-from triage.evaluation.metrics import Draws, confusion, measure, record_counts, tallies, with_intervals
+from triage.evaluation.intervals import Discordance, defensible
+from triage.evaluation.metrics import Draws, confusion, discordances, measure, record_counts, tallies, with_intervals
 from triage.severity import Scale
 
 KEYS = [*Key._fields, "calibration", "policy", "coverage"]
@@ -35,7 +36,35 @@ class Evaluator:
         return cls(Resamples.draw(rows["unit"].to_numpy(), plan.evaluation.resamples, plan.seed), plan)
 
     def measure(self, sample: Graded, action: np.ndarray) -> "Measured":
-        return Measured(sample, action, measure(sample, action, self.resamples, self.plan), self.plan.scale)
+        return Measured(sample, action, measure(sample, action, self.resamples, self.plan), self)
+
+    def checked(self, cells: dict[str, float], weight: np.ndarray) -> dict[str, float]:
+        """The cells of figures on the records that have weight, less the intervals that those cannot support."""
+        if self.plan.plain_intervals:
+            return cells
+        return defensible(cells, groups=int(np.count_nonzero(np.bincount(self.resamples.block, weight))))
+
+    def discordances(self, first: "Measured", second: "Measured") -> dict[str, Discordance]:
+        weight = first.sample.weight * (first.sample.answered & second.sample.answered)
+        return discordances(first.sample.truth, first.action, second.action, weight, self.plan.scale)
+
+    def difference_cells(self, first: "Measured", second: "Measured", suffix: str) -> dict[str, float]:
+        """`difference` with its intervals. That of a rate leaves out 0 only where an exact test agrees."""
+        cells = with_intervals(self.difference(first, second), suffix=suffix)
+        if self.plan.plain_intervals:
+            return cells
+        for name, discordance in self.discordances(first, second).items():
+            if name in COMPARED:
+                (least, most), low, high = discordance.limits(), f"{name}{suffix}_low", f"{name}{suffix}_high"
+                cells[low] = round(float(np.fmin(cells[low], least)), 6)
+                cells[high] = round(float(np.fmax(cells[high], most)), 6)
+        return self.checked(cells, first.sample.weight)
+
+    def exact_test(self, first: "Measured", second: "Measured") -> float:
+        """McNemar's p-value for missed KA. It is undefined where records are weighted or come in groups."""
+        missed = self.discordances(first, second).get("missed_ka")
+        is_simple_sample = self.plan.data.weight is None and self.plan.split.by != "group"
+        return missed.p_value if missed and is_simple_sample else np.nan
 
     def difference(self, first: "Measured", second: "Measured") -> Draws:
         """First minus second, on the records that both answered, so that failing on hard ones gains nothing."""
@@ -50,7 +79,11 @@ class Measured:
     sample: Graded
     action: np.ndarray
     figures: Draws
-    scale: Scale
+    evaluator: Evaluator
+
+    @property
+    def scale(self) -> Scale:
+        return self.evaluator.plan.scale
 
     @property
     def counts(self) -> np.ndarray:
@@ -58,7 +91,8 @@ class Measured:
         return confusion(self.sample.truth, self.action, self.scale, self.sample.weight > 0)
 
     def intervals(self, names: Iterable[str], suffix: str = "") -> dict[str, float]:
-        return with_intervals({name: self.figures[name] for name in names}, tallies(self.counts, self.scale), suffix)
+        cells = with_intervals({name: self.figures[name] for name in names}, tallies(self.counts, self.scale), suffix)
+        return self.evaluator.checked(cells, self.sample.weight)
 
     def cells(self) -> dict[str, Any]:
         counts, failures = self.counts, int(((self.sample.weight > 0) & ~self.sample.answered).sum())
@@ -89,8 +123,7 @@ def split_results(forecasts: Mapping[Key, Forecast], evaluator: Evaluator) -> li
                 row |= about | measured.cells() | {"reference": reference} | alike
                 for suffix, rival in rivals.items():
                     if rival != key and rival in trials:
-                        difference = evaluator.difference(measured, trials[rival][policy, coverage][1])
-                        row |= with_intervals(difference, suffix=suffix)
+                        row |= evaluator.difference_cells(measured, trials[rival][policy, coverage][1], suffix)
                 rows.append(row)
     return rows
 

@@ -10,7 +10,6 @@ import polars as pl
 
 from triage.decision.policies import DEFERRED, Graded
 from triage.errors import InputError
-from triage.evaluation.metrics import with_intervals
 from triage.evaluation.results import Evaluator
 from triage.report import rows
 from triage.report.labels import columns, difference
@@ -119,10 +118,10 @@ def _shared(run: Run, first: Run) -> tuple[pl.DataFrame, pl.DataFrame, str]:
 
 
 def _differences(mine: pl.DataFrame, theirs: pl.DataFrame, first: Run) -> Iterator[dict[str, Any]]:
-    evaluator = Evaluator.of(theirs, first.plan)
+    evaluator = Evaluator.of(theirs, first.plan.model_copy(update={"plain_intervals": False}))
     base = Graded(np.empty(0), level_indices(theirs["truth"], first.scale), theirs["weight"].to_numpy())
     for at, defers in [("operating points", pl.col("deferred")), ("nothing deferred", pl.col("failure").is_not_null())]:
-        measured = [
+        ours, base_run = [
             evaluator.measure(
                 replace(base, probabilities=side.select(first.scale.probability_columns).to_numpy()),
                 np.where(
@@ -133,7 +132,7 @@ def _differences(mine: pl.DataFrame, theirs: pl.DataFrame, first: Run) -> Iterat
             )
             for side in (mine, theirs)
         ]
-        yield {"at": at, "records": len(mine)} | with_intervals(evaluator.difference(*measured), suffix="_difference")
+        yield {"at": at, "records": len(mine)} | evaluator.difference_cells(ours, base_run, "_difference")
 
 
 def _hashes(run: Run) -> list[str]:

@@ -106,7 +106,8 @@ class Run:
         """The scoring split's rows of "results" or of a table, in today's format. Empty if there is no such table."""
         if not self._figures and self.manifest.format_version < FORMAT_VERSION:
             self.folder.check()
-            analysis = analyse(self.predictions, self.plan)  # An earlier format lacks some figures.
+            # An earlier format lacks some figures, and some of its intervals were too narrow.
+            analysis = analyse(self.predictions, self.plan.model_copy(update={"plain_intervals": False}))
             self._figures = analysis.tables | {"results": analysis.results}
         if name not in self._figures:
             file = layout.RESULTS if name == "results" else layout.table_file(name)
