@@ -29,7 +29,7 @@ def test_paired_differences_are_those_of_the_runs_own_figures(small_run, rival):
 def test_a_run_does_not_differ_from_itself(small_run):
     found = compare([small_run, small_run])
     assert found.config.is_empty() and found.data.is_empty()
-    assert set(found.paired.select("^.*_difference.*$").to_numpy().ravel()) == {0}
+    assert set(found.paired.select("^.*_difference$").to_numpy().ravel()) == {0}
 
 
 def test_runs_that_share_some_test_records_are_paired_on_those(rival, quick_run, crashes):

@@ -118,7 +118,7 @@ def _shared(run: Run, first: Run) -> tuple[pl.DataFrame, pl.DataFrame, str]:
 
 
 def _differences(mine: pl.DataFrame, theirs: pl.DataFrame, first: Run) -> Iterator[dict[str, Any]]:
-    evaluator = Evaluator.of(theirs, first.plan.model_copy(update={"plain_intervals": False}))
+    evaluator = Evaluator.of(theirs, first.plan)
     base = Graded(np.empty(0), level_indices(theirs["truth"], first.scale), theirs["weight"].to_numpy())
     for at, defers in [("operating points", pl.col("deferred")), ("nothing deferred", pl.col("failure").is_not_null())]:
         ours, base_run = [
