@@ -13,6 +13,5 @@ data:
     hour: [5, 11, 17]
     vehicle_year: [1999, 2009]
   excluded: [year]
-  others: infer
 evaluation:
   subgroups: [driver_age]

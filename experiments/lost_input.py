@@ -39,6 +39,7 @@ SOUTH_AUSTRALIA = {
         *("Traffic Ctrls", "DUI Involved", "Drugs Involved"),
     ],
     "numeric": ["Total Units", "Area Speed", "ACCLOC_X", "ACCLOC_Y"],
+    "others": "ignore",
 }
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from triage.data.values import as_category, as_number, looks_numeric, parse_numbers, parse_times
+from triage.data.values import as_category, as_number, parse_numbers, parse_times
 from triage.errors import InputError
 
 
@@ -88,11 +88,6 @@ def test_a_narrative_in_a_numeric_column_is_not_quoted():
     with pytest.raises(InputError) as caught:
         parse_numbers(column("Jane was driving north on the county road when she slid"), "x")
     assert "Jane" not in str(caught.value)
-
-
-def test_a_column_looks_numeric_only_with_a_number_and_nothing_unreadable():
-    found = [looks_numeric(column(*values)) for values in [("1", "NA"), ("NA", None), ("1", "x"), ()]]
-    assert found == [True, False, False, False]
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,10 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float) else value
 
 
+def _yes_or_no(value: Any) -> Any:
+    return ("Yes" if value else "No") if isinstance(value, bool) else value
+
+
 def _distinct(values: list[Any]) -> list[Any]:
     return list(dict.fromkeys(values))
 
@@ -68,6 +72,8 @@ def require_square(key: str, rows: Sequence[Sequence[float]] | None, scale: Scal
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Names = Annotated[list[str], BeforeValidator(_listed), AfterValidator(_distinct)]
+# YAML reads a bare Yes or No as true or false.
+Label = Annotated[str, BeforeValidator(_yes_or_no)]
 CostMatrix = Annotated[list[list[float]], AfterValidator(_cost_matrix)]
 # A predictor's name becomes a folder name and an MLflow key.
 PredictorName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w-]{0,63}$")]
@@ -93,6 +99,25 @@ class ReadOptions(Section):
     """The decimal mark, where numbers such as 1,234 leave it in doubt."""
     date_format: str | None = None
     """A strftime pattern such as %d/%m/%Y, where dates leave it in doubt."""
+
+
+Part = Literal["hour", "weekday", "month", "latitude", "longitude"]
+
+
+class Reading(Section):
+    """How one field comes from a column. It is decided once, and applied alike in training and in scoring."""
+
+    column: str
+    kind: Literal["category", "number"] | Part
+    missing: Names = []
+    """The codes that mean unknown."""
+    words_are_unknown: bool = False
+    """Training met words among these numbers. Otherwise a word makes its record unreadable."""
+    day_first: bool | None = None
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind not in ("category", "weekday", "month")
 
 
 class Data(Section):
@@ -122,7 +147,12 @@ class Data(Section):
     excluded: Names = []
     """Columns that are never predictors."""
     others: Literal["infer", "ignore"] | None = None
-    """What becomes of columns with no stated role. By default they are inferred only if no predictor is listed."""
+    """What becomes of columns with no stated role. By default their roles are inferred."""
+    missing: dict[str, Names] = {}
+    """By column, the codes that mean unknown, such as {age: [998, 999]}, in place of any that would be inferred.
+    Those under "*" hold for every predictor."""
+    labels: dict[str, dict[str, Label]] = {}
+    """By column, what its codes stand for, such as {weather: {1: clear, 2: rain}}."""
     severity_map: dict[str, str] = {}
     """What the target's values mean, such as {1: K, 2: A, 0: O, 9: unknown}. Numeric severities need one."""
     roll_up: bool = False
@@ -131,6 +161,9 @@ class Data(Section):
     @property
     def fields(self) -> list[str]:
         return _distinct([*self.categorical, *self.numeric, *self.bins])
+
+    def reading(self, field: str) -> Reading:
+        return Reading(column=field, kind="number" if field in self.numeric or field in self.bins else "category")
 
 
 class Split(Section):

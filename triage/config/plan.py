@@ -6,15 +6,24 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field
 
-from triage.config import Config, Names, Review, Section, Setting, require_square, strictest
+from triage.config import Config, Data, Names, Reading, Review, Section, Setting, require_square, strictest
 from triage.config.loading import merge, validate
 from triage.severity import DEFAULT_SCALE, Scale
+
+
+class DataPlan(Data):
+    readings: dict[str, Reading] = {}
+    """By field. One that has none, as in format version 1, is its column's categories or numbers as they stand."""
+
+    def reading(self, field: str) -> Reading:
+        return self.readings.get(field) or super().reading(field)
 
 
 class RecordPlan(Config):
     """The first half of a plan: the scale, and each column's role in the table's own spelling."""
 
     scale: Scale
+    data: DataPlan = DataPlan()
 
     @classmethod
     def settled(cls, request: Config, answers: Mapping[str, Any]) -> Self:

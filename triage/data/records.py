@@ -15,8 +15,9 @@ import polars as pl
 from triage.config import LARGEST_FACTOR, Data
 from triage.config.plan import RecordPlan
 from triage.data.cells import FAULT, as_text
+from triage.data.fields import read_fields
 from triage.data.text import composed
-from triage.data.values import as_categories, parse_numbers, read_numbers
+from triage.data.values import parse_numbers
 from triage.errors import InputError
 from triage.severity import DEFAULT_SCALE, Scale
 from triage.severity.grading import grade, level_indices, level_names
@@ -43,16 +44,8 @@ def to_records(table: pl.DataFrame, data: Data, place: str, fields: Sequence[str
         record_id = pl.lit(as_text(table[data.id], data.read.decimal)).fill_null(record_id)
     if data.narrative:
         narrative = composed(pl.lit(as_text(table[data.narrative], data.read.decimal))).fill_null("")
-    numeric = [name for name in fields if name in data.numeric or name in data.bins]
-    typed = as_categories([table[name] for name in fields if name not in numeric])
-    faults = table.get_column(FAULT, default=None)
-    for name in numeric:
-        where = f'{place}, column "{name}"'
-        if faults is None:
-            typed[name] = parse_numbers(table[name], where, data.read.decimal, first_record=first_row)
-        else:
-            typed[name], unread = read_numbers(table[name], where, data.read.decimal, first_record=first_row)
-            faults = faults.clone().scatter(unread, f'"{name}" is not a number') if unread else faults
+    typed = read_fields(table, {name: data.reading(name) for name in fields}, place, data.read, first_row)
+    faults = typed.get_column(FAULT, default=None)
     columns = {"record_id": record_id, "narrative": narrative}
     if faults is not None:
         columns["fault"] = pl.format(UNREADABLE + " data row {}: {}", row, pl.lit(faults))

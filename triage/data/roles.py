@@ -1,15 +1,32 @@
 """Gives every column a role: the stated one, or one inferred from its name and values but never from the outcome."""
 
 import re
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, get_args
 
 import polars as pl
 
-from triage.config import Config, Data
+from triage.config import Config, Data, Part, Reading
 from triage.config.plan import RecordPlan
 from triage.data.cells import as_text
+from triage.data.header import name_key
+from triage.data.numbers import MOST_CODES, names_quantity
 from triage.data.reader import find_column
-from triage.data.values import as_category, as_number, looks_numeric
+from triage.data.readings import (
+    EVERY_COLUMN,
+    Values,
+    by_column,
+    find_twins,
+    holds_numbers,
+    is_quantity,
+    number_reading,
+    part_reading,
+    parts_held,
+    split_part,
+    twin_labels,
+)
+from triage.data.values import as_category
 from triage.errors import InputError, suggestion
 from triage.severity import DEFAULT_SCALE
 from triage.severity.grading import spelt_scale
@@ -19,12 +36,17 @@ _NUMBERED = r"(id|identifier|key|number|num|nbr|no)"
 _RECORD_IDS = (rf"record ?{_NUMBERED}", rf"(crash|accident|collision|incident|case|report) ?{_NUMBERED}|st case", "id")
 _TARGETS = (r"(crash |collision |accident )?(severity|sev id|kabco)", r".*\b(severity|sev|kabco)\b.*")
 _NARRATIVES = r".*\b(narrative|summary|description|remarks|text)\b.*"
-_BOOKKEEPING = r"((crash|accident|report) )?year|site|psu|strat(um|a)|fold|split|unnamed \d+|index|row|cohort .*"
+_BOOKKEEPING = (
+    r"((crash|accident|report) ?)?year|site|psu( ?(var|strat))?|strat(um|a)|fold|split|unnamed \d+|index|row|cohort .*"
+)
 _INDEX = r"column \d+|index level \d+|objectid|fid"
 _PERSONAL = r"\b((first|last|middle|given|full|driver|person|officer) ?name|surname|dob|birth|ssn|vin|phone|plate)\b"
-_QUANTITY = r"\b(age|speed|mph|kph|hour|year|count|cnt|total|vehicles|occupants|(number|num|no) of|width|length|aadt)\b"
+# When the paperwork was done, or help came, follows from how bad the crash was.
+_AFTER_THE_CRASH = (
+    r"report|notif|arriv|dispatch|clear|clos|open|updat|modif|edit|load|enter|entry|creat|submi|approv|receiv|proc"
+    r"|export|extract|expir|issue|death|hosp|\bems|investig|\btest"
+)
 FREE_TEXT_WORDS = 8
-MOST_CODES = 40
 
 
 def words_of(column: str) -> str:
@@ -38,7 +60,7 @@ def plan_records(table: pl.DataFrame, config: Config) -> tuple[RecordPlan, list[
     data, split_column = config.data.model_copy(update=answers["data"]), answers["split"]["column"]
     taken = {data.id, data.target, data.narrative, data.weight, split_column, *data.fields, *data.excluded}
     free = [column for column in table.columns if column not in taken]
-    inferring = (data.others or ("ignore" if data.fields else "infer")) == "infer"
+    inferring = data.others != "ignore"
 
     found = {}
     for role in ("target", "id", "narrative") if inferring else ("target", "id"):
@@ -50,34 +72,116 @@ def plan_records(table: pl.DataFrame, config: Config) -> tuple[RecordPlan, list[
     if data.target is None:
         raise InputError(f"Name the severity column with --target or data.target. {suggestion('', table.columns)}")
 
-    roles: dict[str, list[str]] = {}
-    for column in free:
-        roles.setdefault(_infer_role(table[column], data) if inferring else "not listed", []).append(column)
-    categorical, numeric = roles.pop("categorical", []), roles.pop("numeric", [])
-    notes += [
-        f"Inferred {kind}: {', '.join(c)}." for kind, c in [("categories", categorical), ("numbers", numeric)] if c
-    ]
-    notes += [f"Left out ({reason}): {', '.join(columns)}." for reason, columns in roles.items()]
-
     withheld = {data.id, data.target, data.narrative, data.weight, *data.excluded}
     if config.split.by == "column":
         withheld.add(split_column)
-    categorical = [c for c in data.categorical + categorical if c not in withheld]
-    numeric = [c for c in data.numeric + numeric if c not in withheld and c not in categorical]
-    if data.prefer_bins:
-        codes = [c for c in numeric if c not in data.bins and _few_whole_numbers(table[c], data)]
-        categorical, numeric = categorical + codes, [c for c in numeric if c not in codes]
+    columns = plan_columns(table, data, reserved={*withheld, split_column})
+    notes += columns.notes
+    readings = {name: reading for name, reading in columns.readings.items() if reading.column not in withheld}
+    # Stated fields keep their order, and come first.
+    order = dict.fromkeys(name for name in [*data.categorical, *data.numeric, *readings] if name in readings)
+    numeric = [name for name in order if readings[name].is_numeric and (name in data.numeric or name not in data.bins)]
     stated = {
-        "categorical": [c for c in categorical if c not in data.bins],
+        "categorical": [name for name in order if not readings[name].is_numeric],
         "numeric": numeric,
-        "bins": {column: edges for column, edges in data.bins.items() if column not in withheld},
-        "excluded": data.excluded + [column for columns in roles.values() for column in columns],
+        "bins": {name: edges for name, edges in data.bins.items() if name in readings},
+        "excluded": data.excluded + [column for left_out in columns.left_out.values() for column in left_out],
         "others": "ignore",
+        "readings": readings,
     }
     scale = config.scale or spelt_scale(as_text(table[data.target], data.read.decimal), data.severity_map)
     if config.scale is None and scale != DEFAULT_SCALE:
         notes.append(f"Inferred scale: {' < '.join(scale.levels)}, severe from {scale.severe_from}.")
     return RecordPlan.settled(config, answers | {"data": answers["data"] | found | stated, "scale": scale}), notes
+
+
+@dataclass(frozen=True)
+class ColumnPlan:
+    """How one table's columns are read. `fields.read_fields` applies the readings."""
+
+    readings: dict[str, Reading]
+    """By field. A part of a column is named as `Time (hour)` is."""
+    left_out: dict[str, list[str]]
+    """The columns that give no field, by reason."""
+    labels: dict[str, dict[str, str]]
+    """What each field's codes stand for, as its twin column has it."""
+    notes: list[str]
+
+
+def plan_columns(table: pl.DataFrame, data: Data, reserved: Collection[str | None] = ()) -> ColumnPlan:
+    """A reading for each field that `data` states and this table has, and an inferred one for each other column.
+
+    No role is inferred for the `reserved` columns, such as keys and the target, or for those in `data.excluded`.
+    """
+    stated = {name: found for name in data.fields if (found := _stated_field(name, table.columns))}
+    taken = {name_key(name) for name in [*reserved, *data.excluded, *(column for column, _ in stated.values())] if name}
+    free = [column for column in table.columns if name_key(column) not in taken]
+    twins = find_twins(table, free)
+    readings: dict[str, Reading] = {}
+    left_out: dict[str, list[str]] = {}
+    labels: dict[str, dict[str, str]] = {}
+
+    def add(values: Values, role: str) -> None:
+        column = values.column
+        if role == "numeric" and data.prefer_bins and by_column(data.bins, column) is None:
+            role = "categorical" if _few_whole_numbers(values) else role
+        if role == "numeric":
+            readings[column] = number_reading(values, words_of(column), meanings(column))
+        elif role == "categorical":
+            readings[column] = Reading(column=column, kind="category", missing=values.stated)
+        else:
+            readings[f"{column} ({role})"] = part_reading(values, role)
+
+    def meanings(column: str) -> dict[str, str]:
+        if column in twins and column not in labels:
+            labels[column] = twin_labels(table[column], table[twins[column]])
+        return labels.get(column, {}) | (by_column(data.labels, column) or {})
+
+    for name, (column, part) in stated.items():
+        is_number = name in data.bins or name not in data.categorical
+        add(Values.of(table[column], data), part or ("numeric" if is_number else "categorical"))
+    inferred_from = len(readings)
+    for column in free:
+        if data.others == "ignore":
+            left_out.setdefault("not listed", []).append(column)
+        elif column in twins.values():
+            left_out.setdefault("labels of another column", []).append(column)
+        else:
+            values = Values.of(table[column], data)
+            for role in _infer_roles(table[column], values, meanings(column)):
+                if role in ("categorical", "numeric", *get_args(Part)):
+                    add(values, role)
+                else:
+                    left_out.setdefault(role, []).append(column)
+    labels = {name: labels[name] for name in readings if name in twins and meanings(name)}
+    return ColumnPlan(readings, left_out, labels, _notes(readings, list(readings)[inferred_from:], left_out, data))
+
+
+def _stated_field(name: str, header: list[str]) -> tuple[str, str | None] | None:
+    """The column that a stated field comes from, and which part of it."""
+    if column := find_column(name, header):
+        return column, None
+    if (found := split_part(name)) and (column := find_column(found[0], header)):
+        return column, found[1]
+    return None
+
+
+def _notes(readings: dict[str, Reading], inferred: list[str], left_out: dict[str, list[str]], data: Data) -> list[str]:
+    unknowns = []
+    for name, reading in readings.items():
+        stated = [*(by_column(data.missing, reading.column) or []), *data.missing.get(EVERY_COLUMN, [])]
+        codes = [code for code in reading.missing if code not in stated]
+        if reading.words_are_unknown:
+            codes.append("any word")
+        if codes:
+            unknowns.append(f"{name} ({', '.join(codes)})")
+    lists = {
+        "Inferred categories": [name for name in inferred if not readings[name].is_numeric],
+        "Inferred numbers": [name for name in inferred if readings[name].is_numeric],
+        "Read as unknown": unknowns,
+    }
+    lists |= {f"Left out ({reason})": columns for reason, columns in left_out.items()}
+    return [f"{title}: {', '.join(names)}." for title, names in lists.items() if names]
 
 
 def _respelt(config: Config, header: list[str]) -> dict[str, Any]:
@@ -86,20 +190,24 @@ def _respelt(config: Config, header: list[str]) -> dict[str, Any]:
             raise InputError(f'{key}: the table has no column "{name}". {suggestion(name, header)}')
         return column
 
+    def field(name: str, key: str) -> str:
+        column, part = _stated_field(name, header) or (spelt(name, key), None)
+        return f"{column} ({part})" if part else column
+
     data = config.data
     single = {role: getattr(data, role) for role in ("id", "target", "narrative", "weight")}
     single = {role: spelt(name, f"data.{role}") for role, name in single.items() if name is not None}
     if len(set(single.values())) < len(single):
         raise InputError(f"One column cannot have two roles: {', '.join(f'{k} is {v}' for k, v in single.items())}.")
     roles = single | {
-        "categorical": [spelt(name, "data.categorical") for name in data.categorical],
-        "numeric": [spelt(name, "data.numeric") for name in data.numeric],
-        "bins": {spelt(name, "data.bins"): edges for name, edges in data.bins.items()},
+        "categorical": [field(name, "data.categorical") for name in data.categorical],
+        "numeric": [field(name, "data.numeric") for name in data.numeric],
+        "bins": {field(name, "data.bins"): edges for name, edges in data.bins.items()},
         "excluded": [column for name in data.excluded if (column := find_column(name, header))],
     }
     column = config.split.column and spelt(config.split.column, "split.column")
     subgroups = [spelt(name, "evaluation.subgroups") for name in config.evaluation.subgroups]
-    allowed = [spelt(name, "leakage.allow") for name in config.leakage.allow]
+    allowed = [field(name, "leakage.allow") for name in config.leakage.allow]
     return {
         "data": roles,
         "split": {"column": column},
@@ -130,36 +238,39 @@ def _is_free_text(column: pl.Series, words: int = FREE_TEXT_WORDS) -> bool:
     return varied and filled.str.count_matches(" ", literal=True).sum() >= (words - 1) * len(filled)
 
 
-def _infer_role(column: pl.Series, data: Data) -> str:
-    """`categorical`, `numeric`, or the reason to leave the column out."""
-    name, filled = words_of(column.name), column.drop_nulls().cast(pl.String)
-    distinct = pl.select(as_category(pl.lit(column.cast(pl.String).unique()))).n_unique()
+def _infer_roles(column: pl.Series, values: Values, labels: Mapping[str, str]) -> list[str]:
+    """`categorical`, `numeric`, the parts that the column is read as, or the reason to leave it out."""
+    name = words_of(column.name)
+    distinct = pl.select(as_category(pl.lit(column.unique().cast(pl.String)))).n_unique()
     if distinct <= 1:
-        return "constant or empty"
-    if re.fullmatch(_BOOKKEEPING, name) or (re.search(r"\bdate\b", name) and distinct > 2):
-        return "date or bookkeeping"
+        return ["constant or empty"]
+    if re.fullmatch(_BOOKKEEPING, name):
+        return ["date or bookkeeping"]
     if re.search(_PERSONAL, name):
-        return "personal"
+        return ["personal"]
+    if (parts := parts_held(values, name)) is not None:
+        if re.search(_AFTER_THE_CRASH, name):
+            return ["date or bookkeeping"]
+        return parts or ["day and month in doubt; give data.read.date_format"]
+    if re.search(r"\bdate\b", name) and distinct > 2:
+        return ["date or bookkeeping"]
     if _is_free_text(column):
-        return "further free text"
-    if distinct > MOST_CODES and distinct == len(column) and _numbers_rows(column, name):
-        return "row numbers"
+        return ["further free text"]
+    if distinct > MOST_CODES and distinct == len(column) and _numbers_rows(values, name):
+        return ["row numbers"]
     is_code = re.search(rf"\b({_NUMBERED}|code|zip)$", name) is not None
-    if looks_numeric(column, data.read.decimal) and not is_code:
-        return "numeric" if re.search(_QUANTITY, name) or not _few_whole_numbers(column, data) else "categorical"
-    if not is_code and distinct > MOST_CODES and filled.str.contains(r"^[-+]?\d[\d.,]*$").sum() > 0.99 * len(filled):
-        return "numeric"  # Reading it as numbers will name the cell that is in doubt.
-    return "nearly unique" if distinct > max(MOST_CODES, len(filled) / 2) else "categorical"
+    if not is_code and holds_numbers(values) and is_quantity(values, name, labels):
+        return ["numeric"]
+    return ["nearly unique" if distinct > max(MOST_CODES, column.count() / 2) else "categorical"]
 
 
-def _numbers_rows(column: pl.Series, name: str) -> bool:
+def _numbers_rows(values: Values, name: str) -> bool:
     """Whether distinct values are an index, as pandas, R and GIS exports add. It tells only how a file was sorted."""
-    if (numbers := as_text(column, None).cast(pl.Int64, strict=False)).has_nulls():
+    if values.numbers.has_nulls() or (values.numbers % 1 != 0).any():
         return False
-    dense = int(numbers.top_k(1)[0]) - int(numbers.bottom_k(1)[0]) < 1.1 * len(numbers)
-    return bool(re.fullmatch(_INDEX, name)) or (dense and not re.search(_QUANTITY, name))
+    dense = max(values.counts) - min(values.counts) < 1.1 * len(values.numbers)
+    return bool(re.fullmatch(_INDEX, name)) or (dense and not names_quantity(name))
 
 
-def _few_whole_numbers(column: pl.Series, data: Data) -> bool:
-    values = pl.select(as_number(pl.lit(as_text(column.unique(), data.read.decimal)), data.read.decimal)).to_series()
-    return values.n_unique() <= MOST_CODES and bool((values.drop_nulls() % 1 == 0).all())
+def _few_whole_numbers(values: Values) -> bool:
+    return len(values.counts) < MOST_CODES and not any(number % 1 for number in values.counts)

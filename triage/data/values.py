@@ -133,14 +133,6 @@ def _refuse_other_mark(text: pl.Series, decimal: str, place: str, first_record: 
         )
 
 
-def looks_numeric(column: pl.Series, decimal: str | None = None) -> bool:
-    """Whether `parse_numbers` would succeed and find at least one number."""
-    try:
-        return parse_numbers(column.unique(), column.name, decimal).count() > 0
-    except InputError:
-        return False
-
-
 def parse_times(column: pl.Series, place: str, date_format: str | None = None) -> pl.Series:
     """Datetimes from years, ISO dates and common spellings. A time with an offset is given in UTC."""
     text = column.cast(pl.String)

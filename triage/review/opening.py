@@ -11,6 +11,7 @@ from triage.audit.folder import SealedFolder, open_folder
 from triage.audit.outputs import record_path
 from triage.config import Data, ReadOptions
 from triage.config.loading import validate
+from triage.data.fields import source_columns
 from triage.data.header import name_key
 from triage.data.reader import find_column, read_batches, read_header
 from triage.data.records import FIELD, roll_up
@@ -122,7 +123,7 @@ def _shown_fields(run: Run) -> list[str]:
 
 
 def _written_rows(source: Path, data: Data, fields: list[str]) -> Iterator[pl.DataFrame]:
-    columns, start = [*fields, *filter(None, [data.narrative])], 0
+    columns, start = [*source_columns(data, fields), *filter(None, [data.narrative])], 0
     for table in read_batches(source, data.read, columns=columns, optional=[data.id] if data.id else [], lenient=True):
         rows = as_written(table, data, fields, start + 1)
         yield rows.with_columns(item=pl.int_range(start, start + len(rows)))

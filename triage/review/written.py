@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from triage.config import Data
-from triage.data.cells import as_text
+from triage.data.fields import written_field
 from triage.data.records import FIELD, roll_up, to_records
 from triage.data.values import as_number
 
@@ -14,7 +14,7 @@ WRITTEN = "written_fields"
 
 def as_written(table: pl.DataFrame, data: Data, fields: Sequence[str], first_row: int = 1) -> pl.DataFrame:
     records = to_records(table, data, "", [], first_row).select("record_id", "narrative")
-    return records.hstack([as_text(table[name], data.read.decimal).alias(FIELD + name) for name in fields])
+    return records.hstack([written_field(table, data.reading(name), data.read).alias(FIELD + name) for name in fields])
 
 
 def rolled_up(rows: pl.DataFrame, data: Data) -> pl.DataFrame:

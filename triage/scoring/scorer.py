@@ -11,6 +11,7 @@ import polars as pl
 from triage.config import ReadOptions
 from triage.config.plan import Plan
 from triage.data.cells import FAULT
+from triage.data.fields import source_columns
 from triage.data.reader import Source, read_batches, source_name
 from triage.data.records import to_records
 from triage.data.rolling import roll_up_batches
@@ -89,7 +90,7 @@ def read_records(
     Rows to roll up wait in `scratch`, or else in memory.
     """
     data = plan.data.model_copy(update={"read": options})
-    columns = [*fields, *filter(None, [data.narrative, data.id if data.roll_up else None])]
+    columns = [*source_columns(data, fields), *filter(None, [data.narrative, data.id if data.roll_up else None])]
 
     def batches() -> Iterator[pl.DataFrame]:
         row, optional = 1, [data.id] if data.id else []
