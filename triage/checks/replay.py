@@ -156,7 +156,11 @@ class _Stages:
     def check_refit(self) -> Iterator[Difference]:
         plan = self.run.plan
         for split in range(plan.split.repeats):
-            fields = screen((parts := self._parts(split))["train"], plan).fields
+            parts = self._parts(split)
+            if self.run.manifest.format_version == 1:  # Its screen was another, so its choice of fields is kept.
+                fields = self.run.folder.read_json(layout.fields_file(split))
+            else:
+                fields = screen(parts["train"], plan).fields
             safe = for_refit(plan, available_inputs(plan, fields), self.run.trust, self.run.folder.manifest.models)
             for fitted in fit_split(parts, fields, safe, split):
                 yield from self._logits(fitted, parts, "a model refitted without the test rows")
