@@ -117,7 +117,7 @@ def test_a_bad_table_is_refused_with_its_cause(table, evaluate, tmp_path, spoil,
 def test_the_other_commands_work_on_an_evaluation(table, cli, tmp_path):
     table.write_csv(tmp_path / "given.csv", separator=";", decimal_comma=True)
     quick = [f"--set={key}={value}" for key, value in QUICK.items()]
-    assert "as given" in cli("evaluate", "given.csv", "--out", "run", *quick).stdout
+    assert "as given" in cli("evaluate", "given.csv", "--out", "run", "--details", *quick).stdout
     assert json.loads(cli("evaluate", "given.csv", "--out", "again", "--json", *quick).stdout)["as_given"]
     for command in (["verify"], ["replay"], ["report"], ["choose", "--max-missed-ka", "0.2"]):
         cli(command[0], "run", *command[1:])

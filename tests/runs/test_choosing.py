@@ -110,7 +110,7 @@ def test_the_cap_holds_through_run_and_choose(quick_run):
         run = quick_run(demo_cohort(seed, 1500), **QUICK, split__guarantee=0.25)
         scored = run.score(severe, point=run.choose(max_missed_ka=0.25))
         missed.append((~scored["deferred"] & (scored["decision"] != "KA")).mean())
-        assert scored["deferred"].mean() < 0.9
+        assert run.choose(max_missed_ka=0.25).coverage > 0.1
     assert sum(rate > 0.25 for rate in missed) <= 2
     assert np.mean(missed) > 0.05
 
