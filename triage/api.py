@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from triage.config.loading import ConfigSource, load_config
+from triage.data.folders import Sources
 from triage.data.reader import Source
 from triage.errors import names_arguments
 from triage.runs.run import Run
@@ -18,10 +19,10 @@ if TYPE_CHECKING:
 def run(
     config: ConfigSource | Source = None,
     *,
-    data: Source | None = None,
+    data: Sources | None = None,
     target: str | None = None,
     text: str | None = None,
-    id: str | None = None,
+    id: str | Sequence[str] | None = None,
     scale: Scale | Mapping[str, Any] | str | None = None,
     predictors: Sequence[str] | None = None,
     out: str | Path | None = None,
@@ -33,7 +34,8 @@ def run(
     Parameters
     ----------
     config : a YAML file, the name of a shipped config, or a mapping. A data frame in its place is taken as `data`.
-    data : a pandas or Polars frame, or a file's path.
+    data : a pandas or Polars frame, or the path of a file, a folder or a zip. Several tables go in a list, or in a
+        mapping by name.
     target, text, id : the columns of severity, narrative and record id. Each is inferred if it is not given.
     scale : a `Scale`, or the name of a known one. By default O, BC and KA.
     predictors : the predictors to compare. By default the recipe's.

@@ -92,9 +92,12 @@ def test_outcome_columns_stay_hidden_and_rows_roll_up(quick_run, crashes, scored
 
     roles = {"target": "severity", "narrative": "narrative", "roll_up": True}
     queue = open_queue(scored(people(new), quick_run(people(crashes), {"data": roles}, settings=["full"])))
-    assert queue.definition.fields == ["light", "driver_age"]
+    assert queue.definition.fields == ["light", "Units and people"]
     items = queue.settled()["item"].to_list()
-    assert shown(queue, items, set()).equals(read_table(new)[items].select("narrative", "light", "driver_age"))
+    seen, written = shown(queue, items, set()), read_table(new)[items]
+    assert seen.select("narrative", "light").equals(written.select("narrative", "light"))
+    for lines, age in zip(seen["Units and people"], written["driver_age"], strict=True):
+        assert set(lines.split("\n")) == {"driver_age: 9", f"driver_age: {age}" if age else ""}
     assert summarise(queue).figures["system"]["ka_records"] == new["severity"].is_in(["K", "A"]).sum()
 
 

@@ -60,7 +60,8 @@ def _predictions(run: Run, splits: pl.DataFrame, records: pl.DataFrame | None) -
 
 def _funnel(run: Run, splits: pl.DataFrame, records: pl.DataFrame | None, stored: dict) -> Iterator[tuple[str, object]]:
     dealt = splits.filter(pl.col("part").is_in(PARTS), split=0)
-    yield "rows", run.folder.manifest.inputs[0].rows
+    if run.plan.tables is None and len(inputs := run.folder.manifest.inputs) == 1:
+        yield "rows", inputs[0].rows
     yield "records", len(dealt) + sum(stored["set_aside"].values())
     if not run.plan.data.roll_up:
         yield "records", stored["rows"]

@@ -16,8 +16,9 @@ from triage.checks.consistency import record_differences
 from triage.checks.differences import FIGURE_TOLERANCE, TOLERANCE, Difference, json_differences, table_differences
 from triage.checks.formats import as_sealed_by
 from triage.checks.verify import source_problems
-from triage.data.reader import Source, read_table, source_name
-from triage.data.records import labelled_records
+from triage.data.details import joined_records
+from triage.data.folders import Sources, sources_name
+from triage.data.joining import join_as_planned
 from triage.data.splits import HELD_OUT, parts_of
 from triage.decision.forecasts import Key
 from triage.errors import CheckFailed, InputError
@@ -54,7 +55,7 @@ def replay(
     *,
     models: bool = False,
     refit: bool = False,
-    source: Source | None = None,
+    source: Sources | None = None,
     tolerance: float = MODEL_TOLERANCE,
 ) -> Replay:
     """Recompute every probability, decision and figure from the stored logits.
@@ -200,10 +201,10 @@ def _attempt(name: str, stage: Callable[[], Iterator[Difference]]) -> list[Diffe
     return differences
 
 
-def _reread(run: Run, source: Source) -> pl.DataFrame:
+def _reread(run: Run, source: Sources) -> pl.DataFrame:
     for problem in source_problems(run.folder, source):
         raise CheckFailed(f"{problem}. Give --source the very file that the run was made from.")
-    return labelled_records(read_table(source, run.plan.data.read, typed=True), run.plan, source_name(source))
+    return joined_records(join_as_planned(source, run.plan), run.plan, sources_name(source))
 
 
 def _renders_alike(run: Run) -> bool:

@@ -7,6 +7,7 @@ with one that came to you by another route, or check a signature.
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from pydantic import BaseModel
@@ -17,6 +18,7 @@ from triage.audit.outputs import output_problems, record_path
 from triage.audit.sealed import Problem, SealedFolder, file_problems, try_opening
 from triage.checks.signing import signature_problems
 from triage.checks.target import is_recorded_table
+from triage.data.folders import origins
 from triage.errors import InputError
 from triage.review.store import is_queue
 from triage.review.verification import ReviewCheck, verify_reviews
@@ -102,11 +104,15 @@ def verify(
     )
 
 
-def source_problems(folder: SealedFolder, source: object) -> list[Problem]:
-    found, inputs = describe_input(source, rows=0), folder.manifest.inputs
-    if any(found.sha256 == stated.sha256 for stated in inputs):
-        return []
-    return [Problem(found.name, f"not what was read ({', '.join(stated.name for stated in inputs) or 'nothing'})")]
+def source_problems(folder: SealedFolder, source: Any) -> list[Problem]:
+    """Each table given must be one that was read. A run or a batch must be given all of its tables."""
+    given, inputs = [describe_input(origin, rows=0) for origin in origins(source)], folder.manifest.inputs
+    read = ", ".join(stated.name for stated in inputs) or "nothing"
+    known, present = {stated.sha256 for stated in inputs}, {found.sha256 for found in given}
+    problems = [Problem(found.name, f"not what was read ({read})") for found in given if found.sha256 not in known]
+    if not problems and folder.manifest.kind in ("run", "batch"):
+        return [Problem(stated.name, "missing") for stated in inputs if stated.sha256 not in present]
+    return problems
 
 
 def _chain_problems(reviews: ReviewCheck | None) -> list[Problem]:

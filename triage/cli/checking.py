@@ -16,7 +16,9 @@ from triage.errors import CheckFailed
 app = typer.Typer()
 
 Sealed = Annotated[Path, typer.Argument(metavar="RUN", help="A run, study, export, scored batch or cohort.")]
-SourceFile = Annotated[Path | None, typer.Option(help="The table that was read, to check against the record.")]
+SourceFile = Annotated[
+    list[Path] | None, typer.Option(help="What was read, to check against the record. May be repeated.")
+]
 _MOST_SHOWN = 12
 _PROVED = {
     "digest": "The digest is the one given.",

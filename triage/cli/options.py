@@ -49,7 +49,7 @@ def read_options(encoding: str | None, reading: list[str] | None) -> "ReadOption
 
 
 def config_overrides(
-    assignments: list[str] | None, encoding: str | None, reading: list[str] | None, **roles: str | None
+    assignments: list[str] | None, encoding: str | None, reading: list[str] | None, **roles: str | list[str] | None
 ) -> dict[str, Any]:
     """`--set`, and the options that stand for keys under `data`, as dotted keys."""
     from triage.config.loading import parse_assignments
@@ -58,6 +58,11 @@ def config_overrides(
     data = roles | {f"read.{key}": value for key, value in read.items()}
     stated = {f"data.{key}": value for key, value in data.items() if value is not None}
     return parse_assignments(assignments or []) | stated
+
+
+def one_or_several(paths: list[Path] | None) -> Path | list[Path] | None:
+    """What an option that may be repeated stands for."""
+    return paths[0] if paths and len(paths) == 1 else paths or None
 
 
 def takes_read(command: Callable[Arguments, None]) -> Callable[Arguments, None]:

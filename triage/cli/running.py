@@ -6,14 +6,24 @@ from typing import Annotated
 import typer
 
 from triage.cli.console import say
-from triage.cli.options import Assignments, Details, Encoding, Json, NewFolder, Reading, config_overrides, takes_read
+from triage.cli.options import (
+    Assignments,
+    Details,
+    Encoding,
+    Json,
+    NewFolder,
+    Reading,
+    config_overrides,
+    one_or_several,
+    takes_read,
+)
 from triage.shell import quoted
 
 app = typer.Typer()
 
 Target = Annotated[str | None, typer.Option("--target", help="The severity column.")]
 Text = Annotated[str | None, typer.Option("--text", help="The narrative column.")]
-Id = Annotated[str | None, typer.Option("--id", help="The column that names each record.")]
+Id = Annotated[list[str] | None, typer.Option("--id", help="The column that names each crash. Repeat for several.")]
 
 
 @app.command()
@@ -22,7 +32,9 @@ def run(
     config: Annotated[
         str | None, typer.Argument(help="A YAML file, or a shipped config: demo, ciss, sgo, cris.")
     ] = None,
-    data: Annotated[Path | None, typer.Option(help="The crash table: CSV, TSV, gzip, Parquet or Excel.")] = None,
+    data: Annotated[
+        list[Path] | None, typer.Option(help="A table, or a folder or zip of tables. May be repeated.")
+    ] = None,
     target: Target = None,
     text: Text = None,
     id_: Id = None,
@@ -38,13 +50,13 @@ def run(
     from triage.cli.summary import summarise
 
     overrides = config_overrides(assignments, encoding, reading, target=target, narrative=text, id=id_)
-    summarise(api.run(config, data=data, out=out, overrides=overrides), as_json, details)
+    summarise(api.run(config, data=one_or_several(data), out=out, overrides=overrides), as_json, details)
 
 
 @app.command()
 @takes_read
 def init(
-    file: Annotated[Path, typer.Argument(help="The crash table.")],
+    file: Annotated[list[Path], typer.Argument(help="The tables, or their folder or zip.")],
     target: Target = None,
     text: Text = None,
     id_: Id = None,

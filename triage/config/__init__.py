@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from triage.errors import InputError, suggestion
 from triage.severity import DEFAULT_SCALE, Scale
 
+KEY_JOINER = " + "  # Between the columns of a key, in its name.
 LARGEST_FACTOR = 1e12  # Of a cost or a weight. Intervals sum their products in single precision.
 
 
@@ -35,6 +36,10 @@ def _listed(value: Any) -> Any:
 
 def _yes_or_no(value: Any) -> Any:
     return ("Yes" if value else "No") if isinstance(value, bool) else value
+
+
+def _one_key(value: Any) -> Any:
+    return (KEY_JOINER.join(map(str, value)) or None) if isinstance(value, list | tuple) else value
 
 
 def _distinct(values: list[Any]) -> list[Any]:
@@ -122,16 +127,17 @@ class Reading(Section):
 
 class Data(Section):
     path: str | None = None
-    """The table, relative to the config file. --data overrides it."""
+    """The table, or a folder or zip of tables, relative to the config file. --data overrides it."""
     read: ReadOptions = ReadOptions()
     demo: bool = False
     """With no table given, generate the synthetic demo cohort."""
     synthetic: bool = False
     """Mark every output as coming from synthetic records."""
-    id: str | None = None
-    """The column that names each record. Found by name if not given; failing that, rows are numbered."""
+    id: Annotated[str | None, BeforeValidator(_one_key)] = None
+    """The column that names each crash, or a list of columns. Found by name if not given; failing that, rows are
+    numbered."""
     target: str | None = None
-    """The severity column."""
+    """The severity column, in any of the tables."""
     narrative: str | None = None
     """The free-text column."""
     weight: str | None = None
@@ -155,8 +161,9 @@ class Data(Section):
     """By column, what its codes stand for, such as {weather: {1: clear, 2: rain}}."""
     severity_map: dict[str, str] = {}
     """What the target's values mean, such as {1: K, 2: A, 0: O, 9: unknown}. Numeric severities need one."""
-    roll_up: bool = False
-    """Join rows that share an id, such as the people in one crash, into one record."""
+    roll_up: bool | None = None
+    """Join rows that share an id, such as the people in one crash, into one record. By default they are joined if they
+    agree on the crash's own columns."""
 
     @property
     def fields(self) -> list[str]:

@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 from pydantic import Field
 
-from triage.config import Config, Data, Names, Reading, Review, Section, Setting, require_square, strictest
+from triage.config import Config, Data, Names, Reading, ReadOptions, Review, Section, Setting, require_square, strictest
 from triage.config.loading import merge, validate
+from triage.config.tables import Schema, Summary
 from triage.severity import DEFAULT_SCALE, Scale
 
 
@@ -24,6 +25,17 @@ class RecordPlan(Config):
 
     scale: Scale
     data: DataPlan = DataPlan()
+    tables: Schema | None = None
+    """None if each row of the input is a record."""
+
+    @property
+    def summaries(self) -> dict[str, Summary]:
+        """Those of `data.fields` that summarise a detail table, each with the table and column that it came from."""
+        return self.tables.summaries if self.tables else {}
+
+    def reading_with(self, options: ReadOptions) -> Self:
+        """For new files. The run's own read options belonged to its files, and play no part."""
+        return self.model_copy(update={"data": self.data.model_copy(update={"read": options})})
 
     @classmethod
     def settled(cls, request: Config, answers: Mapping[str, Any]) -> Self:

@@ -1,7 +1,7 @@
 """The severity queue of a scored batch or of a run's test rows, made when it is first asked for."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -11,10 +11,12 @@ from triage.audit.folder import SealedFolder, open_folder
 from triage.audit.outputs import record_path
 from triage.config import Data, ReadOptions
 from triage.config.loading import validate
+from triage.config.plan import Plan
 from triage.data.fields import source_columns
+from triage.data.folders import TableFile, table_files
 from triage.data.header import name_key
-from triage.data.reader import find_column, read_batches, read_header
 from triage.data.records import FIELD, roll_up
+from triage.data.windows import crash_cells, open_tables, schema_of, unjoined_batches
 from triage.decision.forecasts import decided
 from triage.errors import InputError
 from triage.review.creation import create_queue
@@ -22,13 +24,14 @@ from triage.review.question import severity_question
 from triage.review.queue import Queue
 from triage.review.selection import QueueOptions, with_positions
 from triage.review.store import is_queue, queue_beside
-from triage.review.written import WRITTEN, as_written, rolled_up
+from triage.review.written import WRITTEN, as_written, shown_columns, written_crashes
 from triage.runs.run import Run
 from triage.scoring.batch import open_batch
 from triage.scoring.point import OperatingPoint
 from triage.severity import Scale
 from triage.severity.grading import grade, level_names
 
+MovedData = Path | str | Sequence[Path | str] | None
 DECISIONS = "decisions"
 log = logging.getLogger(__name__)
 
@@ -40,7 +43,7 @@ def open_queue(
     sample: int | None = None,
     seed: int | None = None,
     run: Path | str | None = None,
-    data: Path | str | None = None,
+    data: MovedData = None,
 ) -> Queue:
     """The queue at `path` or beside it. See `QueueOptions`; `run` and `data` name a batch's if they moved."""
     path = Path(path).expanduser()
@@ -85,7 +88,7 @@ def _for_run(path: Path, options: QueueOptions) -> Queue:
     decisions = with_positions(decisions, options, run.default_point, run.digest)
     stored = run.folder.read_table(layout.DATA)
     written = run.table(WRITTEN) if run.folder.has(layout.table_file(WRITTEN)) else stored
-    fields = written.select("record_id", *(FIELD + name for name in _shown_fields(run)))
+    fields = written.select("record_id", *(FIELD + name for name in shown_columns(run.plan, _shown_fields(run))))
     records = (
         _queued(decisions, run.scale)
         .join(stored.select("record_id", "narrative"), "record_id")
@@ -94,22 +97,25 @@ def _for_run(path: Path, options: QueueOptions) -> Queue:
     return _create(path, run, run.folder, run.plan.data, options, decisions, [records.sort("item")])
 
 
-def _for_batch(path: Path, options: QueueOptions, run_path: Path | str | None, data_path: Path | str | None) -> Queue:
+def _for_batch(path: Path, options: QueueOptions, run_path: Path | str | None, data_path: MovedData) -> Queue:
     batch = open_batch(path)
     run, source = batch.run(run_path), batch.source(data_path)
     read = ReadOptions.model_validate(batch.folder.manifest.config["read"])
-    data, fields = run.plan.data.model_copy(update={"read": read}), _shown_fields(run)
+    plan, fields = run.plan.reading_with(read), _shown_fields(run)
     log.info("Making the queue of %s.", path.name)
     decisions = with_positions(pl.concat(batch.grades()), options, batch.point, batch.digest)
-    decisions = decisions.with_columns(truth=_known_truth(source, data, run.scale, decisions["record_id"]))
-    queued, rows = _queued(decisions, run.scale), _written_rows(source, data, fields)
-    if data.roll_up:
-        ids = queued["record_id"].implode()
-        held = pl.concat(part.filter(pl.col("record_id").is_in(ids)).drop("item") for part in rows)
-        records: Iterable[pl.DataFrame] = [queued.join(rolled_up(held, data), "record_id", maintain_order="left")]
-    else:
-        records = (part.drop("record_id").join(_within(queued, part), "item", maintain_order="left") for part in rows)
-    return _create(path, run, batch.folder, data, options, decisions, records)
+    with table_files(source) as files:
+        decisions = decisions.with_columns(truth=_known_truth(files, plan, decisions["record_id"]))
+        queued = _queued(decisions, run.scale)
+        if schema := schema_of(plan):
+            crashes = written_crashes(open_tables(files, schema, plan, fields), queued["record_id"])
+            records: Iterable[pl.DataFrame] = [queued.join(crashes, "record_id", maintain_order="left")]
+        else:
+            rows = _written_rows(files, plan, fields)
+            records = (
+                each.drop("record_id").join(_within(queued, each), "item", maintain_order="left") for each in rows
+            )
+        return _create(path, run, batch.folder, plan.data, options, decisions, records)
 
 
 def _within(queued: pl.DataFrame, part: pl.DataFrame) -> pl.DataFrame:
@@ -122,30 +128,28 @@ def _shown_fields(run: Run) -> list[str]:
     return [name for name in run.folder.read_json(layout.fields_file(0)) if name_key(name) not in allowed]
 
 
-def _written_rows(source: Path, data: Data, fields: list[str]) -> Iterator[pl.DataFrame]:
-    columns, start = [*source_columns(data, fields), *filter(None, [data.narrative])], 0
-    for table in read_batches(source, data.read, columns=columns, optional=[data.id] if data.id else [], lenient=True):
-        rows = as_written(table, data, fields, start + 1)
+def _written_rows(files: Sequence[TableFile], plan: Plan, fields: list[str]) -> Iterator[pl.DataFrame]:
+    columns, start = [*source_columns(plan.data, fields), *filter(None, [plan.data.narrative])], 0
+    for _, table in unjoined_batches(files, plan, columns, typed=False):
+        rows = as_written(table, plan.data, fields, start + 1)
         yield rows.with_columns(item=pl.int_range(start, start + len(rows)))
         start += len(rows)
 
 
-def _known_truth(source: Path, data: Data, scale: Scale, ids: pl.Series) -> pl.Expr | pl.Series:
+def _known_truth(files: Sequence[TableFile], plan: Plan, ids: pl.Series) -> pl.Expr | pl.Series:
     """The input's own severities, if it has any. They measure reviewers, who never see them."""
-    if data.target is None or find_column(data.target, read_header(source, data.read)) is None:
+    data = plan.data
+    if data.target is None or (rows := crash_cells(files, plan, data.target)) is None:
         return pl.lit(None, pl.String)
-    parts = _written_rows(source, data.model_copy(update={"narrative": None}), [data.target])
-    rows = pl.concat(part.select("record_id", truth=FIELD + data.target) for part in parts)
     try:
-        rows = rows.with_columns(
-            grade(rows["truth"], scale, f'{source.name}, column "{data.target}"', data.severity_map)
-        )
+        levels = grade(rows["cell"], plan.scale, f'{files[0].label}, column "{data.target}"', data.severity_map)
     except InputError as error:
         log.warning("Reviewers will not be measured against the input's severities. %s", error)
         return pl.lit(None, pl.String)
-    if data.roll_up:
-        rows = ids.to_frame().join(roll_up(rows), "record_id", "left", maintain_order="left")
-    return level_names(rows["truth"], scale)
+    if schema_of(plan):
+        worst = roll_up(rows.select("record_id", level=levels))
+        levels = ids.to_frame().join(worst, "record_id", "left", maintain_order="left")["level"]
+    return level_names(levels, plan.scale)
 
 
 def _queued(decisions: pl.DataFrame, scale: Scale) -> pl.DataFrame:

@@ -15,7 +15,7 @@ from triage.audit.outputs import parents_of
 from triage.audit.recording import recording as record_folder
 from triage.config import Config
 from triage.config.plan import Plan
-from triage.data.reader import Source
+from triage.data.folders import Sources
 from triage.data.records import usable
 from triage.data.splits import parts_of, shared_narratives
 from triage.decision.forecasts import Key
@@ -37,14 +37,20 @@ from triage.runs.planning import Planned, plan_run
 from triage.scoring.point import OperatingPoint
 
 
-def run_experiment(config: Config, source: Source | None = None, out: Path | None = None) -> Path:
+def run_experiment(config: Config, source: Sources | None = None, out: Path | None = None) -> Path:
     """Make a sealed run folder and return where it is."""
     planned = plan_run(config, source)
-    plan, source, table, records, splits = planned.plan, planned.source, planned.table, planned.records, planned.splits
+    plan, source, joined, records, splits = (
+        planned.plan,
+        planned.source,
+        planned.joined,
+        planned.records,
+        planned.splits,
+    )
     screened, findings = planned.screened, _findings(planned)
 
     with recording(out, "run", plan, parents_of(source)) as folder:
-        folder.inputs.append(describe_input(source, len(table)))
+        folder.inputs.extend(describe_input(origin, rows) for origin, rows in joined.inputs)
         logits = []
         for split in range(plan.split.repeats):
             parts = parts_of(records, splits, split)
@@ -58,7 +64,7 @@ def run_experiment(config: Config, source: Source | None = None, out: Path | Non
         folder.write_table(layout.DATA, records)
         folder.write_table(layout.SPLITS, splits)
         tested = splits.filter(split=0, part="test")["record_id"]
-        folder.write_table(layout.table_file(WRITTEN), written_fields(table, plan.data, screened.fields, tested))
+        folder.write_table(layout.table_file(WRITTEN), written_fields(joined, plan, screened.fields, tested))
         analysis = analyse(pl.concat(logits), plan, subgroup_values(records, plan))
         record_analysis(folder, analysis, findings, plan)
     return folder.path

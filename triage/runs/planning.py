@@ -10,7 +10,9 @@ import polars as pl
 from triage.config import Config, strictest
 from triage.config.plan import Plan, RecordPlan
 from triage.data.demo import demo_cohort
-from triage.data.reader import Source, read_table, source_name
+from triage.data.details import crash_config, plan_summaries, summarised_records
+from triage.data.folders import Sources, sources_name
+from triage.data.joining import Joined, join_tables
 from triage.data.records import labelled_records, usable
 from triage.data.roles import plan_records
 from triage.data.splits import parts_of, split_records
@@ -25,24 +27,31 @@ class Planned:
     """A plan, and what was read and worked out on the way to it."""
 
     plan: Plan
-    source: Source
-    table: pl.DataFrame
+    source: Sources
+    joined: Joined
     records: pl.DataFrame
     splits: pl.DataFrame
     screened: ScreenedFields
     notes: list[str]
 
+    @property
+    def table(self) -> pl.DataFrame:
+        """The crash table, as it was read."""
+        return self.joined.table
 
-def plan_run(config: Config, source: Source | None) -> Planned:
+
+def plan_run(config: Config, source: Sources | None) -> Planned:
     is_demo = source is None and config.data.path is None
     if is_demo and not config.data.demo:
         raise InputError("There is no table to read. Name one with --data or data.path.")
     if source is None:
         source = demo_cohort() if is_demo else Path(str(config.data.path))
-    table = read_table(source, config.data.read, typed=True)
-    reading, notes = plan_records(table, config)
-    records = labelled_records(table, reading, source_name(source))
+    joined = join_tables(source, config)
+    reading, notes = plan_records(joined.table, crash_config(joined, config))
+    records = labelled_records(joined.table, reading, sources_name(source))
     splits = split_records(usable(records), reading)
+    reading, detail_notes = plan_summaries(joined, reading, config, splits.filter(split=0, part="train")["record_id"])
+    records, notes = summarised_records(joined, records, reading), [*joined.notes, *notes, *detail_notes]
     screened = screen(parts_of(records, splits, 0)["train"], reading)
 
     available = available_inputs(reading, screened.fields)
@@ -57,14 +66,14 @@ def plan_run(config: Config, source: Source | None) -> Planned:
     if skipped := [name for name in config.predictors if name not in fed]:
         notes.append(f"Skipped {', '.join(skipped)}: the table has {missing}.")
     answers = {
-        "data": {"path": source_name(source), "synthetic": config.data.synthetic or is_demo},
+        "data": {"path": sources_name(source), "synthetic": config.data.synthetic or is_demo},
         "predictors": listed,
         "settings": config.settings if "narrative" in available else [strictest(config.settings)],
     }
     # The last fusion listed scores, or else the last model that reads anything.
     scoring = max(reversed(listed), key=lambda name: (bool(fed[name].members), bool(fed[name].reads)))
     return Planned(
-        settle(reading, records, list(fed), scoring, answers), source, table, records, splits, screened, notes
+        settle(reading, records, list(fed), scoring, answers), source, joined, records, splits, screened, notes
     )
 
 

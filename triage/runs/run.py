@@ -1,11 +1,11 @@
 """A finished run. Scoring, reports, checks and review all read it through this class."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import polars as pl
 
@@ -14,7 +14,7 @@ from triage.audit.folder import FolderWriter, SealedFolder, open_folder
 from triage.audit.manifest import FORMAT_VERSION, Manifest
 from triage.config import ReadOptions
 from triage.config.plan import Plan
-from triage.data.reader import Source
+from triage.data.folders import Sources, listed
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import Forecast, Key
 from triage.decision.policies import Graded
@@ -118,7 +118,7 @@ class Run:
     @names_arguments
     def score(
         self,
-        data: Source,
+        data: Sources,
         *,
         coverage: float | None = None,
         point: Point | None = None,
@@ -130,7 +130,8 @@ class Run:
 
         Parameters
         ----------
-        data : a pandas or Polars frame, or a file's path.
+        data : a pandas or Polars frame, or the path of a file, a folder or a zip. Several tables go in a list, or in a
+            mapping by name.
         coverage : decide at this coverage, and not at the run's own.
         point : decide at a point from `choose`, or at the one saved at this path.
         read : how to read the file, where that is in doubt.
@@ -151,15 +152,17 @@ class Run:
         for warning in check_file(first, scorer.inputs, lost, accept):
             warnings.warn(warning, stacklevel=3)
         scored = pl.concat(map(scorer.score, records))
-        if isinstance(data, str | Path | pl.DataFrame):
+        tables = listed(data)
+        if all(isinstance(table, str | Path | pl.DataFrame) for table in tables):
             return scored
         frame = scored.to_pandas()
-        return frame if self.plan.data.roll_up else frame.set_index(data.index)
+        is_row_for_row = len(tables) == 1 and not self.plan.data.roll_up
+        return frame.set_index(cast("pandas.DataFrame", tables[0]).index) if is_row_for_row else frame
 
     @names_arguments
     def score_file(
         self,
-        file: str | Path,
+        file: str | Path | Sequence[str | Path],
         out: str | Path,
         *,
         coverage: float | None = None,
@@ -170,7 +173,7 @@ class Run:
         ray: str | None = None,
         batch_size: int | None = None,
     ) -> "Batch":
-        """Stream a file of any size into `out`, with a sealed record beside it, as `triage score` does.
+        """Stream tables of any size into `out`, with a sealed record beside it, as `triage score` does.
 
         Parameters
         ----------

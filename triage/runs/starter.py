@@ -1,7 +1,7 @@
 """A commented config for a table, with the roles that a run would infer."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from textwrap import indent
 from typing import Any
@@ -10,7 +10,9 @@ import yaml
 
 from triage.config import Data
 from triage.config.loading import load_config, override
-from triage.data.reader import read_table
+from triage.data.details import crash_config, plan_summaries, stated_roles
+from triage.data.folders import sources_name
+from triage.data.joining import join_tables
 from triage.data.records import labelled_records
 from triage.data.roles import plan_records
 from triage.data.writer import atomic_output
@@ -20,23 +22,29 @@ from triage.leakage.screen import outcome_name
 _ROLES = ("path", "id", "target", "narrative", "categorical", "numeric", "excluded", "severity_map", "roll_up")
 
 
-def write_starter(table: Path, out: Path | None, overrides: Mapping[str, Any]) -> tuple[Path, list[str]]:
+def write_starter(tables: Sequence[Path], out: Path | None, overrides: Mapping[str, Any]) -> tuple[Path, list[str]]:
     """Where the config was written, and a sentence for each thing inferred."""
-    out = out or Path(f"{table.name.partition('.')[0]}.yaml")
+    out = out or Path(f"{tables[0].resolve().name.partition('.')[0]}.yaml")
     if out.exists():
         raise InputError(f"{out} already exists, and is never overwritten. Give --out another name.")
     config = load_config(None, overrides)
-    rows = read_table(table, config.data.read, typed=True)
-    plan, notes = plan_records(rows, config)
-    if outcomes := [name for name in plan.data.fields if outcome_name(name) and name not in plan.leakage.allow]:
-        notes.append(f"A run will keep these outcome columns from the models: {', '.join(outcomes)}.")
+    joined = join_tables(tables, config)
+    plan, notes = plan_records(joined.table, crash_config(joined, config))
     try:
-        labelled_records(rows, plan, table.name)
+        labelled_records(joined.table, plan, sources_name(tables))
     except InputError as error:  # The config is where to settle it, so it is still written.
         notes.append(f"Settle this before a run: {error}")
+    plan, detail_notes = plan_summaries(joined, plan, config, joined.table.get_column(plan.data.id or "", default=None))
+    notes, roles = [*joined.notes, *notes, *detail_notes], stated_roles(plan, config)
+    fields = [*roles["categorical"], *roles["numeric"]]
+    if outcomes := [name for name in fields if outcome_name(name) and name not in config.leakage.allow]:
+        notes.append(f"A run will keep these outcome columns from the models: {', '.join(outcomes)}.")
 
     stated = override({"recipe": config.recipe, "seed": config.seed}, overrides)
-    data = plan.data.model_dump(mode="json") | {"path": os.path.relpath(table.resolve(), out.resolve().parent)}
+    path = os.path.relpath(tables[0].resolve(), out.resolve().parent) if len(tables) == 1 else None
+    if path is None:
+        notes.append("Give a run the same tables, each with --data.")
+    data = plan.data.model_dump(mode="json") | roles | {"path": path}
     shown = dict.fromkeys([*_ROLES, *stated.pop("data", {})])
     lines = [f"# {' '.join(note.split())}\n" for note in notes] + ["\n", _yaml(stated), "\ndata:\n"]
     lines += [indent(f"# {Data.model_fields[key].description}\n{_yaml({key: data[key]})}", "  ") for key in shown]

@@ -1,7 +1,7 @@
 """A scored file, opened again with the run and the records that it came from."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +15,7 @@ from triage.audit.folder import SealedFolder, replace_file
 from triage.audit.manifest import file_digest
 from triage.audit.outputs import FACTS, open_record
 from triage.config import ReadOptions
+from triage.data.folders import listed, origins
 from triage.data.reader import read_batches
 from triage.data.writer import SEPARATORS
 from triage.errors import CheckFailed, InputError
@@ -86,24 +87,34 @@ class Batch:
         problem = f"is not {path}" if path else "has moved or changed"
         raise InputError(f"The run behind {self.path.name} ({self.run_digest[:12]}) {problem}. Name it with --run.")
 
-    def source(self, path: str | Path | None = None) -> Path:
-        """The file that was scored. `path` is needed only if that has moved."""
-        scored = self.folder.manifest.inputs[0]
-        for place in [Path(path).expanduser()] if path else self._places("data"):
-            if place.is_file() and file_digest(place) == scored.sha256:
-                return place
-        problem = f"differs from {path}" if path else "has moved or changed"
-        raise InputError(f"{scored.name}, which {self.path.name} grades, {problem}. Name it, as it was, with --data.")
+    def source(self, path: str | Path | Sequence[str | Path] | None = None) -> Path | list[Path]:
+        """What was scored: a file or a zip, or else several files. `path` is needed only if that has moved."""
+        scored = self.folder.manifest.inputs
+        places = [Path(str(each)).expanduser() for each in listed(path)] if path else self._places("data")
+        found: dict[tuple[str, str], Path] = {}
+        for place in places:
+            with suppress(InputError):  # A folder that no longer holds a table.
+                files = [file for each in origins(place) if (file := Path(str(each))).is_file()]
+                found = {(file_digest(file), file.name): file for file in files} | found
+            by_digest = {digest: file for (digest, _), file in found.items()}
+            if all(each.sha256 in by_digest for each in scored):
+                files = [found.get((each.sha256, each.name), by_digest[each.sha256]) for each in scored]
+                return files if len(files) > 1 else files[0]
+        lost = next(each for each in scored if each.sha256 not in {digest for digest, _ in found})
+        problem = f"differs from {', '.join(map(str, places))}" if path else "has moved or changed"
+        raise InputError(f"{lost.name}, which {self.path.name} grades, {problem}. Name it, as it was, with --data.")
 
-    def remember(self, run: Path, data: Path) -> None:
+    def remember(self, run: Path, data: Sequence[Path]) -> None:
         """Note both paths: the relative one serves when everything moves together, the absolute one when not."""
 
-        def paths(path: Path) -> list[str]:
+        def paths(named: Sequence[Path]) -> list[str]:
+            absolute = [str(path.resolve()) for path in named]
             with suppress(ValueError):  # On another drive.
-                return [os.path.relpath(path.resolve(), self.path.parent.resolve()), str(path.resolve())]
-            return [str(path.resolve())]
+                return [*(os.path.relpath(path, self.path.parent.resolve()) for path in absolute), *absolute]
+            return absolute
 
-        replace_file(self.folder.beside(_PLACES), Places(run=paths(run), data=paths(data)).model_dump_json().encode())
+        places = Places(run=paths([run]), data=paths(data))
+        replace_file(self.folder.beside(_PLACES), places.model_dump_json().encode())
 
     def _places(self, what: str) -> list[Path]:
         try:

@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
@@ -18,8 +19,10 @@ from triage.audit.folder import open_folder
 from triage.audit.manifest import InputFile, describe_input
 from triage.audit.outputs import FACTS, parents_of, publishing, record_path, refuse_if_reviewed, reviews_path
 from triage.config import ReadOptions
-from triage.data.reader import find_column, in_batches, read_header
+from triage.data.folders import listed, origins
+from triage.data.reader import in_batches
 from triage.data.records import UNREADABLE
+from triage.data.windows import ReadLog
 from triage.data.writer import check_suffix, table_writer
 from triage.decision.forecasts import Key
 from triage.errors import CheckFailed, InputError
@@ -42,7 +45,7 @@ log = logging.getLogger(__name__)
 def score_file(
     run: Run,
     point: OperatingPoint,
-    file: str | Path,
+    file: str | Path | Sequence[str | Path],
     out: str | Path,
     read: ReadOptions | None = None,
     *,
@@ -52,46 +55,52 @@ def score_file(
     accept: Collection[str] = (),
 ) -> Batch:
     """Write one row for each record to `out`, and a sealed record of the job beside it."""
-    file, out = Path(file).expanduser(), Path(out).expanduser()
+    named, out = [Path(str(each)).expanduser() for each in listed(file)], Path(out).expanduser()
     check_suffix(out)
     if batch_size is not None and batch_size < 1:
         raise InputError(f"--batch-size must be at least 1, not {batch_size}.")
     scorer, read = run.scorer(point, lost), read or ReadOptions()
-    header, data = read_header(file, read), run.plan.data
-    with workspace(out, file) as folder:
+    files, data, read_log = [Path(str(each)) for each in origins(named)], run.plan.data, ReadLog()
+    for path in files:
+        if not path.is_file():
+            raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
+    with workspace(out, *files) as folder:
         config: dict[str, Any] = {"point": point.model_dump(mode="json"), "read": read.model_dump()}
         config |= {option: sorted(names) for option, names in [("lost", lost), ("accept", accept)] if names}
-        with unchanged(file):
-            source = describe_input(file, 0)
-            if not _is_scored(out, run, source, config):
+        with unchanged(*files):
+            sources = [describe_input(each, 0) for each in files]
+            if not _is_scored(out, run, sources, config):
                 refuse_if_reviewed(out)
             elif reviews_path(out).exists() and parents_of(out):  # The table is whole, and its reviews cite it.
                 log.warning("%s is already scored and under review, so it is kept as it is.", out.name)
-                (batch := open_batch(out)).remember(run.path, file)
+                (batch := open_batch(out)).remember(run.path, named)
                 return batch
-            first, records = first_records(read_records(file, run.plan, scorer.pipeline.fields, read, folder))
+            batches = read_records(named, run.plan, scorer.pipeline.fields, read, folder, read_log)
+            first, records = first_records(batches)
             tally = Tally(scorer.inputs)
             for warning in check_file(first, tally.inputs, lost, accept):
                 log.warning("Warning: %s", warning)
-            parts = Parts(folder, _job_key(run, source, config))
+            parts = Parts(folder, _job_key(run, sources, config))
             _score_the_rest(tally.counting(records), parts, run, scorer, lost, ray, batch_size)
         validation = run.forecast(Key(0, point.setting, point.predictor)).graded("validation")
         facts = _assemble(parts, table := folder / out.name, tally, expected_coverage(validation, point))
-        if data.id and not find_column(data.id, header):
-            facts.warnings.append(f'{file.name} has no column "{data.id}", so records are named row-1, row-2, ...')
+        facts.warnings.extend(read_log.warnings)
+        rows = Counter[object]()
+        for table_file, count in read_log.rows.items():
+            rows[table_file.origin] += count
         with publishing(
             table,
             out,
             "batch",
             rows=facts.records,
-            inputs=[source.model_copy(update={"rows": facts.records})],
+            inputs=[each.model_copy(update={"rows": rows[path]}) for path, each in zip(files, sources, strict=True)],
             config=config,
-            parents=[run.digest, *parents_of(file)],
+            parents=[run.digest, *(digest for path in files for digest in parents_of(path))],
             synthetic=data.synthetic,
         ) as record:
             record.write_json(layout.POINT, point)
             record.write_json(FACTS, facts)
-    (batch := open_batch(out)).remember(run.path, file)
+    (batch := open_batch(out)).remember(run.path, named)
     return batch
 
 
@@ -185,14 +194,18 @@ def _after(batches: Iterable[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]
         rows = max(rows - len(batch), 0)
 
 
-def _is_scored(out: Path, run: Run, source: InputFile, config: dict[str, Any]) -> bool:
+def _is_scored(out: Path, run: Run, sources: list[InputFile], config: dict[str, Any]) -> bool:
     """Whether this very job made the record beside `out`, so that doing it again disturbs no review."""
     with suppress(InputError, CheckFailed):
         earlier = open_folder(record_path(out), "batch").manifest
-        return (earlier.parents[0], earlier.inputs[0].sha256, earlier.config) == (run.digest, source.sha256, config)
+        return (earlier.parents[0], _digests(earlier.inputs), earlier.config) == (run.digest, _digests(sources), config)
     return False
 
 
-def _job_key(run: Run, source: InputFile, config: dict[str, Any]) -> str:
+def _digests(sources: Iterable[InputFile]) -> list[str]:
+    return [source.sha256 for source in sources]
+
+
+def _job_key(run: Run, sources: list[InputFile], config: dict[str, Any]) -> str:
     made_with = provenance.library_versions(), provenance.code_revision()[0]
-    return hashlib.sha256(to_json([run.digest, source.sha256, config, made_with])).hexdigest()[:32]
+    return hashlib.sha256(to_json([run.digest, *_digests(sources), config, made_with])).hexdigest()[:32]

@@ -10,11 +10,10 @@ import polars as pl
 
 from triage.config import ReadOptions
 from triage.config.plan import Plan
-from triage.data.cells import FAULT
 from triage.data.fields import source_columns
-from triage.data.reader import Source, read_batches, source_name
+from triage.data.folders import Sources, table_files
 from triage.data.records import to_records
-from triage.data.rolling import roll_up_batches
+from triage.data.windows import ReadLog, open_tables, schema_of, stream_records, unjoined_batches
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import decided
 from triage.scoring.guards import Guard, guards_for
@@ -54,7 +53,7 @@ class Scorer:
 
         return cls(pipeline, calibrator, point, inputs, guards_for(inputs, model, lost))
 
-    def records(self, source: Source, options: ReadOptions | None = None) -> Iterator[pl.DataFrame]:
+    def records(self, source: Sources, options: ReadOptions | None = None) -> Iterator[pl.DataFrame]:
         plan = self.pipeline.plan
         return read_records(source, plan, self.pipeline.fields, options or ReadOptions())
 
@@ -78,28 +77,23 @@ class Scorer:
 
 
 def read_records(
-    source: Source,
+    source: Sources,
     plan: Plan,
     fields: list[str],
     options: ReadOptions,
     scratch: Path | None = None,
+    log: ReadLog | None = None,
 ) -> Iterator[pl.DataFrame]:
-    """Batches of records, prepared as the run's own were. Only the columns that the model reads are needed.
+    """Batches of records, prepared as the run's own were. Only the tables and columns that the model reads are needed.
 
-    The run's own read options belonged to its file, and play no part.
-    Rows to roll up wait in `scratch`, or else in memory.
+    Rows that must be joined wait in `scratch`, or else in memory.
     """
-    data = plan.data.model_copy(update={"read": options})
-    columns = [*source_columns(data, fields), *filter(None, [data.narrative, data.id if data.roll_up else None])]
-
-    def batches() -> Iterator[pl.DataFrame]:
-        row, optional = 1, [data.id] if data.id else []
-        # Among rows that are rolled up, nobody can tell which record a ragged one belongs to.
-        lenient = not data.roll_up
-        for table in read_batches(source, options, columns=columns, optional=optional, lenient=lenient, typed=True):
-            if data.roll_up:
-                table = table.with_columns(pl.lit(None, pl.String).alias(FAULT))
-            yield to_records(table, data, source_name(source), fields, row)
+    plan, row = plan.reading_with(options), 1
+    with table_files(source, scratch) as files:
+        if schema := schema_of(plan):
+            yield from stream_records(open_tables(files, schema, plan, fields, log), scratch)
+            return
+        columns = [*source_columns(plan.data, fields), *filter(None, [plan.data.narrative])]
+        for place, table in unjoined_batches(files, plan, columns, typed=True, log=log):
+            yield to_records(table, plan.data, place, fields, row)
             row += len(table)
-
-    return roll_up_batches(batches(), scratch) if data.roll_up else batches()
