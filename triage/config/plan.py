@@ -33,6 +33,10 @@ class RecordPlan(Config):
         """Those of `data.fields` that summarise a detail table, each with the table and column that it came from."""
         return self.tables.summaries if self.tables else {}
 
+    def source_of(self, field: str) -> str:
+        """A summary's column, as `units.Age`. Any other field stands for itself."""
+        return self.tables.source_of(self.summaries[field]) if self.tables and field in self.summaries else field
+
     def reading_with(self, options: ReadOptions) -> Self:
         """For new files. The run's own read options belonged to its files, and play no part."""
         return self.model_copy(update={"data": self.data.model_copy(update={"read": options})})

@@ -58,6 +58,12 @@ class Schema(Section):
     def summaries_of(self, table: str, fields: Collection[str]) -> dict[str, Summary]:
         return {name: found for name, found in self.summaries.items() if found.table == table and name in fields}
 
+    def source_of(self, summary: Summary) -> str:
+        """The name under which a summary is withheld or allowed, together with the others of its column."""
+        if summary.column is not None:
+            return self.qualified(summary.table, summary.column)
+        return "rows in the crash" if summary.table == self.crashes.name else f"{summary.table} (rows)"
+
     def qualified(self, table: str, column: str) -> str:
         """What configs and messages call a column: `units.Age`, or in the crash table just `Age`."""
         return column if table == self.crashes.name else f"{table}.{column}"

@@ -50,11 +50,12 @@ def crash_config(joined: Joined, config: Config) -> Config:
     stated: dict[str, Any] = {key: [c for name in getattr(data, key) if (c := own(name))] for key in _LISTS}
     stated |= {key: {c: value for name, value in getattr(data, key).items() if (c := own(name))} for key in _MAPPINGS}
     stated["excluded"] += [name for name in [*schema.crashes.key, *varying] if name != schema.id]
+    names = [table.name for table in schema.details]
     sections = {
         "data": stated | roles | {"id": schema.id, "roll_up": joined.rolls_up},
         "split": {"column": config.split.column and at_crash(config.split.column)},
         "evaluation": {"subgroups": subgroups},
-        "leakage": {"allow": [column for name in config.leakage.allow if (column := own(name))]},
+        "leakage": {"allow": [column for name in config.leakage.allow if name not in names and (column := own(name))]},
     }
     return config.model_copy(update={k: getattr(config, k).model_copy(update=v) for k, v in sections.items()})
 
@@ -243,7 +244,7 @@ def _numbers_a_crashs_rows(rows: pl.DataFrame, name: str) -> bool:
 
 def _unused_name(summary: Summary, schema: Schema, table: Table, taken: Collection[str]) -> str:
     if summary.field is None:
-        name = "rows in the crash" if table.name == schema.crashes.name else f"{table.name} (rows)"
+        name = schema.source_of(summary)
     else:
         meaning = (by_column(table.labels, summary.field) or {}).get(summary.category or "")
         name = summary_name(summary, schema.qualified(table.name, summary.field), meaning)
@@ -267,8 +268,8 @@ def _with_summaries(plan: RecordPlan, schema: Schema, config: Config) -> RecordP
             bins[name] = data.bins[binned]
         if not binned or stated_for(summary, data.numeric):
             numeric.append(name)
-        if stated_for(summary, config.leakage.allow):
-            allowed.append(name)
+        if stated_for(summary, config.leakage.allow) or summary.table in config.leakage.allow:
+            allowed.append(schema.source_of(summary))
     answers = {
         "data": {"numeric": [*plan.data.numeric, *numeric], "bins": plan.data.bins | bins},
         "leakage": {"allow": [*plan.leakage.allow, *allowed]},

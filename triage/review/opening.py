@@ -125,7 +125,8 @@ def _within(queued: pl.DataFrame, part: pl.DataFrame) -> pl.DataFrame:
 def _shown_fields(run: Run) -> list[str]:
     """Those that passed the outcome screen. One that the config only let through is not among them."""
     allowed = set(map(name_key, run.plan.leakage.allow))
-    return [name for name in run.folder.read_json(layout.fields_file(0)) if name_key(name) not in allowed]
+    fields = run.folder.read_json(layout.fields_file(0))
+    return [name for name in fields if name_key(run.plan.source_of(name)) not in allowed]
 
 
 def _written_rows(files: Sequence[TableFile], plan: Plan, fields: list[str]) -> Iterator[pl.DataFrame]:

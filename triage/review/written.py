@@ -78,7 +78,11 @@ def _with_rows(
     records: pl.DataFrame, rows: pl.DataFrame, table: Table, plan: RecordPlan, fields: Sequence[str]
 ) -> pl.DataFrame:
     """Add a line for each of a crash's rows, in alphabetical order, as agencies may list the worst hurt first."""
-    summaries = [plan.summaries[name] for name in fields if name in plan.summaries and name not in plan.leakage.allow]
+    summaries = [
+        plan.summaries[name]
+        for name in fields
+        if name in plan.summaries and plan.source_of(name) not in plan.leakage.allow
+    ]
     shown = dict.fromkeys(summary.field for summary in summaries if summary.table == table.name and summary.field)
     if not shown:
         return records

@@ -12,7 +12,7 @@ from triage.data.records import FIELD, model_fields, outcome_classes
 from triage.data.splits import HELD_OUT
 from triage.evaluation.probe import Probe
 from triage.leakage.control import fit_control
-from triage.leakage.screen import Caught, screen_columns
+from triage.leakage.screen import Caught, Origin, screen_columns
 from triage.predictors.protocol import Examples, Prediction, Predictor, Training
 from triage.predictors.registry import build_in_order
 from triage.scoring.pipeline import Pipeline, available_inputs
@@ -39,10 +39,14 @@ def screen(train: pl.DataFrame, plan: RecordPlan) -> ScreenedFields:
     """The fields that a model may use: those that are no outcome, and that vary among training rows."""
     names = plan.data.fields
     values = pl.DataFrame([train[FIELD + name].alias(name) for name in names])
-    caught = screen_columns(values, outcome_classes(train, plan.scale), plan.leakage.allow)
+    origins = {
+        name: Origin(summary.table, plan.source_of(name), summary.column is None, summary.category)
+        for name, summary in plan.summaries.items()
+    }
+    caught = screen_columns(values, outcome_classes(train, plan.scale), plan.leakage.allow, origins)
     outcomes = {column.column for column in caught}
     varying = [column.name for column in model_fields(train, plan.data, names) if column.n_unique() > 1]
-    return ScreenedFields([name for name in varying if name not in outcomes], caught)
+    return ScreenedFields([name for name in varying if plan.source_of(name) not in outcomes], caught)
 
 
 def fit_split(

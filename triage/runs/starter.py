@@ -47,7 +47,9 @@ def write_starter(tables: Sequence[Path], out: Path | None, overrides: Mapping[s
     data = plan.data.model_dump(mode="json") | roles | {"path": path}
     shown = dict.fromkeys([*_ROLES, *stated.pop("data", {})])
     lines = [f"# {' '.join(note.split())}\n" for note in notes] + ["\n", _yaml(stated), "\ndata:\n"]
-    lines += [indent(f"# {Data.model_fields[key].description}\n{_yaml({key: data[key]})}", "  ") for key in shown]
+    for key in shown:
+        meaning = " ".join(str(Data.model_fields[key].description).split())
+        lines.append(indent(f"# {meaning}\n{_yaml({key: data[key]})}", "  "))
     with atomic_output(out) as temporary:
         temporary.write_text("".join(lines), encoding="utf-8")
     return out, notes
