@@ -1,20 +1,24 @@
+import nturl2path
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
+from contextlib import closing, suppress
+from pathlib import Path, PureWindowsPath
 
 import polars as pl
 import pytest
+from filelock import FileLock
 
 from triage.audit import layout
 from triage.audit.folder import new_folder, open_folder
 from triage.audit.mirror import MirrorStatus, mirror, mirroring
 from triage.audit.mirror.entry import entry_for
+from triage.audit.mirror.process import STORE, artifact_root
 from triage.checks.verify import verify
 from triage.config import Tracking
 from triage.errors import CheckFailed
@@ -165,6 +169,52 @@ def test_a_moved_store_keeps_its_files_with_it(tmp_path):
     assert [entry.name for entry in tmp_path.iterdir()] == ["new"]
     assert verify(download(first, tmp_path / "first")).ok
     assert verify(download(second, tmp_path / "second")).ok
+
+
+@pytest.mark.slow
+def test_a_deleted_experiment_stays_deleted_and_later_runs_are_mirrored(tmp_path):
+    first = mirror(sealed(tmp_path / "a"), Tracking())
+    client = client_for(first.uri)
+    client.delete_experiment(client.get_run(first.run_id).info.experiment_id)
+    second = mirror(sealed(tmp_path / "b"), Tracking())
+    assert second.state == "mirrored", second.reason
+    assert len(runs(client)) == 3
+    assert client.get_run(first.run_id).info.lifecycle_stage == "deleted"
+
+
+@pytest.mark.slow
+def test_a_store_of_an_earlier_mlflow_is_upgraded_and_that_of_a_later_one_left_alone(tmp_path):
+    from alembic import command
+    from mlflow.store.db.utils import _get_alembic_config
+
+    first = mirror(sealed(tmp_path / "a"), Tracking())
+    command.downgrade(_get_alembic_config(first.uri), "-1")
+    second = mirror(sealed(tmp_path / "b"), Tracking())
+    assert second.state == "mirrored", second.reason
+    assert len(runs(client_for(first.uri))) == 6
+    with closing(sqlite3.connect(tmp_path / STORE)) as database, database:
+        database.execute("UPDATE alembic_version SET version_num = 'future'")
+    later = (tmp_path / STORE).read_bytes()
+    assert "newer MLflow" in mirror(sealed(tmp_path / "c"), Tracking()).reason
+    assert (tmp_path / STORE).read_bytes() == later
+
+
+@pytest.mark.slow
+def test_mlflow_accepts_the_artifact_root_of_a_network_drive_and_finds_its_way_back(monkeypatch):
+    from mlflow.utils import file_utils, uri
+
+    monkeypatch.setattr(uri, "is_windows", lambda: True)
+    monkeypatch.setattr(urllib.request, "url2pathname", nturl2path.url2pathname)
+    folder = PureWindowsPath(r"\\files\safety$\50%41 runs #2\mlflow-artifacts")
+    address = uri.append_to_uri_path(uri.resolve_uri_if_local(artifact_root(folder)), "run")
+    assert PureWindowsPath(file_utils.local_file_uri_to_path(address)) == folder / "run"
+
+
+def test_a_mirror_that_is_stuck_is_given_up_on(tmp_path, monkeypatch):
+    monkeypatch.setattr("triage.audit.mirror.process.PATIENCE_SECONDS", 0.2)
+    with FileLock(tmp_path / f".{STORE}.lock"):
+        status = mirror(sealed(tmp_path / "a"), Tracking())
+    assert (status.state, "had not finished" in status.reason) == ("failed", True)
 
 
 @pytest.mark.slow

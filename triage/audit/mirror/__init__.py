@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from triage.audit.folder import SealedFolder, replace_file
 from triage.audit.mirror.entry import entry_for
-from triage.audit.mirror.process import STORE, USER_INFO, worker
+from triage.audit.mirror.process import STORE, USER_INFO, time_limit, worker
 from triage.config import Tracking
 from triage.errors import InputError
 
@@ -43,7 +43,8 @@ def mirroring(tracking: Tracking, parent: Path) -> Iterator[Callable[[SealedFold
     uri = USER_INFO.sub("", tracking.uri) if tracking.uri else f"sqlite:///{(parent.resolve() / STORE).as_posix()}"
 
     def send(folder: SealedFolder) -> MirrorStatus:
-        reply = ask("log", tracking.experiment, entry_for(folder, narratives=tracking.narratives or not tracking.uri))
+        entry = entry_for(folder, narratives=tracking.narratives or not tracking.uri)
+        reply = ask("log", tracking.experiment, entry, seconds=time_limit(folder.path))
         run_id, reason = reply.get("result"), reply.get("reason")
         state: Literal["mirrored", "failed"] = "mirrored" if run_id else "failed"
         status = MirrorStatus(state=state, digest=folder.digest, uri=uri, run_id=run_id, reason=reason)

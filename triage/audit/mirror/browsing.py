@@ -12,6 +12,7 @@ from triage.errors import CheckFailed, InputError
 
 HOST = "127.0.0.1"
 _SECONDS_TO_START, _SECONDS_TO_STOP = 180, 30
+_SECONDS_TO_OPEN = 3600  # A large store that has moved is logged anew first.
 
 
 @contextmanager
@@ -27,7 +28,7 @@ def serving(place: Path, port: int) -> Iterator[tuple[str, subprocess.Popen[byte
     except OSError as error:
         raise InputError(f"Port {port} cannot be used: {error.strerror}. Choose another with --port.") from error
     with worker(home) as ask:
-        page = ask("latest_page")
+        page = ask("latest_page", seconds=_SECONDS_TO_OPEN)
     if reason := page.get("reason"):
         raise InputError(f"{home / STORE} cannot be used: {reason}. Move it away, and `triage mirror` each run.")
     command = f"mlflow server --backend-store-uri=sqlite:///{STORE} --host={HOST} --port={port} --workers=1"

@@ -5,7 +5,7 @@ from typing import Any
 from triage.audit import layout
 from triage.audit.manifest import file_digest
 from triage.audit.mirror.entry import entry_for
-from triage.audit.mirror.process import STORE, worker
+from triage.audit.mirror.process import STORE, time_limit, worker
 from triage.audit.sealed import Problem, SealedFolder
 from triage.config import Tracking
 from triage.errors import InputError
@@ -24,7 +24,7 @@ def copy_problems(folder: SealedFolder, uri: str | None) -> list[Problem]:
     if uri is None and not (parent / STORE).is_file():
         raise InputError(f"There is no {STORE} beside {folder.origin}. Name a server with --mlflow-uri.")
     with worker(parent, uri) as ask:
-        reply = ask("fetch", tracking_of(folder, uri).experiment, folder.digest)
+        reply = ask("fetch", tracking_of(folder, uri).experiment, folder.digest, seconds=time_limit(folder.path))
     if "reason" in reply:
         raise InputError(f"MLflow cannot be read: {reply['reason']}. Check the address, and that the server is up.")
     if (copy := reply["result"]) is None:

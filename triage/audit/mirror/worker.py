@@ -1,21 +1,28 @@
 """The mirror's child process, and the only code that imports MLflow.
 
-It opens the store, then reads one request as JSON, `[action, *arguments]`, and prints the reply. Its argument is the
-name of an embedded store in the working directory; without one it talks to a server.
+It opens the store, then reads one request as JSON, `[action, *arguments]`, and prints the reply. For an embedded store
+in the working directory, its arguments are the database, the artifacts' folder and that folder's address. Without them
+it talks to a server.
 """
 
 # ruff: noqa: E402
 import gc
+import sys
 
 gc.disable()  # A short life, spent mostly on imports.
+_STORE, _ARTIFACTS, _ARTIFACT_ROOT = sys.argv[1:] or ("", "", "")
+if _STORE:
+    # MLflow imports these if it finds them. Its client and SQL store work without, as they do in mlflow-skinny.
+    sys.modules.update(dict.fromkeys(("numpy", "pandas", "polars", "pyarrow", "scipy")))  # type: ignore[arg-type]
 
 import hashlib
 import json
 import os
-import sys
+import sqlite3
+import subprocess
 import tempfile
 import time
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -23,7 +30,7 @@ from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Metric, Param, Run
 
-_ARTIFACTS = Path("mlflow-artifacts").absolute()
+_DRAFT = f".{_STORE}.partial"
 _PARENT = "mlflow.parentRunId"
 _VIEW = "crash-triage"
 _COLUMNS = ["tags.`triage.digest`"] + [f"params.`{name}`" for name in ("predictor", "setting", "coverage")]
@@ -90,9 +97,15 @@ def _find(client: MlflowClient, experiment: str, digest: str) -> tuple[Run | Non
 
 def _experiment_id(client: MlflowClient, name: str) -> str:
     try:
-        if client.get_experiment_by_name(name) is None:
-            is_embedded = len(sys.argv) > 1
-            client.create_experiment(name, _ARTIFACTS.as_uri() if is_embedded else None, _EXPERIMENT_TAGS)
+        found = client.get_experiment_by_name(name)
+        if found and found.lifecycle_stage == "deleted":
+            # It keeps its name and refuses new runs. Only an active experiment can be renamed.
+            client.restore_experiment(found.experiment_id)
+            client.rename_experiment(found.experiment_id, f"{name} (deleted {found.experiment_id})")
+            client.delete_experiment(found.experiment_id)
+            found = None
+        if found is None:
+            client.create_experiment(name, _ARTIFACT_ROOT or None, _EXPERIMENT_TAGS)
     except MlflowException as error:
         if error.error_code != "RESOURCE_ALREADY_EXISTS":  # Another run got to the server first.
             raise
@@ -125,20 +138,39 @@ def _sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _create_store(store: str) -> None:
-    """MLflow cannot open a store whose migrations were cut short, so the store gets its name only once whole."""
-    for leftover in Path().glob(f".{store}.partial*"):
+def _open_store() -> MlflowClient:
+    """MLflow cannot open a store whose migrations were cut short, so they are run on a draft."""
+    for leftover in Path().glob(f"{_DRAFT}*"):
         leftover.unlink()
-    os.environ["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"] = "NullPool"  # Windows cannot rename a file that is still open.
-    MlflowClient(f"sqlite:///.{store}.partial").search_experiments()
-    del os.environ["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"]
-    Path(f".{store}.partial").replace(store)
+    if not Path(_STORE).exists():
+        os.environ["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"] = "NullPool"  # Windows cannot rename a file that is still open.
+        MlflowClient(f"sqlite:///{_DRAFT}").search_experiments()
+        del os.environ["MLFLOW_SQLALCHEMYSTORE_POOLCLASS"]
+        Path(_DRAFT).replace(_STORE)
+    try:
+        return MlflowClient()
+    except MlflowException as error:
+        if "mlflow db upgrade" not in error.message:
+            raise
+    _copy_database(_STORE, _DRAFT)
+    upgrade = [sys.executable, "-P", "-m", "mlflow", "db", "upgrade", f"sqlite:///{_DRAFT}"]
+    if subprocess.run(upgrade, stdin=subprocess.DEVNULL, capture_output=True).returncode:
+        raise RuntimeError(f"{_STORE} may be from a newer MLflow. Upgrade MLflow, or move that file away")
+    _copy_database(_DRAFT, _STORE)
+    Path(_DRAFT).unlink()
+    return MlflowClient()
+
+
+def _copy_database(source: str, target: str) -> None:
+    """In one transaction, and safely though another program has either open."""
+    with closing(sqlite3.connect(source)) as reading, closing(sqlite3.connect(target)) as writing:
+        reading.backup(writing)
 
 
 def _follow_move(client: MlflowClient) -> None:
     """MLflow keeps absolute paths and cannot change them. In a moved or copied store, the runs are logged anew."""
     for old in client.search_experiments():
-        if old.artifact_location == _ARTIFACTS.as_uri() or not old.artifact_location.endswith(f"/{_ARTIFACTS.name}"):
+        if old.artifact_location == _ARTIFACT_ROOT or not old.artifact_location.endswith(_ARTIFACTS):
             continue
         suffix = f" (before move {old.experiment_id})"
         name = old.name.removesuffix(suffix)  # A move that was cut short has renamed it already.
@@ -147,22 +179,20 @@ def _follow_move(client: MlflowClient) -> None:
         for run in client.search_runs([old.experiment_id], order_by=["start_time"], max_results=_MAX_RUNS):
             tags = {key: new_ids.get(value, value) for key, value in run.data.tags.items()}
             run_id = new_ids[run.info.run_id] = _create_run(client, experiment_id, _content(client, run), tags)
-            if (files := _ARTIFACTS / run.info.run_id).is_dir():
-                files.rename(_ARTIFACTS / run_id)
+            if (files := Path(_ARTIFACTS, run.info.run_id)).is_dir():
+                files.rename(Path(_ARTIFACTS, run_id))
             client.set_terminated(run_id, run.info.status, run.info.end_time)
             client.delete_run(run.info.run_id)
         client.delete_experiment(old.experiment_id)
 
 
-def _serve(store: str | None = None) -> Any:
-    lock = FileLock(f".{store}.lock", _SECONDS_TO_WAIT_FOR_STORE, mode=0o600) if store else nullcontext()
+def _serve() -> Any:
+    lock = FileLock(f".{_STORE}.lock", _SECONDS_TO_WAIT_FOR_STORE, mode=0o600) if _STORE else nullcontext()
     with lock:
-        if store and not Path(store).exists():
-            _create_store(store)
-    client = MlflowClient()
+        client = _open_store() if _STORE else MlflowClient()
     action, *arguments = json.load(sys.stdin)  # If the parent is killed, the input is empty and this process ends.
     with lock:
-        if store:
+        if _STORE:
             _follow_move(client)
         actions: dict[str, Any] = {"log": log, "fetch": fetch, "latest_page": latest_page}
         return actions[action](client, *arguments)
@@ -170,7 +200,7 @@ def _serve(store: str | None = None) -> Any:
 
 if __name__ == "__main__":
     try:
-        reply = {"result": _serve(*sys.argv[1:])}
+        reply = {"result": _serve()}
     except Exception as error:
         reply = {"reason": f"{type(error).__name__}: {error}"[:600]}
     print(json.dumps(reply), flush=True)
