@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import polars as pl
 import pytest
@@ -18,13 +19,17 @@ from triage.audit.mirror.process import STORE
 from triage.checks.verify import verify
 from triage.config.loading import load_config
 from triage.decision.forecasts import Key
+from triage.review.opening import open_queue
 from triage.scoring.point import OperatingPoint
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="uses Linux limits and signals")]
 
 QUICK = "demo --data crashes.csv --set predictors=[majority] --set settings=[full] --set evaluation.resamples=100"
+NO_MLFLOW = "--set tracking.enabled=false"
 COMMANDS = {
-    "run": f"run {QUICK} --set tracking.enabled=false --out out/run",
+    "run": f"run {QUICK} {NO_MLFLOW} --out out/run",
+    "evaluate": f"evaluate probabilities.csv --set evaluation.resamples=100 {NO_MLFLOW} --out out/evaluation",
+    "study": f"study misreporting {NO_MLFLOW} --out out/study",
     "export": "export run --out out/run.zip",
     "choose": "choose run --coverage 0.8 --out out/point.json",
     "report": "report run --out out/report",
@@ -35,7 +40,8 @@ COMMANDS = {
 }
 TESTED = Key(0, "full", "majority")
 # These refuse an output that exists; the others replace it.
-MAKING_ANEW = ("run", "init")
+SEALED = ("run", "evaluate", "study")
+MAKING_ANEW = (*SEALED, "init")
 OUTPUTS = {name: command.split()[-1] for name, command in COMMANDS.items()}
 # Counts the steps that touch out/, and ends the process without any clean-up just before the chosen one.
 KILL_AT = """
@@ -60,6 +66,7 @@ def finished(quick_run, crashes):
 @pytest.fixture
 def home(finished, crashes, tmp_path):
     crashes.write_csv(tmp_path / "crashes.csv")
+    finished.predictions.select("record_id", "part", "truth", "^p_.*$").write_csv(tmp_path / "probabilities.csv")
     shutil.copytree(finished.path, tmp_path / "run")
     (tmp_path / "out").mkdir()
     yield tmp_path
@@ -74,10 +81,15 @@ def attempt(home, command, before="", wrapper=()):
     return done
 
 
+def powerless():
+    """Without its capabilities, root obeys permissions as anyone does."""
+    return ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+
+
 def looks_finished(home, name):
     """Whether the output passes for finished. If it does, it must be whole."""
     out = home / OUTPUTS[name]
-    if not {"run": out / layout.SEAL, "report": out / layout.REPORT}.get(name, out).exists():
+    if not (dict.fromkeys(SEALED, out / layout.SEAL) | {"report": out / layout.REPORT}).get(name, out).exists():
         return False
     if name == "choose":
         assert OperatingPoint.load(out).coverage == 0.8
@@ -121,17 +133,39 @@ def test_a_full_disk_is_reported_and_leaves_nothing_that_looks_finished(home, na
     size = 100 if name in ("choose", "init") else 20_000
     done = attempt(home, COMMANDS[name], FULL_DISK.format(size=size))
     assert done.returncode == 2
-    assert ("disk I/O error" if name == "results" else "cannot be written") in done.stderr  # SQLite's words.
+    assert ("disk I/O error" if name in ("results", "study") else "cannot be written") in done.stderr
     assert not looks_finished(home, name)
     assert name == "score" or not list(home.rglob("*.partial"))  # A scoring job resumes from its own.
+
+
+def test_a_disk_that_fills_as_a_model_is_saved_is_reported(home):
+    # CatBoost writes its own file, and raises an error of its own.
+    full = """
+import catboost
+save = catboost.CatBoost.save_model
+catboost.CatBoost.save_model = lambda model, path: save(model, "/dev/full")
+"""
+    done = attempt(home, COMMANDS["run"].replace("[majority]", "[catboost] --set models.catboost.iterations=5"), full)
+    assert (done.returncode, "cannot be written: No space left on device" in done.stderr) == (2, True)
+    assert not looks_finished(home, "run")
+
+
+def test_a_reviewed_batch_on_read_only_media_can_be_verified_and_read(home):
+    assert attempt(home, "score run crashes.csv --out disc/graded.csv").returncode == 0
+    with closing(open_queue(home / "disc" / "graded.csv")) as queue:
+        queue.record("ana", {queue.settled()["record_id"][0]: "KA"})
+    for path in [home / "disc", *(home / "disc").rglob("*")]:
+        path.chmod(0o500 if path.is_dir() else 0o400)
+    for command in ("verify disc/graded.csv", "review results disc/graded.csv --out out/final.csv"):
+        done = attempt(home, command, wrapper=powerless())
+        assert done.returncode == 0, done.stderr
+    assert pl.read_csv(home / "out" / "final.csv").filter(source="reviewer")["grade"].to_list() == ["KA"]
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_read_only_folder_is_reported(home, name):
     (home / "out").chmod(0o500)
-    # Without its capabilities, root obeys permissions as anyone does.
-    powerless = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
-    done = attempt(home, COMMANDS[name], wrapper=powerless)
+    done = attempt(home, COMMANDS[name], wrapper=powerless())
     assert done.returncode == 2
     assert "Permission denied" in done.stderr
     assert not list((home / "out").iterdir())
@@ -167,7 +201,7 @@ def test_an_output_never_replaces_a_file_of_the_users(home, name):
 def test_two_writers_leave_one_whole_output(home, name):
     with ThreadPoolExecutor() as pool:
         statuses = sorted(done.returncode for done in pool.map(attempt, [home] * 2, [COMMANDS[name]] * 2))
-    assert statuses in ([[0, 2]] if name == "run" else [[0, 0], [0, 2]])
+    assert statuses in ([[0, 2]] if name in SEALED else [[0, 0], [0, 2]])
     assert looks_finished(home, name)
 
 

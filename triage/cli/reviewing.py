@@ -53,10 +53,12 @@ def serve(
     from triage.review import server
     from triage.review.access import admit
     from triage.review.dispatcher import Dispatcher
+    from triage.review.verification import require_whole
     from triage.web import listening
 
     listener, origins = listening.listen(host, port, public_url, server.USUAL_PORT)
     with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
+        require_whole(queue)
         people = admit(queue.path, reviewer or (), adjudicator or (), renew=new_links)
         dispatcher, progress = Dispatcher(queue, show_suggestion), queue.progress()
         links = {person.name: f"{origins[0]}/?token={token}" for token, person in people.items()}

@@ -17,7 +17,7 @@ _OTHERS = "(SELECT count(*) FROM claims WHERE item = work.item AND reviewer != ?
 _TO_ANSWER = f"""
 SELECT item FROM work INDEXED BY wanted WHERE {WANTED}
 AND (status = 'open' OR NOT EXISTS (SELECT 1 FROM standing WHERE item = work.item AND +reviewer = ?1))
-AND {_OTHERS} < needed - iif(status = 'open', 0, (SELECT count(*) FROM standing WHERE item = work.item))
+AND {_OTHERS} < needed - CASE status WHEN 'open' THEN 0 ELSE (SELECT count(*) FROM standing WHERE item = work.item) END
 ORDER BY position LIMIT ?3"""
 _TO_ADJUDICATE = f"SELECT item FROM work WHERE status = 'disputed' AND {_OTHERS} = 0 ORDER BY position LIMIT ?3"
 

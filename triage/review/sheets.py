@@ -19,6 +19,7 @@ from triage.data.reader import read_table, source_name
 from triage.data.writer import EXCEL_CHARACTERS, EXCEL_ROWS, table_writer, user_output, workbook
 from triage.errors import InputError
 from triage.review.queue import MAX_NOTE, Queue, Submission
+from triage.review.verification import require_whole
 
 KEY = "review_key"
 _OURS = {name_key(name) for name in ("record_id", "grade", "note", "narrative", "answers", "suggestion", KEY)}
@@ -47,6 +48,7 @@ def shown(queue: Queue, items: Sequence[int], taken: set[str]) -> pl.DataFrame:
 
 def export_sheet(queue: Queue, items: list[int], out: Path, *, with_answers: bool = False) -> None:
     """Write these records with an empty grade and note. The model's suggestion stays out."""
+    require_whole(queue)
     rows = pl.DataFrame({"item": items}, {"item": pl.Int64}).join(queue.settled(), "item", maintain_order="left")
     blank = pl.lit(None, pl.String)
     sheet = rows.select("record_id", grade=blank, note=blank)
