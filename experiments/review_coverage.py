@@ -49,8 +49,8 @@ def trial(scenario: Scenario, seed: int, records: int = 10_000, sample: int = 50
     probabilities = random.dirichlet([1.5, 1.0, 0.4], records)
     truth, decision = draw(random, probabilities), probabilities.argmax(axis=1)
     judged, deferred = draw(random, scenario.confusion[truth]), probabilities.max(axis=1) < 0.55
-    batch = pl.DataFrame(
-        {"p_KA": probabilities[:, KA], "decision": level_names(decision, DEFAULT_SCALE), "deferred": deferred}
+    batch = pl.DataFrame(probabilities, DEFAULT_SCALE.probability_columns).with_columns(
+        decision=level_names(decision, DEFAULT_SCALE), deferred=deferred
     )
     batch = with_positions(
         batch.with_columns(record_id=pl.lit(""), reason=pl.lit("")), QueueOptions(sample=sample), POINT, f"{seed:x}"

@@ -96,7 +96,7 @@ def test_examples_run(page, named_files, small_run, cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("module", ["api", "estimator", "runs.run", "severity.scale"])
+@pytest.mark.parametrize("module", ["api", "counting.counts", "estimator", "runs.run", "severity.scale"])
 def test_docstring_examples_run(module, named_files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     found = doctest.testmod(importlib.import_module(f"triage.{module}"), extraglobs={"triage": triage})

@@ -7,12 +7,29 @@ from triage.errors import CheckFailed, InputError
 
 if TYPE_CHECKING:
     from triage.api import compare, evaluate, load, run
+    from triage.counting.counts import count
     from triage.estimator import TriageClassifier
     from triage.runs.run import Run
     from triage.severity import Scale
 
-__all__ = ["CheckFailed", "InputError", "Run", "Scale", "TriageClassifier", "compare", "evaluate", "load", "run"]
-_MODULES = {"Run": "triage.runs.run", "Scale": "triage.severity", "TriageClassifier": "triage.estimator"}
+__all__ = [
+    "CheckFailed",
+    "InputError",
+    "Run",
+    "Scale",
+    "TriageClassifier",
+    "compare",
+    "count",
+    "evaluate",
+    "load",
+    "run",
+]
+_MODULES = {
+    "count": "triage.counting.counts",
+    "Run": "triage.runs.run",
+    "Scale": "triage.severity",
+    "TriageClassifier": "triage.estimator",
+}
 
 
 def __getattr__(name: str) -> Any:

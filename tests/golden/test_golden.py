@@ -195,11 +195,20 @@ def test_a_queue_takes_a_further_answer(golden, command, status, options, source
     assert_has_columns(after.filter(others), before.filter(others))
 
 
-def test_a_batch_without_a_queue_is_given_the_same_one(golden, command):
+def test_a_batch_without_a_queue_is_given_one_of_the_same_size(golden, command):
     Path("batch.csv.review").rename("earlier.review")
     command("review", "results", "batch.csv", "--twice", 0.3, "--sample", 20, "--out", "final.csv")
-    stored = pl.read_csv("expected/final.csv").select("record_id", "decision", "deferred", "inclusion_probability")
-    assert_has_columns(pl.read_csv("final.csv"), stored)
+    final, stored = pl.read_csv("final.csv"), pl.read_csv("expected/final.csv")
+    assert_has_columns(final, stored.select("record_id", "decision", "deferred"))
+    assert final["inclusion_probability"].count() == stored["inclusion_probability"].count()
+
+
+def test_a_queue_gives_counts(golden, command):
+    counted, stored = command("count", "batch.csv"), pl.read_csv("expected/final.csv")
+    graded = stored.filter(pl.col("source").is_in(["reviewer", "adjudicated"]))
+    assert counted["reviewed"] == len(graded) + counted["unsettled"]
+    assert sum(row["estimate"] for row in counted["table"]) == pytest.approx(len(stored), abs=0.2)
+    assert all(row["low"] >= len(graded.filter(grade=row["level"])) for row in counted["table"])
 
 
 def test_scoring_again_keeps_a_reviewed_batch(golden, command):

@@ -58,7 +58,7 @@ def test_kappa_matches_statsmodels():
 POINT = OperatingPoint(setting="full", predictor="given", policy=Policy.of(Decision(), DEFAULT_SCALE), coverage=0.7)
 
 
-def test_the_worst_come_first_and_the_sample_falls_anywhere_with_equal_chance():
+def test_the_worst_mostly_come_first_and_the_sample_falls_anywhere_with_its_stated_chance():
     batch = pl.DataFrame(
         {
             "p_KA": [0.2, None, 0.6, 0.3, *np.linspace(0, 1, 10)],
@@ -66,12 +66,22 @@ def test_the_worst_come_first_and_the_sample_falls_anywhere_with_equal_chance():
             "reason": [None, "no answer", None, "nothing to read"] + [None] * 10,
         }
     )
-    positions = np.array(
-        [with_positions(batch, QueueOptions(sample=4, seed=seed), POINT, "a")["position"] for seed in range(300)]
-    )
-    assert (positions[:, :4].argsort(axis=1) == [1, 2, 0, 3]).all()
-    assert np.isfinite(positions[:, 4:]).mean(axis=0) == pytest.approx(0.4, abs=0.1)
-    assert np.nanmean(positions[:, 4:], axis=0) == pytest.approx(3.5, abs=0.7)
+    batch = batch.with_columns(p_O=1 - pl.col("p_KA"), p_BC=0.0)
+    queues = [with_positions(batch, QueueOptions(sample=4, seed=seed), POINT, "a") for seed in range(300)]
+    positions, stated = np.array([queue["position"] for queue in queues]), queues[0]["inclusion_probability"].to_numpy()
+    assert (positions[:, :4].argsort(axis=1) == [1, 2, 0, 3]).all(axis=1).mean() > 0.7
+    assert (positions[:, 3] < positions[:, 2]).any()
+    assert (np.isfinite(positions).sum(axis=1) == 8).all()
+    assert np.isfinite(positions).mean(axis=0) == pytest.approx(stated, abs=0.08)
+    assert 0 < stated[4] < stated[5] < stated[8]
+    assert np.nanmean(positions[:, 5:-1], axis=0) == pytest.approx(3.5, abs=0.7)
+
+
+def test_a_weighted_sample_counts_by_its_weights_and_equal_ones_change_nothing():
+    severe, unknown = np.arange(30) < 3, np.arange(30) == 29
+    assert Sample.weighted(200, np.full(30, 200 / 30), severe, unknown) == Sample(200, 30, 3, 1)
+    light = Sample.weighted(276, np.where(severe, 2.0, 10.0), severe, np.zeros(30, dtype=bool))
+    assert light.total == pytest.approx(6)
 
 
 def test_each_grade_has_its_source_and_the_system_is_measured_on_them():

@@ -9,7 +9,18 @@ from typing import Annotated
 
 import typer
 
-from triage.cli import checking, choosing, evaluating, reporting, reviewing, running, scoring, searching, studying
+from triage.cli import (
+    checking,
+    choosing,
+    counting,
+    evaluating,
+    reporting,
+    reviewing,
+    running,
+    scoring,
+    searching,
+    studying,
+)
 from triage.cli.console import escape_unprintable, fail, say, show_progress
 from triage.errors import CheckFailed, InputError
 
@@ -20,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # They would print local variables, narratives among them.
     rich_markup_mode=None,
 )
-for commands in (running, evaluating, choosing, scoring, reviewing, reporting, checking, searching, studying):
+for commands in (running, evaluating, choosing, scoring, reviewing, counting, reporting, checking, searching, studying):
     app.add_typer(commands.app)
 
 

@@ -164,6 +164,9 @@ def results(
     out: Annotated[Path | None, typer.Option(help="The final table: .csv, .xlsx or .parquet.")] = None,
     labels: Annotated[Path | None, typer.Option(help="Write the reviewed records, to train on.")] = None,
     answers: Annotated[Path | None, typer.Option(help="Write each person's answers, notes and times.")] = None,
+    carried: Annotated[
+        list[str] | None, typer.Option("--with", metavar="COL", help="Add this column of the input to the final table.")
+    ] = None,
     confusion: ReviewerConfusion = None,
     twice: Twice = None,
     sample: Sample = None,
@@ -175,7 +178,7 @@ def results(
     """Give every record's final grade and its source, and measure reviewers and the whole system."""
     from triage.cli.review_summary import say_results
     from triage.data.writer import write_table
-    from triage.review.results import summarise, training_labels
+    from triage.review.results import summarise, training_labels, with_input_columns
 
     with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
         _check_outputs(batch, queue, *filter(None, (out, labels, answers)))
@@ -187,13 +190,15 @@ def results(
         elif labels:
             write_table(training_labels(queue), labels)
         if out:
-            write_table(found.table, out)
+            write_table(with_input_columns(found.table, batch, carried, run, data) if carried else found.table, out)
         if answers:
             write_table(queue.answers(), answers)
     if as_json:
         say_json(found.figures)
     else:
         say_results(found.figures, [path for path in (out, labels, answers) if path])
+        if "in_service" in found.figures and batch.is_file():
+            say(f"Adding up these grades does not count crashes. For counts: triage count {batch} --out counts.csv")
 
 
 @contextmanager

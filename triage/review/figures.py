@@ -125,8 +125,9 @@ def service_figures(table: pl.DataFrame, scale: Scale, assumed: np.ndarray | Non
     severe = list(scale.levels[scale.severe :])
 
     def counted(records: pl.DataFrame, drawn: pl.DataFrame, among: pl.Expr) -> Sample:
-        judged = drawn.filter(among)["judged"]
-        return Sample(len(records.filter(among)), len(judged), int(judged.is_in(severe).sum()), judged.null_count())
+        judged, inclusion = drawn.filter(among).select("judged", "inclusion_probability")
+        found, unknown = judged.is_in(severe).fill_null(False).to_numpy(), judged.is_null().to_numpy()
+        return Sample.weighted(len(records.filter(among)), 1 / inclusion.to_numpy(), found, unknown)
 
     below = ~pl.col("decision").is_in(severe)
     lower = counted(automatic, reached, below)
@@ -140,8 +141,8 @@ def service_figures(table: pl.DataFrame, scale: Scale, assumed: np.ndarray | Non
         "reached": len(reached),
         "without_grade": reached["judged"].null_count(),
         "automatic_o_or_bc": lower.records,
-        "judged_o_or_bc": lower.drawn - lower.unknown,
-        "judged_ka": lower.severe,
+        "judged_o_or_bc": reached.filter(below)["judged"].count(),
+        "judged_ka": int(reached.filter(below)["judged"].is_in(severe).sum()),
         **_cells("reviewer_judged_missed", judged_count(lower)),
         **_cells("reviewer_judged_missed_ka", share),
         **_cells("whole_sample", judged_count(counted(automatic, sample, below))),

@@ -26,7 +26,7 @@ from triage.review.selection import QueueOptions, with_positions
 from triage.review.store import is_queue, queue_beside
 from triage.review.written import WRITTEN, as_written, shown_columns, written_crashes
 from triage.runs.run import Run
-from triage.scoring.batch import open_batch
+from triage.scoring.batch import Batch, open_batch
 from triage.scoring.point import OperatingPoint
 from triage.severity import Scale
 from triage.severity.grading import grade, level_names
@@ -116,6 +116,15 @@ def _for_batch(path: Path, options: QueueOptions, run_path: Path | str | None, d
                 each.drop("record_id").join(_within(queued, each), "item", maintain_order="left") for each in rows
             )
         return _create(path, run, batch.folder, plan.data, options, decisions, records)
+
+
+def input_columns(batch: Batch, run: Run, names: Sequence[str], data_path: Path | str | None = None) -> pl.DataFrame:
+    """These columns of the batch's input, as they were written, with a row for each of its records."""
+    read = ReadOptions.model_validate(batch.folder.manifest.config["read"])
+    data = run.plan.data.model_copy(update={"read": read, "narrative": None})
+    rows = pl.concat(_written_rows(batch.source(data_path), data, list(names))).drop("item")
+    records = rolled_up(rows, data) if data.roll_up else rows
+    return records.select(pl.col(FIELD + name).alias(name) for name in names)
 
 
 def _within(queued: pl.DataFrame, part: pl.DataFrame) -> pl.DataFrame:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from triage.config.loading import validate
 from triage.data.header import name_key
 from triage.data.values import with_points
 from triage.review.figures import agreement, reviewer_figures, service_figures, system_figures
-from triage.review.opening import DECISIONS
+from triage.review.opening import DECISIONS, input_columns
 from triage.review.question import CANNOT_TELL
 from triage.review.queue import Queue
 from triage.review.sheets import shown
 from triage.review.verification import require_whole
+from triage.scoring.batch import open_batch
 from triage.severity import DEFAULT_SCALE, Scale
 
 SOURCES = ("model", "reviewer", "adjudicated", "open")
@@ -72,16 +74,25 @@ def final_grades(decisions: pl.DataFrame, settled: pl.DataFrame) -> pl.DataFrame
     judged, automatic = pl.col("grade").replace(CANNOT_TELL, None), ~pl.col("deferred")
     stands = judged.is_null() & automatic & pl.col("status").ne_missing("disputed")
     queued = pl.col("position").is_not_null()
+    # A queue that does not state its probabilities, as 0.1.0's do not, drew every automatic decision with the same one.
+    equal = pl.when("deferred").then(1.0).otherwise((queued & automatic).sum() / automatic.sum())
+    inclusion = pl.col("inclusion_probability") if "inclusion_probability" in decisions.columns else equal
     return rows.with_columns(
         judged=judged,
         grade=pl.when(stands).then("decision").otherwise(judged),
         source=pl.when(stands).then(pl.lit("model")).when(judged.is_null()).then(pl.lit("open")).otherwise("source"),
         status=pl.when(grade=CANNOT_TELL).then("grade").otherwise("status"),
-        inclusion_probability=pl.when("deferred")
-        .then(1.0)
-        .when(queued)
-        .then((queued & automatic).sum() / automatic.sum()),
+        inclusion_probability=pl.when(queued).then(inclusion),
     )
+
+
+def with_input_columns(
+    table: pl.DataFrame, batch_path: Path, names: Sequence[str], run: Path | None = None, data: Path | None = None
+) -> pl.DataFrame:
+    """The final table of a scored file, with columns of its input. One whose name is taken becomes `input.NAME`."""
+    batch = open_batch(batch_path)
+    columns = input_columns(batch, batch.run(run), list(dict.fromkeys(names)), data)
+    return table.hstack(columns.rename({name: f"input.{name}" for name in columns.columns if name in table.columns}))
 
 
 def training_labels(queue: Queue) -> pl.DataFrame:

@@ -1,8 +1,9 @@
 """Missed KA in service, from the random sample of automatic decisions. Counts in, intervals out."""
 
+import math
 from bisect import bisect_left
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import stats
@@ -26,8 +27,21 @@ class Sample:
 
     records: int
     drawn: int
-    severe: int
-    unknown: int
+    severe: float
+    unknown: float
+
+    @classmethod
+    def weighted(cls, records: int, weight: np.ndarray, severe: np.ndarray, unknown: np.ndarray) -> Self:
+        """The equal-chance sample that is as precise as one drawn with these weights. Equal weights change nothing.
+
+        Its size follows from the weights of the severe records found, and of one more that the sample may have
+        missed (Tiwari, Clegg and Zou, 2006).
+        """
+        if not len(weight):
+            return cls(records, 0, 0, 0)
+        counted = np.append(weight[severe | unknown], np.average(weight, weights=weight))
+        drawn = int(np.clip(round(weight.sum() / np.average(counted, weights=counted)), 1, records))
+        return cls(records, drawn, *(round(drawn * np.average(each, weights=weight), 9) for each in (severe, unknown)))
 
     @property
     def share(self) -> float:
@@ -40,11 +54,12 @@ class Sample:
 
 def judged_count(sample: Sample) -> Estimate:
     """How many of the records would be judged KA: exact, with every unknown counted against each limit."""
-    records, drawn, most = sample.records, sample.drawn, sample.severe + sample.unknown
+    records, drawn = sample.records, sample.drawn
+    fewest, most = math.floor(sample.severe), math.ceil(sample.severe + sample.unknown)
     if not drawn:
         return Estimate(sample.total, 0, records)
     totals = range(records + 1)
-    low = bisect_left(totals, True, key=lambda t: stats.hypergeom.sf(sample.severe - 1, records, t, drawn) > _TAIL)
+    low = bisect_left(totals, True, key=lambda t: stats.hypergeom.sf(fewest - 1, records, t, drawn) > _TAIL)
     beyond = bisect_left(totals, True, key=lambda t: stats.hypergeom.cdf(most, records, t, drawn) <= _TAIL)
     return Estimate(sample.total, low, beyond - 1)
 
@@ -74,7 +89,7 @@ def judged_share(lower: Sample, severe: Sample, deferred: Sample, seed: int = 0)
 
     def totals(sample: Sample, high: bool) -> np.ndarray:
         found = sample.severe + sample.unknown * high
-        a, b = found + high, sample.drawn - found + (not high)
+        a, b = found + high, max(sample.drawn - found, 0) + (not high)
         share = random.beta(a, b, _DRAWS) if a and b else np.full(_DRAWS, float(high))
         return found + random.binomial(sample.records - sample.drawn, share)
 

@@ -11,13 +11,13 @@ import polars as pl
 from pydantic import BaseModel, ValidationError
 
 from triage.audit import layout
-from triage.audit.folder import SealedFolder, replace_file
+from triage.audit.folder import SealedFolder, refuse_inside_sealed, replace_file
 from triage.audit.manifest import file_digest
-from triage.audit.outputs import FACTS, open_record
+from triage.audit.outputs import FACTS, open_record, record_path, refuse_overwriting_records, reviews_path
 from triage.config import ReadOptions
 from triage.data.folders import listed, origins
 from triage.data.reader import read_batches
-from triage.data.writer import SEPARATORS
+from triage.data.writer import SEPARATORS, refuse_overwriting_input
 from triage.errors import CheckFailed, InputError
 from triage.runs.run import Run
 from triage.scoring.drift import Drift
@@ -122,6 +122,18 @@ class Batch:
         except (OSError, ValidationError):
             return []
         return [self.path.parent / place for place in getattr(places, what)]
+
+
+def refuse_overwriting_batches(out: Path, batches: Collection[Batch]) -> None:
+    """Refuse an output that would replace a batch or its input, or lie in a folder that must not change."""
+    refuse_inside_sealed(out)
+    for batch in batches:
+        refuse_overwriting_input(out, batch.path)
+        refuse_overwriting_records(out, [file.sha256 for file in batch.folder.manifest.inputs])
+        if out.resolve().is_relative_to(reviews_path(batch.path).resolve()):
+            raise InputError(f"{out.name} would lie inside a review queue. Choose another place.")
+    if record_path(out).exists():
+        raise InputError(f"{out.name} has a sealed record beside it, so it must not change. Choose another name.")
 
 
 def open_batch(path: str | Path) -> Batch:
