@@ -36,7 +36,7 @@ def batch_evidence(batch: Batch, run: Run) -> Reviewed:
         design = Design.drawn(deferred_in_turn(grades, scale), planned)
         answers = np.zeros((len(grades), scale.size), dtype=bool)
 
-    # A model trained with balanced classes is sharp enough, but its probabilities add up to far too many severe crashes.
+    # A model trained with balanced classes has probabilities that add up to far too many severe crashes.
     validation = run.forecast(Key(0, batch.point.setting, batch.point.predictor)).graded("validation")
     labels, weight = np.eye(scale.size)[validation.truth], validation.weight
     answered = validation.answered

@@ -4,12 +4,19 @@ import hashlib
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, ValidationError, model_serializer
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
 
 from triage.audit.folder import refuse_inside_sealed
 from triage.config import Setting
 from triage.data.writer import atomic_output
-from triage.decision.capacity import QueueShares
+from triage.decision.capacity import SAMPLED_WITHOUT_CAPACITY, QueueShares
 from triage.decision.policies import Policy
 from triage.errors import InputError
 
@@ -27,10 +34,17 @@ class OperatingPoint(BaseModel):
     policy: Policy
     coverage: float
     """The share of records that it should decide automatically."""
-    queue: QueueShares = QueueShares()
+    queue: QueueShares = QueueShares(sampled=SAMPLED_WITHOUT_CAPACITY)
     objective: str = ""
     figures: dict[str, Any] = {}
     """What was shown when it was chosen."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_its_versions_queue(cls, values: Any) -> Any:
+        """A version 1 point states no queue, and keeps the sample that it had."""
+        is_version_1 = isinstance(values, dict) and values.get("format_version") == 1
+        return {"queue": QueueShares()} | values if is_version_1 else values
 
     @model_serializer(mode="wrap")
     def _as_its_version(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
