@@ -35,7 +35,7 @@ class Evidence:
 
     @property
     def reviewed(self) -> np.ndarray:
-        return self.answers.any(axis=1)
+        return self.answers.sum(axis=1) > 0
 
     def recalibrated(self) -> Self:
         """With probabilities fitted to the reviews. Better ones narrow the interval, and wrong ones bias nothing."""

@@ -43,7 +43,7 @@ def batch_evidence(batch: Batch, run: Run) -> Reviewed:
     calibrate = Recalibration.fit(validation.probabilities[answered], labels[answered], weight[answered])
     probabilities = calibrate(grades.select(scale.probability_columns).to_numpy())
     probabilities[np.isnan(probabilities[:, 0])] = np.average(labels, axis=0, weights=weight)
-    chances = design.review_probabilities(answers.any(axis=1))
+    chances = design.review_probabilities(answers.sum(axis=1) > 0)
     return Reviewed(Evidence(probabilities, answers, chances, validation.effective_records).recalibrated(), design)
 
 
