@@ -64,7 +64,7 @@ def test_nothing_is_counted_twice_or_written_over(month, tmp_path):
     with pytest.raises(triage.InputError, match='"light"'):
         triage.count(batch, by="ligth")
     for out in (batch, tmp_path / "a.csv.input.csv"):
-        assert "destroy" in str(CliRunner().invoke(app, ["count", str(batch), f"--out={out}"]).exception)
+        assert "another name" in str(CliRunner().invoke(app, ["count", str(batch), f"--out={out}"]).exception)
 
 
 def test_final_grades_carry_the_inputs_columns_and_point_to_count(month, tmp_path):

@@ -13,6 +13,7 @@ import typer
 from triage.cli.console import say, say_json
 from triage.cli.options import Encoding, Json, Reading, ReviewerConfusion, parsed_confusion, read_options, takes_read
 from triage.errors import CheckFailed, InputError
+from triage.shell import quoted
 
 if TYPE_CHECKING:
     from triage.review import Queue
@@ -198,7 +199,7 @@ def results(
     else:
         say_results(found.figures, [path for path in (out, labels, answers) if path])
         if "in_service" in found.figures and batch.is_file():
-            say(f"Adding up these grades does not count crashes. For counts: triage count {batch} --out counts.csv")
+            say(f"Adding up these grades does not count crashes. For counts: triage count {quoted(batch)}")
 
 
 @contextmanager

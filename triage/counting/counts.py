@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -122,7 +121,7 @@ def open_batches(paths: Sequence[str | Path]) -> list[Batch]:
     return batches
 
 
-def moved(find: Callable[[str | Path | None], Found], places: Sequence[str | Path]) -> Found:
+def moved(find: Callable[[Any], Found], places: Sequence[Any]) -> Found:
     """What `find` finds at one of these places, or else where it was."""
     for place in places:
         with suppress(InputError):
@@ -136,7 +135,10 @@ def _groups(
     """The combinations of `by` in order, and for each batch the one that each record has."""
     if not by:
         return pl.DataFrame(), [np.zeros(batch.facts.records, dtype=np.int64) for batch in batches]
-    columns = [moved(partial(input_columns, batch, run, by), data) for batch, run in zip(batches, runs, strict=True)]
+    columns = [
+        input_columns(batch, run, by, moved(batch.source, [list(data)] if data else []))
+        for batch, run in zip(batches, runs, strict=True)
+    ]
     # Months and county codes go in the order of their numbers, and anything else in that of its text.
     order = [key for name in by for key in (pl.col(name).cast(pl.Float64, strict=False), pl.col(name))]
     groups = pl.concat(columns).unique().sort(order, nulls_last=True)

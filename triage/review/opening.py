@@ -15,10 +15,11 @@ from triage.config.plan import Plan
 from triage.data.fields import source_columns
 from triage.data.folders import TableFile, table_files
 from triage.data.header import name_key
+from triage.data.reader import read_header
 from triage.data.records import FIELD, roll_up
 from triage.data.windows import crash_cells, open_tables, schema_of, unjoined_batches
 from triage.decision.forecasts import decided
-from triage.errors import InputError
+from triage.errors import InputError, suggestion
 from triage.review.creation import create_queue
 from triage.review.question import severity_question
 from triage.review.queue import Queue
@@ -118,13 +119,21 @@ def _for_batch(path: Path, options: QueueOptions, run_path: Path | str | None, d
         return _create(path, run, batch.folder, plan.data, options, decisions, records)
 
 
-def input_columns(batch: Batch, run: Run, names: Sequence[str], data_path: Path | str | None = None) -> pl.DataFrame:
-    """These columns of the batch's input, as they were written, with a row for each of its records."""
-    read = ReadOptions.model_validate(batch.folder.manifest.config["read"])
-    data = run.plan.data.model_copy(update={"read": read, "narrative": None})
-    rows = pl.concat(_written_rows(batch.source(data_path), data, list(names))).drop("item")
-    records = rolled_up(rows, data) if data.roll_up else rows
-    return records.select(pl.col(FIELD + name).alias(name) for name in names)
+def input_columns(batch: Batch, run: Run, names: Sequence[str], data_path: MovedData = None) -> pl.DataFrame:
+    """These columns of the batch's crash table, as they were written, with a row for each of its records."""
+    plan = run.plan.reading_with(ReadOptions.model_validate(batch.folder.manifest.config["read"]))
+    ids, columns = pl.concat(grades.select("record_id") for grades in batch.grades()), []
+    with table_files(batch.source(data_path)) as files:
+        for name in names:
+            if (rows := crash_cells(files, plan, name)) is None:
+                header = plan.tables.crashes.header if plan.tables else read_header(files[0].source, plan.data.read)
+                raise InputError(
+                    f'The crashes of {batch.path.name} have no column "{name}". {suggestion(name, header)}'
+                )
+            if schema_of(plan):
+                rows = ids.join(roll_up(rows.drop_nulls("record_id")), "record_id", "left", maintain_order="left")
+            columns.append(rows["cell"].alias(name))
+    return pl.DataFrame(columns)
 
 
 def _within(queued: pl.DataFrame, part: pl.DataFrame) -> pl.DataFrame:

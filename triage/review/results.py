@@ -13,7 +13,7 @@ from triage.config.loading import validate
 from triage.data.header import name_key
 from triage.data.values import with_points
 from triage.review.figures import agreement, reviewer_figures, service_figures, system_figures
-from triage.review.opening import DECISIONS, input_columns
+from triage.review.opening import DECISIONS, MovedData, input_columns
 from triage.review.question import CANNOT_TELL
 from triage.review.queue import Queue
 from triage.review.sheets import shown
@@ -87,7 +87,7 @@ def final_grades(decisions: pl.DataFrame, settled: pl.DataFrame) -> pl.DataFrame
 
 
 def with_input_columns(
-    table: pl.DataFrame, batch_path: Path, names: Sequence[str], run: Path | None = None, data: Path | None = None
+    table: pl.DataFrame, batch_path: Path, names: Sequence[str], run: Path | None = None, data: MovedData = None
 ) -> pl.DataFrame:
     """The final table of a scored file, with columns of its input. One whose name is taken becomes `input.NAME`."""
     batch = open_batch(batch_path)

@@ -13,11 +13,11 @@ from pydantic import BaseModel, ValidationError
 from triage.audit import layout
 from triage.audit.folder import SealedFolder, refuse_inside_sealed, replace_file
 from triage.audit.manifest import file_digest
-from triage.audit.outputs import FACTS, open_record, record_path, refuse_overwriting_records, reviews_path
+from triage.audit.outputs import FACTS, open_record, reviews_path
 from triage.config import ReadOptions
 from triage.data.folders import listed, origins
 from triage.data.reader import read_batches
-from triage.data.writer import SEPARATORS, refuse_overwriting_input
+from triage.data.writer import SEPARATORS, refuse_overwriting_input, refuse_replacing
 from triage.errors import CheckFailed, InputError
 from triage.runs.run import Run
 from triage.scoring.drift import Drift
@@ -125,15 +125,13 @@ class Batch:
 
 
 def refuse_overwriting_batches(out: Path, batches: Collection[Batch]) -> None:
-    """Refuse an output that would replace a batch or its input, or lie in a folder that must not change."""
+    """Refuse, before any work, an output that is not ours to replace or lies in a folder that must not change."""
     refuse_inside_sealed(out)
     for batch in batches:
         refuse_overwriting_input(out, batch.path)
-        refuse_overwriting_records(out, [file.sha256 for file in batch.folder.manifest.inputs])
         if out.resolve().is_relative_to(reviews_path(batch.path).resolve()):
             raise InputError(f"{out.name} would lie inside a review queue. Choose another place.")
-    if record_path(out).exists():
-        raise InputError(f"{out.name} has a sealed record beside it, so it must not change. Choose another name.")
+    refuse_replacing(out)
 
 
 def open_batch(path: str | Path) -> Batch:
