@@ -1,5 +1,6 @@
 import polars as pl
 import pytest
+import yaml
 
 from triage.errors import InputError
 from triage.severity import DEFAULT_SCALE, KNOWN_SCALES, Scale
@@ -86,7 +87,7 @@ def test_grades_are_small_integers_even_for_no_rows():
 
 
 def test_numbers_are_never_guessed():
-    with pytest.raises(InputError, match=r'2 rows hold "4"\. Agencies number.*data\.severity_map.*each code \(1, 4\)'):
+    with pytest.raises(InputError, match=r'2 rows hold "4", 1 row holds "1"\. Agencies number.*data\.severity_map'):
         graded(["4", "4", "1", "Unknown"])
     with pytest.raises(InputError, match='"5"'):
         graded(["4", "5"], {"4": "K"})
@@ -107,7 +108,7 @@ def test_stray_codes_among_letters_are_unknown():
     assert graded(["K", "B", "O", "99", "99", "7"]) == [KA, BC, O, None, None, None]
 
 
-@pytest.mark.parametrize("odd", ["0", "Slight", "Injury", "K - NOT INJURED", "+"])
+@pytest.mark.parametrize("odd", ["0", "Slight damage", "Injury", "K - NOT INJURED", "+"])
 def test_no_class_is_dropped_in_silence(odd):
     with pytest.raises(InputError, match="severity_map"):
         graded(["K", "B", odd])
@@ -117,3 +118,60 @@ def test_none_means_no_injury_only_where_nothing_else_does():
     assert graded(["Fatality", "Minor", "None"]) == [KA, BC, O]
     with pytest.raises(InputError, match="not injured or not known"):
         graded(["K", "O", "None"])
+
+
+AGENCIES = {
+    "Chicago": "NO INDICATION OF INJURY|REPORTED, NOT EVIDENT|NONINCAPACITATING INJURY|INCAPACITATING INJURY|FATAL",
+    "Massachusetts": "Property damage only (none injured)|Non-fatal injury - Possible|"
+    "Non-fatal injury - Non-incapacitating|Non-fatal injury - Incapacitating|Fatal injury",
+    "Iowa": "Property Damage Only|Possible/Unknown|Minor Injury|Major Injury|Fatal",
+    "Florida": "None|Possible|Non-Incapacitating|Incapacitating|Fatal (within 30 days)",
+    "Illinois": "No Injuries|C Injury Crash|B Injury Crash|A Injury Crash|Fatal Crash",
+    "Britain": "Damage only|Slight|slight|Very Serious|Fatal",
+    "New South Wales": "Non-casualty (towaway)|Minor/Other Injury|Moderate Injury|Serious Injury|Fatal",
+    "Victoria": "Non injury accident|Other injury accident|OTHER INJURY|Serious injury accident|Fatal accident",
+    "Queensland": "Property damage only|Minor injury|Medical treatment|Hospitalisation|Fatal",
+    "Western Australia": "PDO Major|Medical|MEDICAL|Hospital|Fatal",
+    "South Australia": "1: PDO|2: MI|MI|3: SI|4: Fatal",
+    "New Zealand": "Non-Injury Crash|Minor Crash|minor|Serious Crash|Fatal Crash",
+    "New Zealand's codes": "N|M|m|S|F",
+}
+
+
+@pytest.mark.parametrize("agency", AGENCIES)
+def test_each_agencys_column_is_read_on_the_default_scale(agency):
+    values = AGENCIES[agency].split("|")
+    assert graded(values) == [O, BC, BC, KA, KA]
+    assert spelt_scale(pl.Series(values)) == DEFAULT_SCALE
+
+
+@pytest.mark.parametrize(
+    "odd", ["Injury", "Non-fatal injury", "2 - Injury", "Non-fatal", "Hospital", "S", "Injury 2", "No/Unknown injury"]
+)
+def test_a_vague_spelling_is_never_given_a_level(odd):
+    values = pl.Series(["Fatal", "Serious injury", "PDO", odd])
+    with pytest.raises(InputError, match=f'"{odd}": LEVEL'):
+        graded(values, scale=spelt_scale(values))
+
+
+def test_injuries_told_only_from_deaths_get_a_scale_of_their_own():
+    values = pl.Series(["Property Damage Crash", "Injury Crash", "Fatal Crash"])
+    assert spelt_scale(values) == KNOWN_SCALES["k_abc_o"]
+    assert graded(values, scale="k_abc_o") == [0, 1, 2]
+    assert graded(values, scale={"levels": ["pdo", "injury", "fatal"], "severe_from": "fatal"}) == [0, 1, 2]
+
+
+def test_minor_beside_injury_may_be_no_injury():
+    with pytest.raises(InputError, match='"Minor" may mean a minor injury or no injury'):
+        graded(["Minor", "Injury", "Serious injury"])
+
+
+def test_every_unread_value_is_listed_in_a_map_that_can_be_pasted():
+    values = ["K", "Killed (off system)", 'Said "ow": 2', "7", "7", "8", "Grièvement"]
+    with pytest.raises(InputError) as refusal:
+        graded(values, {"8": "O"})
+    pasted = yaml.safe_load(str(refusal.value).split("\n", 1)[1])["data"]["severity_map"]
+    assert pasted == dict.fromkeys(set(values) - {"K"}, "LEVEL") | {"8": "O"}
+    with pytest.raises(InputError, match='is mapped to "LEVEL"'):
+        graded(values, pasted)
+    assert graded(values, dict.fromkeys(pasted, "B")) == [KA] + [BC] * 6

@@ -65,7 +65,7 @@ def test_init_says_what_would_stop_a_run_and_keeps_the_read_options(cli, tmp_pat
     (tmp_path / "t.csv").write_text('severity,speed\n1,"1,250"\n4,"2,500"\n')
     printed = cli("init", "t.csv", "--read", "decimal=,").stdout
     assert "Settle this before a run" in printed
-    assert "each code (1, 4)" in printed
+    assert '"4": LEVEL' in printed
     assert load_config(tmp_path / "t.yaml").data.read.decimal == ","
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import from_json
 
 from triage.audit import layout
+from triage.data.labels import meanings
 from triage.data.records import FIELD
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import Key, decided
@@ -25,6 +26,8 @@ STRONGEST = 5
 class Input(BaseModel, frozen=True):
     fields: dict[str, Any]
     """The values that the models were given."""
+    labels: dict[str, str] = {}
+    """What each of those values stands for, where it has a label."""
     unused: list[str]
     """Columns that were screened out, or that never vary."""
     narrative: str
@@ -131,7 +134,9 @@ def _part(run: Run, record_id: str, stored: pl.DataFrame, record: pl.DataFrame |
 def _input(run: Run, point: OperatingPoint, record: pl.DataFrame) -> Input:
     control = Control.model_validate(run.folder.read_json(layout.control_file(0, point.setting)))
     used, narrative = run.folder.read_json(layout.fields_file(0)), record["narrative"]
+    labels = {name: meanings(record[FIELD + name], codes)[0] for name, codes in run.plan.data.labels.items()}
     return Input(
+        labels={name: label for name, label in labels.items() if label and name in used},
         fields={name: record[FIELD + name][0] for name in used},
         unused=[name for name in run.plan.data.fields if name not in used],
         narrative=narrative[0],

@@ -32,7 +32,8 @@ def say_explanation(found: Explanation) -> None:
 
 def _say_input(given: Input) -> None:
     if given.fields:
-        values = ((name, "(missing)" if value is None else value) for name, value in given.fields.items())
+        shown = given.fields | {name: f"{label} ({given.fields[name]})" for name, label in given.labels.items()}
+        values = ((name, "(missing)" if value is None else value) for name, value in shown.items())
         say_table("Fields", ["field", "value"], values)
     if given.unused:
         say(f"Not used: {', '.join(given.unused)}.")

@@ -8,6 +8,7 @@ import polars as pl
 from triage.audit import layout
 from triage.cli.console import number, say, say_json, say_table, with_interval
 from triage.cli.headline import say_headline
+from triage.data.severities import severity_source
 from triage.evaluation.results import RANKED
 from triage.report import rows
 from triage.report.headline import caption, missed_sentence
@@ -53,7 +54,7 @@ def summarise(run: Run, as_json: bool, details: bool = False, **more: Any) -> No
 
 def _data(run: Run) -> None:
     findings, data = run.findings, run.plan.data
-    graded = f"{findings.records:,} records, graded by {data.target}"
+    graded = f"{findings.records:,} records, graded by {severity_source(data)}"
     if set_aside := sum(findings.set_aside.values()):
         graded += f"; {set_aside:,} set aside ({', '.join(findings.set_aside)})"
     say(f"{graded}.")

@@ -159,8 +159,12 @@ class Data(Section):
     Those under "*" hold for every predictor."""
     labels: dict[str, dict[str, Label]] = {}
     """By column, what its codes stand for, such as {weather: {1: clear, 2: rain}}."""
+    codebook: str | None = None
+    """A table of labels, with the columns column, code and label. Its path is relative to the config file."""
     severity_map: dict[str, str] = {}
     """What the target's values mean, such as {1: K, 2: A, 0: O, 9: unknown}. Numeric severities need one."""
+    severity_counts: dict[str, Names] = {}
+    """In place of a target, the columns that count people at each level, such as {K: [killed], injured: [hurt]}."""
     roll_up: bool | None = None
     """Join rows that share an id, such as the people in one crash, into one record. By default they are joined if they
     agree on the crash's own columns."""
@@ -272,8 +276,8 @@ class Config(Section):
     seed: int = Field(0, ge=0, lt=2**31 - 100)
     """Seeds the splits, models and resamples. Split n uses seed + n."""
     scale: Scale | None = None
-    """`ka_bc_o`, `kabco`, `ka`, `stats19`, or your own `levels` and `severe_from`. By default O, BC and KA, unless
-    the table spells another of these."""
+    """`ka_bc_o`, `kabco`, `ka`, `stats19`, `k_abc_o`, or your own `levels` and `severe_from`. By default O, BC and KA,
+    unless the table spells another of these."""
     data: Data = Data()
     split: Split = Split()
     leakage: Leakage = Leakage()

@@ -39,8 +39,10 @@ def read_config(source: ConfigSource, folder: str = "configs") -> dict[str, Any]
     if not isinstance(values, dict | None):
         raise InputError(f"{path.name} does not hold YAML keys and values. If it is a table, pass it with --data.")
     values = values or {}
-    if isinstance(data := values.get("data"), dict) and isinstance(data.get("path"), str):
-        data["path"] = str(path.parent / Path(data["path"]).expanduser())
+    data = values.get("data")
+    for key in ("path", "codebook"):
+        if isinstance(data, dict) and isinstance(data.get(key), str):
+            data[key] = str(path.parent / Path(data[key]).expanduser())
     return values
 
 

@@ -17,6 +17,7 @@ from triage.data.joining import CRASH, Joined, locate, locate_field
 from triage.data.readings import EVERY_COLUMN, by_column
 from triage.data.records import FIELD, labelled_records
 from triage.data.roles import find_role, plan_columns
+from triage.data.severities import counted_columns
 from triage.data.summaries import choose_summaries, summarise, summary_name
 
 _LISTS = ("categorical", "numeric", "excluded")
@@ -89,7 +90,7 @@ def plan_summaries(
         data = _table_data(config.data, table, candidates[table.name])
         reserved = _reserved_columns(rows.select(CRASH, *candidates[table.name]), table, joined, plan, data)
         columns = plan_columns(rows.select(candidates[table.name]), _without(data, reserved), reserved)
-        table = table.model_copy(update={"readings": columns.readings, "labels": columns.labels | data.labels})
+        table = table.model_copy(update={"readings": columns.readings, "labels": columns.labels})
         planned.append(table)
         origins = {field: reading.column for field, reading in table.readings.items()}
         for summary in choose_summaries(typed_rows(rows, table, table.readings, plan.data), table.name, origins):
@@ -182,7 +183,7 @@ def _reserved_columns(rows: pl.DataFrame, table: Table, joined: Joined, plan: Re
     """The columns that are never summarised, each with the reason if the user needs one."""
     assert joined.schema is not None
     is_crash_table = table.name == joined.schema.crashes.name
-    roles = [plan.data.target, plan.data.narrative, plan.data.weight]
+    roles = [plan.data.target, plan.data.narrative, plan.data.weight, *counted_columns(plan.data)]
     if plan.split.by == "column":
         roles.append(plan.split.column)
     own_names = {name: name for name in table.header} if is_crash_table else table.lifted

@@ -16,6 +16,7 @@ from triage.config import LARGEST_FACTOR, Data
 from triage.config.plan import RecordPlan
 from triage.data.cells import FAULT, as_text
 from triage.data.fields import read_fields
+from triage.data.severities import severity_cells, severity_source
 from triage.data.text import composed
 from triage.data.values import parse_numbers
 from triage.errors import InputError
@@ -55,11 +56,10 @@ def to_records(table: pl.DataFrame, data: Data, place: str, fields: Sequence[str
 def labelled_records(table: pl.DataFrame, plan: RecordPlan, place: str) -> pl.DataFrame:
     """The records of a run, with the reason for each that it cannot use."""
     data = plan.data
-    assert data.target is not None
     records = to_records(table, data, place, list(dict.fromkeys([*data.fields, *plan.evaluation.subgroups])))
-    severities = as_text(table[data.target], data.read.decimal)
+    severities = severity_cells(table, data)
     records = records.with_columns(
-        truth=grade(severities, plan.scale, f'{place}, column "{data.target}"', data.severity_map),
+        truth=grade(severities, plan.scale, f'{place}, column "{severity_source(data)}"', data.severity_map),
         weight=read_weights(table[data.weight], place, data.read.decimal) if data.weight else pl.lit(1.0),
         split_key=as_text(table[plan.split.column], data.read.decimal)
         if plan.split.column
@@ -67,7 +67,9 @@ def labelled_records(table: pl.DataFrame, plan: RecordPlan, place: str) -> pl.Da
     )
     if plan.scale.levels[0] != "O":
         with suppress(InputError):  # The screen must know who was hurt on any scale.
-            records = records.with_columns(injured=grade(severities, DEFAULT_SCALE, "", data.severity_map) > 0)
+            injured = grade(severities, DEFAULT_SCALE, "", data.severity_map) > 0
+            if not injured.all():
+                records = records.with_columns(injured=injured)
     if data.roll_up:
         records = roll_up(records)
     else:

@@ -9,8 +9,8 @@ import polars as pl
 
 from triage.config import Config, Data, Part, Reading
 from triage.config.plan import RecordPlan
-from triage.data.cells import as_text
 from triage.data.header import name_key
+from triage.data.labels import by_category
 from triage.data.numbers import MOST_CODES, names_quantity
 from triage.data.reader import find_column
 from triage.data.readings import (
@@ -26,15 +26,20 @@ from triage.data.readings import (
     split_part,
     twin_labels,
 )
+from triage.data.severities import COUNTS_ADVICE, counted_columns, infer_counts, labelled_severities, severity_cells
 from triage.data.values import as_category
 from triage.errors import InputError, suggestion
-from triage.severity import DEFAULT_SCALE
+from triage.severity import DEFAULT_SCALE, Scale
 from triage.severity.grading import spelt_scale
 
 _NUMBERED = r"(id|identifier|key|number|num|nbr|no)"
 # In order of preference.
 _RECORD_IDS = (rf"record ?{_NUMBERED}", rf"(crash|accident|collision|incident|case|report) ?{_NUMBERED}|st case", "id")
-_TARGETS = (r"(crash |collision |accident )?(severity|sev id|kabco)", r".*\b(severity|sev|kabco)\b.*")
+_TARGETS = (
+    r"(crash |collision |accident )?(severity|sev id|kabco)",
+    r".*\b(severity|sev|kabco)\b.*",
+    "(most severe|worst|highest) injury",
+)
 _NARRATIVES = r".*\b(narrative|summary|description|remarks|text)\b.*"
 _BOOKKEEPING = (
     r"((crash|accident|report) ?)?year|site|psu( ?(var|strat))?|strat(um|a)|fold|split|unnamed \d+|index|row|cohort .*"
@@ -59,18 +64,19 @@ def plan_records(table: pl.DataFrame, config: Config) -> tuple[RecordPlan, list[
     answers, notes = _respelt(config, table.columns), []
     data, split_column = config.data.model_copy(update=answers["data"]), answers["split"]["column"]
     taken = {data.id, data.target, data.narrative, data.weight, split_column, *data.fields, *data.excluded}
-    free = [column for column in table.columns if column not in taken]
+    free = [column for column in table.columns if column not in {*taken, *counted_columns(data)}]
     inferring = data.others != "ignore"
 
-    found = {}
+    found: dict[str, Any] = {}
     for role in ("target", "id", "narrative") if inferring else ("target", "id"):
-        if getattr(data, role) is None and (column := find_role(role, table.select(free))):
+        is_stated = getattr(data, role) is not None or (role == "target" and data.severity_counts)
+        if not is_stated and (column := find_role(role, table.select(free))):
             found[role] = column
             free.remove(column)
             notes.append(f"Inferred {role}: {column}.")
     data = data.model_copy(update=found)
-    if data.target is None:
-        raise InputError(f"Name the severity column with --target or data.target. {suggestion('', table.columns)}")
+    found |= _severity_roles(table, data, config.scale, notes)
+    data = data.model_copy(update=found)
 
     withheld = {data.id, data.target, data.narrative, data.weight, *data.excluded}
     if config.split.by == "column":
@@ -88,11 +94,30 @@ def plan_records(table: pl.DataFrame, config: Config) -> tuple[RecordPlan, list[
         "excluded": data.excluded + [column for left_out in columns.left_out.values() for column in left_out],
         "others": "ignore",
         "readings": readings,
+        "labels": {name: labels for name, labels in columns.labels.items() if name in readings},
     }
-    scale = config.scale or spelt_scale(as_text(table[data.target], data.read.decimal), data.severity_map)
+    scale = config.scale or spelt_scale(severity_cells(table, data), data.severity_map)
     if config.scale is None and scale != DEFAULT_SCALE:
         notes.append(f"Inferred scale: {' < '.join(scale.levels)}, severe from {scale.severe_from}.")
     return RecordPlan.settled(config, answers | {"data": answers["data"] | found | stated, "scale": scale}), notes
+
+
+def _severity_roles(table: pl.DataFrame, data: Data, scale: Scale | None, notes: list[str]) -> dict[str, Any]:
+    """What the target's codes mean or, without a target, the counts that stand for it. Those are never predictors."""
+    if data.target is not None and data.severity_counts:
+        raise InputError("Give data.target or data.severity_counts, not both.")
+    if data.target is not None:
+        if labelled := labelled_severities(table, data, scale):
+            notes.append(f"Read the codes of {data.target} by their labels.")
+        return {"severity_map": labelled | data.severity_map}
+    counts = data.severity_counts or infer_counts(table, {name: words_of(name) for name in table.columns}, data)
+    if not counts:
+        raise InputError(
+            f"Name the severity column with --target or data.target. {suggestion('', table.columns)} {COUNTS_ADVICE}"
+        )
+    columns = [column for columns in counts.values() for column in columns]
+    notes.append(f"Severity is the worst of the people counted in: {', '.join(columns)}.")
+    return {"severity_counts": counts, "excluded": [*data.excluded, *columns]}
 
 
 @dataclass(frozen=True)
@@ -104,7 +129,7 @@ class ColumnPlan:
     left_out: dict[str, list[str]]
     """The columns that give no field, by reason."""
     labels: dict[str, dict[str, str]]
-    """What each field's codes stand for, as its twin column has it."""
+    """What each field's codes stand for, by the config or else its twin column."""
     notes: list[str]
 
 
@@ -133,9 +158,10 @@ def plan_columns(table: pl.DataFrame, data: Data, reserved: Collection[str | Non
             readings[f"{column} ({role})"] = part_reading(values, role)
 
     def meanings(column: str) -> dict[str, str]:
-        if column in twins and column not in labels:
+        if column in twins and column not in labels and not re.search(_PERSONAL, words_of(twins[column])):
             labels[column] = twin_labels(table[column], table[twins[column]])
-        return labels.get(column, {}) | (by_column(data.labels, column) or {})
+        stated = by_column(data.labels, column)
+        return labels.get(column, {}) | (by_category(stated) if stated else {})
 
     for name, (column, part) in stated.items():
         is_number = name in data.bins or name not in data.categorical
@@ -153,8 +179,8 @@ def plan_columns(table: pl.DataFrame, data: Data, reserved: Collection[str | Non
                     add(values, role)
                 else:
                     left_out.setdefault(role, []).append(column)
-    labels = {name: labels[name] for name in readings if name in twins and meanings(name)}
-    return ColumnPlan(readings, left_out, labels, _notes(readings, list(readings)[inferred_from:], left_out, data))
+    known = {name: meanings(name) for name in readings if meanings(name)}
+    return ColumnPlan(readings, left_out, known, _notes(readings, list(readings)[inferred_from:], left_out, data))
 
 
 def _stated_field(name: str, header: list[str]) -> tuple[str, str | None] | None:
@@ -203,6 +229,10 @@ def _respelt(config: Config, header: list[str]) -> dict[str, Any]:
         "categorical": [field(name, "data.categorical") for name in data.categorical],
         "numeric": [field(name, "data.numeric") for name in data.numeric],
         "bins": {field(name, "data.bins"): edges for name, edges in data.bins.items()},
+        "severity_counts": {
+            level: [spelt(name, "data.severity_counts") for name in names]
+            for level, names in data.severity_counts.items()
+        },
         "excluded": [column for name in data.excluded if (column := find_column(name, header))],
     }
     column = config.split.column and spelt(config.split.column, "split.column")
@@ -225,6 +255,9 @@ def find_role(role: str, table: pl.DataFrame) -> str | None:
         return max(prose, key=lambda column: column.str.len_bytes().sum()).name if prose else None
     for pattern in _TARGETS if role == "target" else _RECORD_IDS:
         matches = [column for column in table.columns if re.fullmatch(pattern, words_of(column))]
+        if role == "target" and len(matches) > 1:
+            twins = find_twins(table.select(matches), matches)
+            matches = [column for column in matches if column not in twins.values()]
         if role == "target" and len(matches) > 1:
             raise InputError(f"The severity could be {' or '.join(matches)}. Name it with --target or data.target.")
         if matches:

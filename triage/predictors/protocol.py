@@ -28,6 +28,8 @@ class Inputs:
     """Empty text where there is none."""
     upstream: dict[str, np.ndarray] = field(default_factory=dict)
     """The logits of the predictors that have already run, for fusions."""
+    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict, kw_only=True)
+    """By field, what its codes stand for, for a model that reads fields as text."""
     _shared: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:

@@ -1,7 +1,7 @@
 """The severity queue of a scored batch or of a run's test rows, made when it is first asked for."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +15,7 @@ from triage.config.plan import Plan
 from triage.data.fields import source_columns
 from triage.data.folders import TableFile, table_files
 from triage.data.header import name_key
+from triage.data.labels import with_meanings
 from triage.data.reader import read_header
 from triage.data.records import FIELD, roll_up
 from triage.data.windows import crash_cells, open_tables, schema_of, unjoined_batches
@@ -201,7 +202,7 @@ def _create(
     return create_queue(
         queue_beside(path),
         severity_question(run.scale),
-        records,
+        (_labelled(part, plan.data.labels) for part in records),
         parent=run.digest,
         twice=point.queue.twice if options.twice is None else options.twice,
         seed=options.seed,
@@ -209,3 +210,8 @@ def _create(
         about=about,
         tables={DECISIONS: decisions.drop(*run.scale.probability_columns, "expected_cost", "reason", "position")},
     )
+
+
+def _labelled(records: pl.DataFrame, labels: Mapping[str, Mapping[str, str]]) -> pl.DataFrame:
+    shown = (name for name in labels if FIELD + name in records.columns)
+    return records.with_columns(with_meanings(records[FIELD + name], labels[name]) for name in shown)

@@ -51,6 +51,8 @@ def run_experiment(config: Config, source: Sources | None = None, out: Path | No
 
     with recording(out, "run", plan, parents_of(source)) as folder:
         folder.inputs.extend(describe_input(origin, rows) for origin, rows in joined.inputs)
+        if plan.data.labels:
+            folder.write_json(layout.LABELS, plan.data.labels)
         logits = []
         for split in range(plan.split.repeats):
             parts = parts_of(records, splits, split)
@@ -77,7 +79,8 @@ def recording(
     return record_folder(
         out,
         kind,
-        plan,
+        # Labels may be field values, so they lie in a file that an export withholds.
+        plan.model_copy(update={"data": plan.data.model_copy(update={"labels": {}})}),
         name=plan.name,
         seeds=seeds,
         synthetic=plan.data.synthetic,

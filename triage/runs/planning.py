@@ -13,6 +13,7 @@ from triage.data.demo import demo_cohort
 from triage.data.details import crash_config, plan_summaries, summarised_records
 from triage.data.folders import Sources, sources_name
 from triage.data.joining import Joined, join_tables
+from triage.data.labels import with_codebook
 from triage.data.records import labelled_records, usable
 from triage.data.roles import plan_records
 from triage.data.splits import parts_of, split_records
@@ -41,6 +42,7 @@ class Planned:
 
 
 def plan_run(config: Config, source: Sources | None) -> Planned:
+    config = with_codebook(config)
     is_demo = source is None and config.data.path is None
     if is_demo and not config.data.demo:
         raise InputError("There is no table to read. Name one with --data or data.path.")

@@ -13,6 +13,7 @@ from triage.audit import layout
 from triage.audit.folder import FolderWriter, SealedFolder, open_folder
 from triage.audit.manifest import FORMAT_VERSION, Manifest
 from triage.config import ReadOptions
+from triage.config.loading import merge
 from triage.config.plan import Plan
 from triage.data.folders import Sources, listed
 from triage.decision.calibration import Calibrator
@@ -79,7 +80,10 @@ class Run:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan.stored(self.manifest.config, self.manifest.format_version, self.path.name)
+        config = self.manifest.config
+        if self.files.has(layout.LABELS):
+            config = merge(config, {"data": {"labels": self.files.read_json(layout.LABELS)}})
+        return Plan.stored(config, self.manifest.format_version, self.path.name)
 
     @property
     def scale(self) -> Scale:

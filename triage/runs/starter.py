@@ -13,6 +13,7 @@ from triage.config.loading import load_config, override
 from triage.data.details import crash_config, plan_summaries, stated_roles
 from triage.data.folders import sources_name
 from triage.data.joining import join_tables
+from triage.data.labels import with_codebook
 from triage.data.records import labelled_records
 from triage.data.roles import plan_records
 from triage.data.writer import atomic_output
@@ -27,7 +28,7 @@ def write_starter(tables: Sequence[Path], out: Path | None, overrides: Mapping[s
     out = out or Path(f"{tables[0].resolve().name.partition('.')[0]}.yaml")
     if out.exists():
         raise InputError(f"{out} already exists, and is never overwritten. Give --out another name.")
-    config = load_config(None, overrides)
+    config = with_codebook(load_config(None, overrides))
     joined = join_tables(tables, config)
     plan, notes = plan_records(joined.table, crash_config(joined, config))
     try:
@@ -46,6 +47,8 @@ def write_starter(tables: Sequence[Path], out: Path | None, overrides: Mapping[s
         notes.append("Give a run the same tables, each with --data.")
     data = plan.data.model_dump(mode="json") | roles | {"path": path}
     shown = dict.fromkeys([*_ROLES, *stated.pop("data", {})])
+    if plan.data.severity_counts:
+        shown["severity_counts"] = None
     lines = [f"# {' '.join(note.split())}\n" for note in notes] + ["\n", _yaml(stated), "\ndata:\n"]
     for key in shown:
         meaning = " ".join(str(Data.model_fields[key].description).split())

@@ -37,7 +37,9 @@ class Pipeline:
 
     def inputs(self, records: pl.DataFrame) -> Inputs:
         fields = model_fields(records, self.plan.data, self.fields)
-        return Inputs(records["record_id"], fields, self.control.apply(records["narrative"]))
+        return Inputs(
+            records["record_id"], fields, self.control.apply(records["narrative"]), labels=self.plan.data.labels
+        )
 
     def predict(self, records: pl.DataFrame) -> dict[str, Prediction]:
         inputs = self.inputs(records)

@@ -111,5 +111,6 @@ KNOWN_SCALES = {
     "kabco": Scale(levels=("O", "C", "B", "A", "K"), severe_from="A"),
     "ka": Scale(levels=("OBC", "KA"), severe_from="KA"),
     "stats19": Scale(levels=("slight", "serious", "fatal"), severe_from="serious"),
+    "k_abc_o": Scale(levels=("O", "ABC", "K"), severe_from="K"),
 }
 DEFAULT_SCALE = KNOWN_SCALES["ka_bc_o"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from string import Template
 from typing import Literal, Self
 
@@ -128,12 +129,17 @@ def as_data(text: str) -> str:
 
 
 def fields_as_text(inputs: Inputs) -> list[str]:
-    """Such as "speed limit 55, rollover no". Missing values are left out."""
+    """Such as "speed limit 55, rollover no". A code is given as its label, and missing values are left out."""
+    labels = [inputs.labels.get(name, {}) for name in inputs.fields.columns]
+
+    def shown(value: str | float, meanings: Mapping[str, str]) -> str:
+        return format(value, ".10g") if isinstance(value, float) else meanings.get(value, value)
+
     names = [name.replace("_", " ") for name in inputs.fields.columns]
     return [
         ", ".join(
-            f"{name} {format(value, '.10g' if isinstance(value, float) else '')}"
-            for name, value in zip(names, row, strict=True)
+            f"{name} {shown(value, meanings)}"
+            for name, value, meanings in zip(names, row, labels, strict=True)
             if value is not None
         )
         for row in (inputs.fields.iter_rows() if names else [()] * len(inputs))
