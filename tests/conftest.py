@@ -76,6 +76,18 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=quiet)
 
 
+@pytest.fixture(scope="session")
+def accessibility_faults():
+    """What axe-core finds wrong with an open page."""
+    from axe_playwright_python.sync_playwright import Axe
+
+    def check(page):
+        found = Axe().run(page).response["violations"]
+        return [(fault["id"], fault["nodes"][0]["html"][:200]) for fault in found]
+
+    return check
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     """In CI, a test that lacks its data, model or browser fails instead of skipping."""

@@ -30,8 +30,9 @@ def served():
     """Starts `triage review serve` on a free loopback port, and gives each person's link."""
     servers = []
 
-    def start(batch, *options):
-        command = [sys.executable, "-m", "triage", "review", "serve", str(batch), "--json", "--port=0", *options]
+    def start(batch, *options, port=0):
+        command = [sys.executable, "-m", "triage", "review", "serve", str(batch), "--json"]
+        command += options if port is None else [f"--port={port}", *options]
         servers.append(server := subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
         with server.stdout as output:
             return json.loads("".join(iter(lambda: output.readline() or "}\n", "}\n")) + "}")["links"]

@@ -24,6 +24,7 @@ def opened(browser, link):
 def press(page, key, answered):
     record_id = page.inner_text("#record-id")
     page.keyboard.press(key)
+    page.keyboard.press("Enter")
     expect(page.locator("#yours")).to_have_text(f"· {answered} answered")
     return record_id
 
@@ -79,3 +80,22 @@ def test_markup_stays_text_and_an_answer_outlasts_a_killed_server(browser, queue
     served(queue.path, f"--port={urlsplit(link).port}")
     expect(page.locator("#record-id")).to_have_text("b")
     assert queue.answers()["grade"].to_list() == ["cannot tell"]
+
+
+def test_a_row_that_could_not_be_read_says_so(browser, small_run, crashes, served, tmp_path):
+    lines = crashes.head(3).write_csv().splitlines()
+    (tmp_path / "new.csv").write_text("\n".join([*lines[:2], '9001,too,few,"cells"' + ",x" * 40, *lines[2:], ""]))
+    small_run.score_file(tmp_path / "new.csv", tmp_path / "batch.csv")
+    page = opened(browser, served(tmp_path / "batch.csv")["reviewer"])
+    expect(page.locator("#narrative")).to_contain_text("could not be read from the file: data row 2")
+
+
+def test_links_keep_their_port_and_those_shut_out_are_named(cli, queue_of, served, capfd):
+    queue = queue_of(1)
+    links = served(queue.path, "--reviewer=ana", "--reviewer=ben")
+    port = urlsplit(links["ana"]).port
+    assert f"lead to port {port}, which is in use" in cli("review", "serve", queue.path, status=2).stderr
+    served.servers[0].kill()
+    served.servers[0].wait()
+    assert served(queue.path, "--reviewer=ana", port=None)["ana"] == links["ana"]
+    assert "The links of ben no longer work" in capfd.readouterr().err

@@ -189,3 +189,37 @@ def test_links_outlive_the_server_until_renewed_or_left_out(queue_of):
     assert admit(path) == first
     assert {person.name for token, person in admit(path, ["ana"]).items() if token in first} == {"ana", "adjudicator"}
     assert not admit(path, renew=True).keys() & first.keys()
+
+
+def test_a_reviewers_counts_do_not_tell_whether_they_disagree(queue_of):
+    def counts_after(grade):
+        dispatcher = Dispatcher(queue := queue_of(3, twice=1))
+        queue.record("ana", dict.fromkeys(["r0", "r1", "r2"], "O"))
+        assert dispatcher.take(BEN)["progress"] == {"yours": 0, "left": 3}
+        return answer(dispatcher, BEN, grade)["progress"], dispatcher.take(ANA)["progress"]
+
+    assert counts_after("O") == counts_after("KA") == ({"yours": 1, "left": 2}, {"yours": 3, "left": 0})
+
+
+def test_a_late_copy_of_an_answer_or_an_undo_changes_nothing(queue_of):
+    dispatcher = Dispatcher(queue := queue_of(2))
+    version = dispatcher.take(ANA)["record"]["version"]
+    saved = dispatcher.answer(ANA, Submission(0, "O"), version)["last"]["version"]
+    dispatcher.undo(ANA, 0, saved)
+    with pytest.raises(InputError, match="changed in another tab"):
+        dispatcher.answer(ANA, Submission(0, "O"), version)
+    answer(dispatcher, ANA, "KA")
+    with pytest.raises(InputError, match="not undone"):
+        dispatcher.undo(ANA, 0, saved)
+    assert queue.answers()["grade"].to_list() == ["KA"]
+
+
+def test_an_adjudicator_cannot_overrule_two_who_have_come_to_agree(queue_of):
+    dispatcher = Dispatcher(queue := queue_of(1, twice=1))
+    queue.record("ana", {"r0": "O"})
+    queue.record("ben", {"r0": "KA"})
+    dispatcher.take(CY)
+    queue.record("ben", {"r0": "O"}, replace=True)
+    with pytest.raises(InputError, match="no longer in dispute"):
+        dispatcher.answer(CY, Submission(0, "KA"))
+    assert queue.settled()["grade"].to_list() == ["O"]

@@ -1,6 +1,8 @@
 """`triage review`."""
 
+import logging
 import shutil
+import socket
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -18,6 +20,7 @@ from triage.shell import quoted
 if TYPE_CHECKING:
     from triage.review import Queue
 
+log = logging.getLogger(__name__)
 app = typer.Typer()
 review = typer.Typer(help="Have people grade the deferred crashes, and measure the whole system.", no_args_is_help=True)
 app.add_typer(review, name="review")
@@ -41,7 +44,9 @@ def serve(
     show_suggestion: Annotated[bool, typer.Option("--show-suggestion", help="Show the model's grade first.")] = False,
     new_links: Annotated[bool, typer.Option("--new-links", help="Make every earlier link stop working.")] = False,
     host: Annotated[str, typer.Option(help="The IP address to listen on.")] = "127.0.0.1",
-    port: Annotated[int | None, typer.Option(min=0, max=65535, help="By default 8642, or any free one.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="By default the last one; at first 8642, or any free one.")
+    ] = None,
     public_url: Annotated[str | None, typer.Option(help="The https address of a proxy in front.")] = None,
     twice: Twice = None,
     sample: Sample = None,
@@ -52,19 +57,29 @@ def serve(
 ) -> None:
     """Open the queue to reviewers' browsers, until Ctrl-C."""
     from triage.review import server
-    from triage.review.access import admit
+    from triage.review.access import admit, admitted, note_port, port_of_links
     from triage.review.dispatcher import Dispatcher
     from triage.review.verification import require_whole
     from triage.web import listening
 
-    listener, origins = listening.listen(host, port, public_url, server.USUAL_PORT)
     with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
         require_whole(queue)
+        earlier, earlier_port = admitted(queue.path), port_of_links(queue.path, server.USUAL_PORT)
+        listener, origins = _listen(host, port, earlier_port, public_url)
         people = admit(queue.path, reviewer or (), adjudicator or (), renew=new_links)
+        note_port(queue.path, port := listener.getsockname()[1])
+        shut_out = [person.name for person in earlier.values() if person not in people.values()]
+        if shut_out:
+            log.warning(
+                "The links of %s no longer work. Their answers stay. To keep someone, name them with the others.",
+                ", ".join(shut_out),
+            )
+        if earlier_port not in (None, port):
+            log.warning("The port was %d and is now %d. Update any proxy, or send the new links.", earlier_port, port)
         dispatcher, progress = Dispatcher(queue, show_suggestion), queue.progress()
         links = {person.name: f"{origins[0]}/?token={token}" for token, person in people.items()}
         if as_json:
-            say_json({"queue": str(queue.path), "links": links, **asdict(progress)})
+            say_json({"queue": str(queue.path), "links": links, "shut_out": shut_out, **asdict(progress)})
         else:
             say(f"{_standing(queue)} Give each person their own link, and keep it private:\n")
             for person in people.values():
@@ -73,6 +88,24 @@ def serve(
             say("\nEach answer is saved as it is given. Stop with Ctrl-C.")
         sys.stdout.flush()
         listening.serve(server.application(dispatcher, people, origins), listener)
+
+
+def _listen(
+    host: str, port: int | None, earlier_port: int | None, public_url: str | None
+) -> tuple[socket.socket, list[str]]:
+    """Links hold their port, so a queue moves to another only when asked to."""
+    from triage.review.server import USUAL_PORT
+    from triage.web.listening import PortTaken, listen
+
+    if port is not None or earlier_port is None:
+        return listen(host, port, public_url, USUAL_PORT)
+    try:
+        return listen(host, earlier_port, public_url, USUAL_PORT)
+    except PortTaken:
+        raise InputError(
+            f"Reviewers' links lead to port {earlier_port}, which is in use, perhaps by this queue's server. "
+            "Stop what uses it, and the links work again. Or choose another --port, and send the new links."
+        ) from None
 
 
 @review.command()
@@ -115,6 +148,8 @@ def export(
         else:
             say(f"Wrote {len(items):,} records to {out}. {_standing(queue)}")
             say(f"{queue.question.text} Put one of these in the grade column: {', '.join(queue.question.values)}.")
+            if queue.question.instructions:
+                say(queue.question.instructions)
 
 
 @review.command("import")

@@ -12,6 +12,7 @@ from triage.errors import InputError
 from triage.review.queue import reviewer_name
 
 TOKENS = "tokens.json"
+PORT = "port.txt"
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,19 @@ class Person:
 _ROSTER = TypeAdapter(dict[str, Person])
 
 
+def admitted(folder: Path) -> dict[str, Person]:
+    """Whose links work now, by their tokens."""
+    try:
+        return _ROSTER.validate_json((folder / TOKENS).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return {}
+
+
 def admit(
     folder: Path, reviewers: Sequence[str] = (), adjudicators: Sequence[str] = (), *, renew: bool = False
 ) -> dict[str, Person]:
     """People by their tokens. A role for which nobody is named keeps those who last had it; anyone else is shut out."""
-    try:
-        earlier = _ROSTER.validate_json((folder / TOKENS).read_bytes())
-    except (FileNotFoundError, ValidationError):
-        earlier = {}
+    earlier = admitted(folder)
     named = [Person(reviewer_name(name)) for name in reviewers]
     named += [Person(reviewer_name(name), adjudicates=True) for name in adjudicators]
     people = list(dict.fromkeys(named))
@@ -47,3 +53,15 @@ def admit(
         raise InputError(f'"{min(both)}" would both review and adjudicate. Give each role its own name.')
     replace_file(folder / TOKENS, _ROSTER.dump_json(roster, indent=2))
     return roster
+
+
+def port_of_links(folder: Path, usual: int) -> int | None:
+    """The port in the links that people hold, or None if they hold none. Where none was noted, it is the usual one."""
+    if not admitted(folder):
+        return None
+    noted = (folder / PORT).read_bytes().strip() if (folder / PORT).is_file() else b""
+    return int(noted) if noted.isdigit() and int(noted) < 2**16 else usual
+
+
+def note_port(folder: Path, port: int) -> None:
+    replace_file(folder / PORT, f"{port}\n".encode())

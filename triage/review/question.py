@@ -13,6 +13,10 @@ from triage.severity.grading import grade
 CANNOT_TELL = "cannot tell"
 UNDO_KEY = "z"
 _SEVERITY = "How badly was anyone hurt?"
+_ESTIMATE = (
+    "If no injury is described, estimate it from the rest of the record. "
+    f'Answer "{CANNOT_TELL}" only when there is too little to estimate from.'
+)
 _ALSO_WRITTEN = {
     "yes": ("y", "true"),
     "no": ("n", "false"),
@@ -56,6 +60,11 @@ class Question(BaseModel):
     @property
     def values(self) -> list[str]:
         return [answer.value for answer in self.answers]
+
+    @property
+    def instructions(self) -> str:
+        """The guidance as reviewers see it."""
+        return f"{self.guidance} {_ESTIMATE}" if self.text == _SEVERITY else self.guidance
 
     def read(self, written: str) -> str | None:
         """The answer that someone meant by what they typed, or None."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from importlib.resources import files
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
@@ -24,8 +24,16 @@ _PAGE, _STYLE, _SCRIPT = (
 )
 
 
+Number = Annotated[int, Field(ge=0, lt=2**62)]
+
+
+class Take(BaseModel):
+    last: Number | None = None
+
+
 class Undo(BaseModel):
-    item: int = Field(ge=0, lt=2**62)
+    item: Number
+    version: Number | None = None
 
 
 class Reply(Undo):
@@ -36,27 +44,32 @@ class Reply(Undo):
 def application(dispatcher: Dispatcher, people: Mapping[str, Person], origins: Collection[str]) -> ASGIApp:
     # Routes run in turn on one thread: SQLite takes one writer at a time anyway.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
-    template, definition = Environment(autoescape=True).from_string(_PAGE), dispatcher.queue.definition
+    template = Environment(autoescape=True).from_string(_PAGE)
+    context = {
+        "queue": dispatcher.queue.definition,
+        "digest": dispatcher.queue.digest,
+        "reviewers": sum(not person.adjudicates for person in people.values()),
+        "limit": MAX_NOTE,
+        "css": _STYLE,
+        "js": _SCRIPT,
+    }
 
     @app.get("/")
     async def page(request: Request) -> Response:
-        return HTMLResponse(
-            template.render(queue=definition, person=request.state.person, limit=MAX_NOTE, css=_STYLE, js=_SCRIPT)
-        )
+        return HTMLResponse(template.render(context, person=request.state.person))
 
     @app.post("/api/next")
-    async def take(request: Request) -> Response:
-        return JSONResponse(dispatcher.take(request.state.person))
+    async def take(request: Request, wanted: Take | None = None) -> Response:
+        return JSONResponse(dispatcher.take(request.state.person, wanted.last if wanted else None))
 
     @app.post("/api/answer")
     async def answer(request: Request, reply: Reply) -> Response:
-        return JSONResponse(
-            dispatcher.answer(request.state.person, Submission(reply.item, reply.grade, reply.note.strip()))
-        )
+        given = Submission(reply.item, reply.grade, reply.note.strip())
+        return JSONResponse(dispatcher.answer(request.state.person, given, reply.version))
 
     @app.post("/api/undo")
     async def undo(request: Request, undone: Undo) -> Response:
-        return JSONResponse(dispatcher.undo(request.state.person, undone.item))
+        return JSONResponse(dispatcher.undo(request.state.person, undone.item, undone.version))
 
     @app.exception_handler(InputError)
     @app.exception_handler(CheckFailed)
@@ -67,5 +80,7 @@ def application(dispatcher: Dispatcher, people: Mapping[str, Person], origins: C
     async def malformed(_: Request, error: Any) -> Response:
         return error_reply(f"Send JSON with an item, a grade and a note of at most {MAX_NOTE:,} characters.", 422)
 
-    without_token = "Open the queue with your own link. Whoever started the server has it."
+    without_token = (
+        "This link is cut off, or has been replaced. Open all of your own link. Whoever runs the server has it."
+    )
     return Guard(app, people, origins, security_headers(_SCRIPT, _STYLE), MAX_BODY_BYTES, without_token)

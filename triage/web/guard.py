@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -9,8 +10,14 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+_NO_ENTRY = (
+    '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+    '<link rel="icon" href="data:,"><title>This link does not work</title>'
+    "<main><h1>This link does not work</h1><p>{}</p></main></html>"
+)
 
 
 def security_headers(script: str, style: str) -> dict[str, str]:
@@ -63,6 +70,8 @@ class Guard:
         token = (headers.get("authorization", "").removeprefix("Bearer ") or linked).encode(errors="replace")
         known = [person for key, person in self.people.items() if secrets.compare_digest(key.encode(), token)]
         if not known:
+            if request.method == "GET" and "text/html" in headers.get("accept", ""):
+                return HTMLResponse(_NO_ENTRY.format(html.escape(self.without_token)), 401)
             return error_reply(self.without_token, 401)
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > self.max_body_bytes:
             return error_reply(f"A request must state its length, of at most {self.max_body_bytes:,} bytes.", 413)

@@ -10,6 +10,10 @@ from starlette.types import ASGIApp
 from triage.errors import InputError
 
 
+class PortTaken(InputError):
+    """The port that was asked for cannot be listened on."""
+
+
 def listen(host: str, port: int | None, public_url: str | None, usual_port: int) -> tuple[socket.socket, list[str]]:
     """A listening socket, and the origins that it answers to. The first is the one to put in links.
 
@@ -33,7 +37,7 @@ def listen(host: str, port: int | None, public_url: str | None, usual_port: int)
     except OSError as error:
         if port is None:
             return listen(host, 0, public_url, usual_port)
-        raise InputError(f"Port {port} of {host} cannot be used: {error.strerror}. Choose another --port.") from error
+        raise PortTaken(f"Port {port} of {host} cannot be used: {error.strerror}. Choose another --port.") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     names = [f"[{address}]" if address.version == 6 else str(address), "localhost"]
     origins = [f"https://{public.netloc}".removesuffix(":443")] if public_url else []
