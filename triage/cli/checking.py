@@ -11,7 +11,7 @@ import typer
 
 from triage.cli.console import say, say_json, synthetic_mark
 from triage.cli.options import Json, RunFolder, Trust
-from triage.errors import CheckFailed
+from triage.errors import CheckFailed, InputError
 
 app = typer.Typer()
 
@@ -120,11 +120,23 @@ def explain(
 @app.command()
 def export(
     run: Sealed,
-    out: Annotated[Path, typer.Option(help="The .zip file to write.")],
+    out: Annotated[Path, typer.Option(help="The .zip file to write, or with --mlflow-model the folder.")],
     full: Annotated[bool, typer.Option("--full", help="Include narratives, field values and models.")] = False,
+    mlflow_model: Annotated[
+        bool, typer.Option("--mlflow-model", help="Write an MLflow model, to register, serve or use in Spark.")
+    ] = False,
+    point: Annotated[
+        Path | None, typer.Option(help="The MLflow model's operating point, from `triage choose`.")
+    ] = None,
+    trust: Trust = None,
     as_json: Json = False,
 ) -> None:
     """Make one archive for an auditor, without narratives, prompts, field values or vocabularies."""
+    if mlflow_model:
+        _export_model(run, out, point, trust or [], as_json)
+        return
+    if point:
+        raise InputError("An archive holds no chosen operating point. Add --mlflow-model, or leave out --point.")
     from triage.checks.export import export
 
     made = export(run, out, full=full)
@@ -136,6 +148,19 @@ def export(
     _say_files("Withheld", made.withheld)
     if full:
         say("Nothing is withheld, so guard it as you do the crash table.")
+
+
+def _export_model(run: Path, out: Path, point: Path | None, trust: list[str], as_json: bool) -> None:
+    from triage.mlflow_model import save_model
+    from triage.runs.run import Run
+
+    saved = Run(run, trust)
+    metadata = save_model(saved, saved.point(None, point), out)
+    if as_json:
+        say_json({"path": out} | metadata)
+        return
+    say(f"Wrote the MLflow model {out}{synthetic_mark(saved.manifest.synthetic)}. Its run's digest: {saved.digest}")
+    say("It holds field values, vocabularies and a few training narratives, so guard it as you do the crash table.")
 
 
 @app.command()

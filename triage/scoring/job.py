@@ -32,7 +32,8 @@ from triage.scoring.drift import Tally, expected_coverage, measure_drift
 from triage.scoring.file_check import check_file, first_records
 from triage.scoring.guards import LOST_INPUT
 from triage.scoring.point import OperatingPoint
-from triage.scoring.profile import InputProfile, Share
+from triage.scoring.portable import open_scoring_files, scoring_files, write_files
+from triage.scoring.profile import Share
 from triage.scoring.scorer import Scorer, read_records
 from triage.scoring.workers import Mapper, Progress, Work, cores, on_threads
 from triage.scoring.workspace import Parts, unchanged, workspace
@@ -132,31 +133,13 @@ def _workers(
     from triage.scoring.cluster import on_ray
 
     # Workers share no disk with us, so they are sent the model and the profile. The run's records stay here.
-    point = scorer.point
-    names = [
-        layout.fields_file(0),
-        layout.control_file(0, point.setting),
-        layout.calibration_file(0, point.setting, point.predictor),
-    ]
-    homes = tuple(f"{layout.model_folder(0, point.setting, name)}/" for name in scorer.pipeline.predictors)
-    names += [layout.SEAL, layout.MANIFEST, *(name for name in run.folder.manifest.files if name.startswith(homes))]
-    files = {name: (run.path / name).read_bytes() for name in names}
-    return on_ray(partial(_load_grader, files, run.trust, point, run.profile, lost), ray)
+    return on_ray(partial(_load_grader, scoring_files(run, scorer.point), run.trust, lost), ray)
 
 
-def _load_grader(
-    files: dict[str, bytes],
-    trust: Collection[str] | None,
-    point: OperatingPoint,
-    profile: list[InputProfile],
-    lost: Collection[str],
-) -> Work:
+def _load_grader(files: dict[str, bytes], trust: Collection[str] | None, lost: Collection[str]) -> Work:
     with tempfile.TemporaryDirectory() as folder:
-        for name, content in files.items():
-            (path := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        run = Run(folder, trust)
-        run.profile = profile  # It was not sent the records to derive this from.
+        write_files(files, Path(folder))
+        run, point = open_scoring_files(Path(folder), trust)
         return run.scorer(point, lost).score
 
 

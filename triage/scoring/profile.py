@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 import polars as pl
+from pydantic import BaseModel
 
 from triage.audit import layout
 from triage.audit.folder import SealedFolder
@@ -62,24 +64,88 @@ class Share:
         return max(self.of_rows, self.of_weight)
 
 
-@dataclass(frozen=True)
-class InputProfile:
-    """One field, or the narrative. Its expressions apply to a frame of records."""
+class CategoryLimits(BaseModel, frozen=True):
+    seen: list[str]
+
+    def tests(self, column: pl.Expr) -> dict[Fault, pl.Expr]:
+        return {Fault.BLANK: column.is_null(), Fault.UNSEEN: ~column.is_in(self.seen)}
+
+    def size(self, column: pl.Expr) -> pl.Expr:
+        return column.str.len_chars()
+
+
+class NumberLimits(BaseModel, frozen=True):
+    near: tuple[float, float]
+    usual: tuple[float, float]
+    common: list[float] | None
+    """Of a number that takes few values, those values. They then stand in place of `usual`."""
+
+    def tests(self, column: pl.Expr) -> dict[Fault, pl.Expr]:
+        near = column.is_between(*self.near)
+        usual = column.is_between(*self.usual) if self.common is None else column.is_in(self.common)
+        return {Fault.BLANK: column.is_null(), Fault.FAR_OUT: ~near, Fault.UNUSUAL: near & ~usual}
+
+    def size(self, column: pl.Expr) -> pl.Expr:
+        return column
+
+
+class NarrativeLimits(BaseModel, frozen=True):
+    lengths: tuple[float, float, float] | None
+    """The shortest, a short and a long one. None if training had no narrative."""
+    stopless_from: int | None = None
+    """The length from which training often had no final full stop."""
+
+    def tests(self, text: pl.Expr) -> dict[Fault, pl.Expr]:
+        blank, placeholder = text == "", is_placeholder(text)
+        tests = {Fault.BLANK: blank, Fault.PLACEHOLDER: placeholder & ~blank}
+        if self.lengths is None:
+            return tests
+        (shortest, short, long), length, unfinished = self.lengths, text.str.len_chars(), _is_unfinished(text)
+        limit = np.inf if self.stopless_from is None else self.stopless_from
+        cut_short = (length < shortest / 2) | (unfinished & (length < limit))
+        whole = ~placeholder & ~cut_short
+        return tests | {
+            Fault.CUT_SHORT: ~placeholder & cut_short,
+            Fault.UNFINISHED: whole & unfinished,
+            Fault.SHORT: whole & ~unfinished & (length < short),
+            Fault.LONG: whole & ~unfinished & (length > long),
+        }
+
+    def size(self, text: pl.Expr) -> pl.Expr:
+        return pl.when(text != "").then(text.str.len_chars())
+
+
+class InputProfile(BaseModel, frozen=True):
+    """One field, or the narrative. Its expressions apply to a frame of records, and it can be stored as JSON."""
 
     name: str
     """The user's name for the column."""
     column: str
     """Its name among the records."""
-    numeric: bool
-    tests: dict[Fault, pl.Expr]
-    """True for the records that have each fault, and otherwise false or null. No record has two."""
+    limits: CategoryLimits | NumberLimits | NarrativeLimits
     shares: dict[Fault, Share]
-    size: pl.Expr
-    """The number, or the length of the text; null where blank."""
     quantiles: tuple[float, float, float] | None
     """The least, median and greatest size."""
-    typical: pl.Series
-    """Ordinary values. A field has three, from low risk to high; the narrative has a sample, in no order."""
+    ordinary: list[str] | list[float]
+    """A field has three, from low risk to high; the narrative has a sample, in no order."""
+
+    @property
+    def numeric(self) -> bool:
+        return isinstance(self.limits, NumberLimits)
+
+    @cached_property
+    def tests(self) -> dict[Fault, pl.Expr]:
+        """True for the records that have each fault, and otherwise false or null. No record has two."""
+        return self.limits.tests(pl.col(self.column))
+
+    @property
+    def size(self) -> pl.Expr:
+        """The number, or the length of the text; null where blank."""
+        return self.limits.size(pl.col(self.column))
+
+    @cached_property
+    def typical(self) -> pl.Series:
+        return pl.Series(self.column, self.ordinary, pl.Float64 if self.numeric else pl.String)
 
     @property
     def kind(self) -> InputKind:
@@ -113,22 +179,24 @@ def profile_records(train: pl.DataFrame, fields: list[str], narrative: str | Non
 
 
 def _category_profile(name: str, values: pl.Series, truth: np.ndarray, weight: np.ndarray) -> InputProfile:
-    column = pl.col(values.name)
     levels = _levels(values, truth)
-    seen = levels["value"].to_list()
-    tests = {Fault.BLANK: column.is_null(), Fault.UNSEEN: ~column.is_in(seen)}
     # The Good-Turing estimate: new categories arrive about as often as training met one only once.
     seen_once = (values.is_unique() & values.is_not_null()).to_numpy()
     shares = {Fault.BLANK: Share.of(values.is_null().to_numpy(), weight), Fault.UNSEEN: Share.of(seen_once, weight)}
     common = levels.filter(pl.col("records") >= pl.min_horizontal(RARE * len(values), pl.col("records").max() / 10))
     by_risk = common.sort("risk", "value")["value"]
-    typical = pl.Series([by_risk[0], levels["value"][0], by_risk[-1]], dtype=pl.String)
-    size = column.str.len_chars()
-    return InputProfile(name, values.name, False, tests, shares, size, _quantiles(values.str.len_chars()), typical)
+    return InputProfile(
+        name=name,
+        column=values.name,
+        limits=CategoryLimits(seen=levels["value"].to_list()),
+        shares=shares,
+        quantiles=_quantiles(values.str.len_chars()),
+        ordinary=[by_risk[0], levels["value"][0], by_risk[-1]],
+    )
 
 
 def _number_profile(name: str, values: pl.Series, truth: np.ndarray, weight: np.ndarray) -> InputProfile:
-    column, present = pl.col(values.name), values.is_not_null().to_numpy()
+    present = values.is_not_null().to_numpy()
     numbers = values.to_numpy()[present]
     lowest, low, median, high, highest = np.quantile(numbers, [0.001, *TYPICAL, 0.999], method="nearest")
     # The floor of 1% lets a calendar year move on.
@@ -138,41 +206,47 @@ def _number_profile(name: str, values: pl.Series, truth: np.ndarray, weight: np.
     common = _levels(values, truth).filter(pl.col("records") >= max(len(numbers) / 1000, 2))
     # Speed limits and the like take few values, so a number between two of them is unusual too.
     is_discrete = common["records"].sum() >= 0.95 * len(numbers)
-    usual = column.is_in(common["value"].to_list()) if is_discrete else column.is_between(lowest, highest)
-    near = column.is_between(floor, highest + margin)
-    tests = {Fault.BLANK: column.is_null(), Fault.FAR_OUT: ~near, Fault.UNUSUAL: near & ~usual}
+    limits = NumberLimits(
+        near=(floor, highest + margin),
+        usual=(lowest, highest),
+        common=common["value"].to_list() if is_discrete else None,
+    )
     typical = [low, median, high]
     if truth[present][numbers <= low].mean() > truth[present][numbers >= high].mean():
         typical.reverse()
-    shares = _shares(values, tests, weight)
-    return InputProfile(name, values.name, True, tests, shares, column, _quantiles(values), pl.Series(typical))
+    return _profile(name, values, limits, weight, typical)
 
 
 def _narrative_profile(name: str, values: pl.Series, weight: np.ndarray) -> InputProfile:
     text = pl.col(NARRATIVE)
-    length, blank = text.str.len_chars(), text == ""
-    unfinished = ~text.str.contains(r"""[.!?。]["'”’)\]\s]*$""")
-    placeholder = is_placeholder(text)
-    written = values.to_frame().filter(~placeholder)
-    tests = {Fault.BLANK: blank, Fault.PLACEHOLDER: placeholder & ~blank}
+    written, limits = values.to_frame().filter(~is_placeholder(text)), NarrativeLimits(lengths=None)
     if len(written):
-        shortest, short, long = np.quantile(written.select(length).to_numpy(), [0.01, 0.1, 0.9])
+        shortest, short, long = np.quantile(written[NARRATIVE].str.len_chars().to_numpy(), [0.01, 0.1, 0.9])
         # Where officers often leave out the last full stop, its absence tells only in the shortest narratives.
-        stopless = written.filter(unfinished).select(length).to_series().sort()
+        stopless = written.filter(_is_unfinished(text))[NARRATIVE].str.len_chars().sort()
         tolerated = int(RARE / 2 * len(written))
-        limit = stopless[tolerated] if len(stopless) > tolerated else np.inf
-        cut_short = (length < shortest / 2) | (unfinished & (length < limit))
-        whole = ~placeholder & ~cut_short
-        tests |= {
-            Fault.CUT_SHORT: ~placeholder & cut_short,
-            Fault.UNFINISHED: whole & unfinished,
-            Fault.SHORT: whole & ~unfinished & (length < short),
-            Fault.LONG: whole & ~unfinished & (length > long),
-        }
-    size = pl.when(~blank).then(length)
-    quantiles = _quantiles(values.to_frame().select(size).to_series())
+        limit = stopless[tolerated] if len(stopless) > tolerated else None
+        limits = NarrativeLimits(lengths=(shortest, short, long), stopless_from=limit)
     sample = written[NARRATIVE].gather_every(max(len(written) // SAMPLED_NARRATIVES, 1)).head(SAMPLED_NARRATIVES)
-    return InputProfile(name, NARRATIVE, False, tests, _shares(values, tests, weight), size, quantiles, sample)
+    return _profile(name, values, limits, weight, sample.to_list())
+
+
+def _is_unfinished(text: pl.Expr) -> pl.Expr:
+    return ~text.str.contains(r"""[.!?。]["'”’)\]\s]*$""")
+
+
+def _profile(
+    name: str, values: pl.Series, limits: NumberLimits | NarrativeLimits, weight: np.ndarray, ordinary: list
+) -> InputProfile:
+    column = pl.col(values.name)
+    return InputProfile(
+        name=name,
+        column=values.name,
+        limits=limits,
+        shares=_shares(values, limits.tests(column), weight),
+        quantiles=_quantiles(values.to_frame().select(limits.size(column)).to_series()),
+        ordinary=ordinary,
+    )
 
 
 def _levels(values: pl.Series, truth: np.ndarray) -> pl.DataFrame:
