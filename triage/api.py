@@ -24,7 +24,7 @@ def run(
     text: str | None = None,
     id: str | Sequence[str] | None = None,
     scale: Scale | Mapping[str, Any] | str | None = None,
-    predictors: Sequence[str] | None = None,
+    predictors: Sequence[Any] | None = None,
     out: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
     **keys: Any,
@@ -38,7 +38,8 @@ def run(
         mapping by name.
     target, text, id : the columns of severity, narrative and record id. Each is inferred if it is not given.
     scale : a `Scale`, or the name of a known one. By default O, BC and KA.
-    predictors : the predictors to compare. By default the recipe's.
+    predictors : the predictors to compare, each a name, a scikit-learn classifier, a classifier's import path, or a
+        pair of a name and a classifier. By default the recipe's.
     out : the folder to create. By default a new one in audit_logs.
     overrides : config values by dotted key, such as {"decision.coverage": 0.8}.
     **keys : further top-level config keys, such as `recipe="paper"` or `seed=3`.

@@ -121,7 +121,19 @@ def test_evidence_is_finite_and_by_level(case, scale):
     fitted, _ = case
     evidence = fitted.predictor.evidence(inputs_of(fitted.records[:1]))
     assert all(len(item.effect) == scale.size and np.isfinite(item.effect).all() for item in evidence)
-    assert evidence or fitted.name == "llm" or not fitted.predictor.reads
+    assert evidence or fitted.name in ("llm", "sklearn") or not fitted.predictor.reads
+
+
+def test_contributions_add_up_to_the_logits(case, crashes):
+    fitted, logits = case
+    inputs, background, found = inputs_of(fitted.records), inputs_of(crashes[:50]), {}
+    for name, predictor in fitted.predictors.items():
+        found[name] = predictor.contributions(inputs, background, found)
+    if found[fitted.name] is None:
+        assert fitted.name in (*NEURAL, "majority", "ordered_probit")
+    else:
+        assert found[fitted.name].total == pytest.approx(logits, abs=1e-6)
+        assert found[fitted.name].by_input.keys() <= {"narrative", *inputs.fields.columns}
 
 
 @pytest.mark.parametrize("name", [name for name, case in zip(NAMES, CASES, strict=True) if case != "llm"])

@@ -284,7 +284,7 @@ class Config(Section):
     settings: Annotated[list[Setting], BeforeValidator(_listed), AfterValidator(_distinct), Field(min_length=1)]
     """The leakage settings to fit. The strictest one scores."""
     predictors: Annotated[list[PredictorName], BeforeValidator(_listed), AfterValidator(_distinct), Field(min_length=1)]
-    """The predictors to compare. A fusion brings its members with it."""
+    """The predictors to compare, by name or by a classifier's import path. A fusion brings its members with it."""
     models: dict[PredictorName, dict[str, Any]] = {}
     """Options for each predictor, by name. `kind` gives a registered predictor a name of your own."""
     balanced: bool = False

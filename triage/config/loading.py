@@ -8,6 +8,7 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from triage.config import Config
+from triage.config.estimators import name_estimators
 from triage.config.shipped import shipped
 from triage.errors import InputError, suggestion
 
@@ -21,7 +22,7 @@ ConfigSource = str | Path | Mapping[str, Any] | None
 
 def load_config(source: ConfigSource = None, overrides: Mapping[str, Any] | None = None) -> Config:
     """`source` is a path, the name of a shipped config or a mapping; `overrides` has dotted keys."""
-    stated = override(read_config(source), overrides or {})
+    stated = name_estimators(override(read_config(source), overrides or {}))
     recipes = {path.stem: path for path in (shipped("configs") / "recipes").glob("*.yaml")}
     recipe = str(stated.get("recipe", "default"))
     if recipe not in recipes:

@@ -1,11 +1,13 @@
 """Predictors that combine the logits of others, which are fitted once and shared."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from pydantic import Field
 
 from triage.config import Names, Section
+from triage.predictors.contributions import Contributions
 from triage.predictors.protocol import InputKind, Inputs, Prediction, Predictor, Training
 from triage.probability import SMALLEST_PROBABILITY, fit_log_pool, log_softmax, softmax, to_logits
 
@@ -41,6 +43,11 @@ class LateFusion(Predictor):
 
     def predict(self, inputs: Inputs) -> Prediction:
         return Prediction(self._combine(self._member_logits(inputs)))
+
+    def contributions(self, inputs: Inputs, background: Inputs, members: Mapping[str, Contributions]) -> Contributions:
+        fed = [members[name] for name in self.members if name in members]
+        joined = Contributions.side_by_side(fed)
+        return joined.through(lambda logits: self._combine(np.stack(np.split(logits, len(fed), axis=1))))
 
     def save(self, folder: Path) -> None:
         np.savez(folder / "fusion.npz", weights=self.weights, bias=self.bias)

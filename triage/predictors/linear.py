@@ -1,5 +1,6 @@
 """Logistic regression on the narrative, alone or beside the fields."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from triage.config import Section
+from triage.predictors.contributions import NARRATIVE, Contributions
 from triage.predictors.fields import FieldCoding
 from triage.predictors.protocol import Evidence, InputKind, Inputs, Prediction, Predictor, Training
 from triage.predictors.vocabulary import Vocabulary
@@ -44,7 +46,12 @@ class EarlyFusion(Predictor):
         self.weights, self.intercept = _regress(features, truth, weight, self.options.c, self.scale.size)
 
     def predict(self, inputs: Inputs) -> Prediction:
-        return Prediction(self._scores(inputs))
+        return Prediction(self._link(self._scores(inputs)))
+
+    def contributions(self, inputs: Inputs, background: Inputs, members: Mapping[str, Contributions]) -> Contributions:
+        sources = [*[NARRATIVE] * len(self.vocabulary.idf), *self.coding.sources(splines=True)]
+        features = self._features(inputs), self._features(background)
+        return Contributions.of_linear(*features, self.weights, self.intercept, sources).through(self._link)
 
     def evidence(self, inputs: Inputs) -> list[Evidence]:
         effects: dict[str, np.ndarray] = {}
@@ -80,6 +87,10 @@ class EarlyFusion(Predictor):
         text, fields = self._blocks(inputs)
         return text @ self.weights[: text.shape[1]] + fields @ self.weights[text.shape[1] :] + self.intercept
 
+    def _link(self, scores: np.ndarray) -> np.ndarray:
+        """From the regression's scores to logits."""
+        return scores
+
     def _effect(self, column: int) -> np.ndarray:
         return self.weights[column]
 
@@ -105,11 +116,11 @@ class OrdinalRegression(EarlyFusion):
         self.weights = np.column_stack([weights[:, 1] - weights[:, 0] for weights, _ in cuts])
         self.intercept = np.array([intercept[1] - intercept[0] for _, intercept in cuts])
 
-    def predict(self, inputs: Inputs) -> Prediction:
-        above = 1 / (1 + np.exp(-np.clip(self._scores(inputs), -50, 50)))
+    def _link(self, scores: np.ndarray) -> np.ndarray:
+        above = 1 / (1 + np.exp(-np.clip(scores, -50, 50)))
         # Neighbouring fits can cross, which would leave the level between them a negative share.
         middle = np.maximum(above[:, :-1] - above[:, 1:], np.minimum(LEAST_MIDDLE_SHARE, above[:, :-1] / 2))
-        return Prediction(log_softmax(to_logits(np.column_stack([1 - above[:, 0], middle, above[:, -1]]))))
+        return log_softmax(to_logits(np.column_stack([1 - above[:, 0], middle, above[:, -1]])))
 
     def _effect(self, column: int) -> np.ndarray:
         """A summary: each cut's weight is the step between its two levels, and the middle of the scale is 0."""

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from triage.config import Section
+from triage.predictors.contributions import Contributions
 from triage.probability import log_softmax
 from triage.severity import DEFAULT_SCALE, Scale
 
@@ -144,3 +145,13 @@ class Predictor(ABC):
     def evidence(self, inputs: Inputs) -> list[Evidence]:
         """What moved the logits of the first record, if the model can say."""
         return []
+
+    def contributions(
+        self, inputs: Inputs, background: Inputs, members: Mapping[str, Contributions]
+    ) -> Contributions | None:
+        """SHAP values that add up to each record's logits, if the model has a quick way to them.
+
+        `background` is a sample of training records, and `members` holds its members' own values. Without this
+        method they are estimated from `predict`.
+        """
+        return None

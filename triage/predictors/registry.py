@@ -26,6 +26,7 @@ BUILT_IN = {
     "stacked_trees": "triage.predictors.text_trees:StackedTrees",
     "word_trees": "triage.predictors.text_trees:WordTrees",
     "pooled": "triage.predictors.fusion:Pooled",
+    "sklearn": "triage.predictors.scikit.classifier:ScikitLearnClassifier",
 }
 
 
@@ -41,7 +42,8 @@ class ExternalModel(Protocol):
 
 
 def kind_of(name: str, config: Config) -> str:
-    return str(config.models.get(name, {}).get("kind", name))
+    options = config.models.get(name, {})
+    return str(options.get("kind", "sklearn" if "estimator" in options else name))
 
 
 def build(name: str, config: Config, trusted: Collection[str] | None = None) -> Predictor:

@@ -1,5 +1,6 @@
 """CatBoost on the fields."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from pydantic import Field
 
 from triage.config import Section
 from triage.errors import InputError
+from triage.predictors.contributions import NARRATIVE, Contributions
 from triage.predictors.fields import FieldCoding
 from triage.predictors.protocol import Evidence, InputKind, Inputs, Prediction, Predictor, Training
 from triage.probability import to_logits
@@ -69,6 +71,15 @@ class Trees(Predictor):
             Evidence(name, tuple(effects[sources == name].sum(axis=0).tolist()))
             for name in dict.fromkeys(sources.tolist())
         ]
+
+    def contributions(self, inputs: Inputs, background: Inputs, members: Mapping[str, Contributions]) -> Contributions:
+        from catboost import Pool
+
+        shap = self.model.get_feature_importance(Pool(self._matrix(inputs)), type="ShapValues")
+        sources = [name if name in inputs.fields else NARRATIVE for name in self._sources()]
+        found = Contributions.of_columns(shap.reshape(len(inputs), -1, len(sources) + 1), sources)
+        # A regression gives one score for each record, and not a row of them.
+        return found.through(lambda raw: self._by_class(raw.reshape(shap.shape[:-1])) + self._offset())
 
     def save(self, folder: Path) -> None:
         self.coding.save(folder)
