@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from triage.config.loading import ConfigSource, load_config
+from triage.data.databases import is_address
 from triage.data.folders import Sources
 from triage.data.reader import Source
 from triage.errors import names_arguments
@@ -62,8 +63,11 @@ def run(
     stated = {**keys, **(overrides or {}), **_given(roles | {"scale": scale, "predictors": predictors})}
     if config is None and data is None and not (stated.keys() & {"data.path", *roles}):
         config = "demo"
+    request = load_config(config, stated)
+    if data is None and is_address(request.data.path):
+        data = request.data.path
     # The caller has just named whatever this config names.
-    return Run(run_experiment(load_config(config, stated), data, None if out is None else Path(out)), trust=None)
+    return Run(run_experiment(request, data, None if out is None else Path(out)), trust=None)
 
 
 @names_arguments

@@ -12,12 +12,20 @@ from typing import ParamSpec, TypeVar
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
+ADDRESS = r"[A-Za-z][\w+]{1,30}://|(?:postgres|sqlite|mysql|mssql|oracle)[\w+]*:[/\\]"
+"""How a database's address starts, even once it has been taken for a path and lost a slash."""
+
 
 class InputError(ValueError):
     """Bad input (exit status 2). The message names the place, the cause and the way out."""
 
     with_flags: str | None = None
     """The message for the command line, where `names_arguments` has reworded it."""
+
+    def __init__(self, message: str = "") -> None:
+        # Any message may repeat what the user typed.
+        message = re.sub(rf"((?:{ADDRESS})[^\s:/@]*:)\S*@", r"\1...@", str(message))
+        super().__init__(re.sub(r"([?&]password=)[^&\s]*", r"\1...", message))
 
 
 class CheckFailed(Exception):

@@ -106,23 +106,49 @@ def test_files_as_people_save_them_give_the_clean_table(saved, form):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
-def test_another_encoding_is_refused_by_name_and_read_once_stated(saved, encoding):
-    path = saved(gzip.compress(PLAIN.encode(encoding)))
-    with pytest.raises(InputError, match=r"data\.read\.encoding"):
-        read_table(path)
-    assert read_table(path, ReadOptions(encoding=encoding)).equals(CLEAN)
+def test_what_windows_writes_needs_no_option(saved, encoding):
+    assert read_table(saved(gzip.compress(PLAIN.encode(encoding)))).equals(CLEAN)
 
 
-def test_a_bad_byte_far_into_a_file_is_placed(saved, small_blocks):
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_one_accent_far_into_a_file_is_read(saved, small_blocks, encoding):
+    assert read_table(saved(("id,text\n" + "1,fine\n" * 100 + "2,café\n").encode(encoding)))["text"][-1] == "café"
+
+
+def test_a_stated_encoding_is_kept_to_and_a_bad_byte_is_placed(saved, small_blocks):
+    assert read_table(saved("id,text\n1,Да\n".encode("cp1251")), ReadOptions(encoding="cp1251"))["text"][0] == "Да"
     with pytest.raises(InputError, match=r"row 102: .*encoding"):
-        read_table(saved(b"id,text\n" + b"1,fine\n" * 100 + b"2,caf\xe9\n"))
+        read_table(saved(b"id,text\n" + b"1,fine\n" * 100 + b"2,caf\xe9\n"), ReadOptions(encoding="utf-8"))
+
+
+def test_two_columns_of_one_name_are_both_read(saved):
+    table = read_table(saved("Day,day,Day (2),id\n1,Mon,x,7\nDay,day,Day (2),id\n"))
+    assert table.to_dicts() == [{"Day": "1", "day (3)": "Mon", "Day (2)": "x", "id": "7"}]
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Source: county records office,,\n",
+        "\nFigures are provisional until June,,\n",
+        "Total,,\n\nGenerated on May 3, 2021\nNot for release\n",
+        "(3 rows affected)\n",
+    ],
+)
+@pytest.mark.parametrize("lenient", [False, True])
+def test_notes_below_a_table_are_no_records(saved, footer, lenient):
+    (table,) = read_batches(saved("id,a,b\nCR 1,x,y\nCR 2,x,y\nCR 3,,\n" + footer), lenient=lenient)
+    assert table["id"].to_list() == ["CR 1", "CR 2", "CR 3"]
+
+
+def test_a_last_record_with_only_a_narrative_is_kept(saved):
+    assert len(read_table(saved("text,a,b\nThe car left the road.,x,y\nThe van hit a pole.,,\n"))) == 2
 
 
 FAULTS = [
     ("", "is empty"),
     ("\n\n", "is empty"),
     ("id,text\n", "no records"),
-    ("id,Crash ID,crash_id\n1,2,3\n", "row 1: columns 2 and 3"),
     ("id,text\n1,a\n2,b,c\n3,d\n", "row 3: the row has 3 cells but the header has 2"),
     ("id,text\n1,a,b\n", "row 2: the row has 3 cells"),
     ("id,text,k\n1,a,x\n2,b\n3,d,x\n", "row 3: the row has 2 cells"),

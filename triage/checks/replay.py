@@ -16,6 +16,7 @@ from triage.checks.consistency import record_differences
 from triage.checks.differences import FIGURE_TOLERANCE, TOLERANCE, Difference, json_differences, table_differences
 from triage.checks.formats import as_sealed_by
 from triage.checks.verify import source_problems
+from triage.data.databases import takes_addresses
 from triage.data.details import joined_records
 from triage.data.folders import Sources, sources_name
 from triage.data.joining import join_as_planned
@@ -50,6 +51,7 @@ class Replay(BaseModel, frozen=True):
     """Each file whose content was not worked out again, and why."""
 
 
+@takes_addresses("source")
 def replay(
     run: Run,
     *,

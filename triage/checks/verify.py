@@ -18,6 +18,7 @@ from triage.audit.outputs import output_problems, record_path
 from triage.audit.sealed import Problem, SealedFolder, file_problems, try_opening
 from triage.checks.signing import signature_problems
 from triage.checks.target import is_recorded_table
+from triage.data.databases import takes_addresses
 from triage.data.folders import origins
 from triage.errors import InputError
 from triage.review.store import is_queue
@@ -37,6 +38,7 @@ class Verification(BaseModel, frozen=True):
     problems: list[Problem]
 
 
+@takes_addresses("source")
 def verify(
     path: Path | str,
     *,

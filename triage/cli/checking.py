@@ -17,7 +17,7 @@ app = typer.Typer()
 
 Sealed = Annotated[Path, typer.Argument(metavar="RUN", help="A run, study, export, scored batch or cohort.")]
 SourceFile = Annotated[
-    list[Path] | None, typer.Option(help="What was read, to check against the record. May be repeated.")
+    list[str] | None, typer.Option(help="What was read, to check against the record. May be repeated.")
 ]
 _MOST_SHOWN = 12
 _PROVED = {

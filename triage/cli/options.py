@@ -60,7 +60,7 @@ def config_overrides(
     return parse_assignments(assignments or []) | stated
 
 
-def one_or_several(paths: list[Path] | None) -> Path | list[Path] | None:
+def one_or_several(paths: list[str] | None) -> str | list[str] | None:
     """What an option that may be repeated stands for."""
     return paths[0] if paths and len(paths) == 1 else paths or None
 

@@ -32,7 +32,7 @@ Sample = Annotated[
 ]
 Seed = Annotated[int | None, typer.Option(help="New queue: the seed of that sample.")]
 MovedRun = Annotated[Path | None, typer.Option("--run", help="The run that scored the batch, if it has moved.")]
-MovedData = Annotated[list[Path] | None, typer.Option("--data", help="What was scored, if it has moved.")]
+MovedData = Annotated[list[str] | None, typer.Option("--data", help="What was scored, if it has moved.")]
 Adjudicate = Annotated[bool, typer.Option("--adjudicate", help="Settle the records that reviewers disagree on.")]
 
 

@@ -33,7 +33,8 @@ def run(
         str | None, typer.Argument(help="A YAML file, or a shipped config: demo, ciss, sgo, cris.")
     ] = None,
     data: Annotated[
-        list[Path] | None, typer.Option(help="A table, or a folder or zip of tables. May be repeated.")
+        list[str] | None,
+        typer.Option(help="A table, a folder or zip of tables, or a database address. May be repeated."),
     ] = None,
     target: Target = None,
     text: Text = None,
@@ -56,7 +57,7 @@ def run(
 @app.command()
 @takes_read
 def init(
-    file: Annotated[list[Path], typer.Argument(help="The tables, or their folder or zip.")],
+    file: Annotated[list[str], typer.Argument(help="The tables, or their folder, zip or database.")],
     target: Target = None,
     text: Text = None,
     id_: Id = None,

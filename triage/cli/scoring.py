@@ -20,7 +20,7 @@ Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on a runn
 @takes_read
 def score(
     run: RunFolder,
-    file: Annotated[list[Path], typer.Argument(help="The records to grade: tables, or their folder or zip.")],
+    file: Annotated[list[str], typer.Argument(help="The records to grade: tables, or their folder, zip or database.")],
     out: Annotated[Path, typer.Option(help="The .csv or .parquet file to write.")],
     coverage: Annotated[float | None, typer.Option(help="Use the threshold stored for this coverage.")] = None,
     point: Annotated[Path | None, typer.Option(help="Use an operating point from `triage choose`.")] = None,

@@ -92,8 +92,8 @@ def strictest(settings: Sequence[Setting]) -> Setting:
 
 
 class ReadOptions(Section):
-    encoding: str = "utf-8"
-    """The text encoding, such as windows-1252."""
+    encoding: str | None = None
+    """The text encoding, if it is not UTF-8, UTF-16 or Windows-1252."""
     separator: str | None = None
     """The character between cells; found from the file if not given."""
     header_row: int | None = Field(None, ge=1)
@@ -127,7 +127,8 @@ class Reading(Section):
 
 class Data(Section):
     path: str | None = None
-    """The table, or a folder or zip of tables, relative to the config file. --data overrides it."""
+    """The table, or a folder or zip of tables, relative to the config file; or a database's address.
+    --data overrides it."""
     read: ReadOptions = ReadOptions()
     demo: bool = False
     """With no table given, generate the synthetic demo cohort."""

@@ -1,5 +1,6 @@
 """From a recipe, a YAML file and overrides, in rising order of precedence, to a checked config."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from triage.config import Config
 from triage.config.estimators import name_estimators
 from triage.config.shipped import shipped
-from triage.errors import InputError, suggestion
+from triage.errors import ADDRESS, InputError, suggestion
 
 MAX_CONFIG_BYTES = 1_000_000
 MAX_CONFIG_DEPTH = 20
@@ -42,7 +43,7 @@ def read_config(source: ConfigSource, folder: str = "configs") -> dict[str, Any]
     values = values or {}
     data = values.get("data")
     for key in ("path", "codebook"):
-        if isinstance(data, dict) and isinstance(data.get(key), str):
+        if isinstance(data, dict) and isinstance(data.get(key), str) and not re.match(ADDRESS, data[key]):
             data[key] = str(path.parent / Path(data[key]).expanduser())
     return values
 

@@ -6,10 +6,8 @@ standard library's strict parser reads the others, and names the row at fault.
 
 import codecs
 import csv
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice, repeat, takewhile
@@ -21,6 +19,8 @@ import polars as pl
 from triage.config import ReadOptions
 from triage.data.ahead import in_order
 from triage.data.cells import FAULT, MAX_ROW_BYTES, faulty
+from triage.data.encoding import undecodable, utf8_blocks
+from triage.data.footer import FOOTER_ROWS, opens_footer
 from triage.data.header import SAMPLE_ROWS, Header, find_header, find_separator, is_total, sample_rows
 from triage.errors import InputError
 
@@ -44,7 +44,7 @@ def open_delimited(
     head = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
     sample = _text(head[: head.find(b"\n", SAMPLE_BYTES) + 1 or None], place, 1)
     if sample.count("\0") > len(sample) / 5:
-        raise _undecodable(place, options.encoding)
+        raise undecodable(place, options.encoding)
     hint = re.match(r'"?sep=(.)"?[,;]*\n', sample, re.IGNORECASE)
     sample = sample[hint.end() - 1 :] if hint else sample
     separator = options.separator or (hint[1] if hint else find_separator(sample, options.header_row))
@@ -69,30 +69,18 @@ def _ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield from takewhile(lambda block: block is not None, coming)
 
 
-def _utf8_chunks(path: Path, encoding: str, place: str) -> Iterator[bytes]:
+def _utf8_chunks(path: Path, encoding: str | None, place: str) -> Iterator[bytes]:
     """A file as UTF-8 with \\n for each line end, in chunks that end where a line does."""
-    try:
-        # UTF-8 needs no recoding: the parsers check it.
-        recode = codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig")
-        with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            text = io.TextIOWrapper(stream, encoding, newline="")
+    rest = b""
+    for chunk in utf8_blocks(path, encoding, place, BLOCK_BYTES):
+        end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
+        if end:
+            yield _with_newlines(b"".join((rest, memoryview(chunk)[:end])))
             rest = b""
-            while chunk := text.read(BLOCK_BYTES).encode() if recode else stream.read(BLOCK_BYTES):
-                end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
-                if end:
-                    yield _with_newlines(b"".join((rest, memoryview(chunk)[:end])))
-                    rest = b""
-                if len(rest := rest + chunk[end:]) > MAX_ROW_BYTES:
-                    raise InputError(f"{place}: a line is over the limit of {MAX_ROW_BYTES >> 20} MB. Is this a table?")
-            if rest := rest.removesuffix(b"\x1a"):
-                yield _with_newlines(rest + b"\n")
-    except LookupError as error:
-        raise InputError(f'data.read.encoding: "{encoding}" is not an encoding such as utf-8 or cp1252.') from error
-    except UnicodeError as error:
-        raise _undecodable(place, encoding) from error
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{place}: the gzip file is cut short or damaged. Copy or download it again.") from error
+        if len(rest := rest + chunk[end:]) > MAX_ROW_BYTES:
+            raise InputError(f"{place}: a line is over the limit of {MAX_ROW_BYTES >> 20} MB. Is this a table?")
+    if rest := rest.removesuffix(b"\x1a"):
+        yield _with_newlines(rest + b"\n")
 
 
 def _with_newlines(chunk: bytes) -> bytes:
@@ -104,15 +92,7 @@ def _text(block: bytes, place: str, row: int) -> str:
         return block.decode()
     except UnicodeDecodeError as error:
         row += block.count(b"\n", 0, error.start)
-        raise _undecodable(f"{place}, near row {row:,}", "utf-8") from None
-
-
-def _undecodable(place: str, encoding: str) -> InputError:
-    return InputError(
-        f"{place}: the text is not {encoding}. Name its encoding with data.read.encoding (or --encoding): "
-        'cp1252 for a CSV saved on Windows, utf-16 for "Unicode text". '
-        "If it is not text, save it as CSV, Parquet or Excel."
-    )
+        raise undecodable(f"{place}, near row {row:,}", "utf-8") from None
 
 
 def _blocks(
@@ -179,11 +159,15 @@ def _any_rows(
     """The complete rows and the bytes left over, or the reason that a row cannot be read."""
     lines = io.StringIO(_text(block, place, first_row)).readlines()
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    width, lines_used = len(schema), 0
+    width, lines_used, in_footer = len(schema), 0, False
     rows: list[list[str | None]] = []
     try:
         for cells in reader:
             ragged = len(cells) != width and "".join(cells).strip() and not (len(cells) < width and is_total(cells))
+            if ragged and len(cells) < width and len(lines) - reader.line_num < FOOTER_ROWS:
+                in_footer = in_footer or opens_footer(cells, lines[reader.line_num :], separator, width)
+                if in_footer:
+                    ragged, cells = False, [" ".join(cells)]
             # Fewer cells may be a piece of a record that a line break split, and more may be two records joined.
             if ragged and names and max((width + 1) / 2, 3) < len(cells) < 2 * width - 1:
                 reason = f"{_SHORT if len(cells) < width else _LONG} ({len(cells)} for {width} columns)"

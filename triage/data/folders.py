@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias, Union
 
+from triage.data.databases import copy_sqlite, is_sqlite_file
 from triage.data.reader import Source, source_name
 from triage.errors import InputError
 
@@ -21,7 +22,9 @@ MAX_FILES = 1000
 MAX_UNZIPPED_BYTES = 20 * 2**30
 MAX_ZIP_RATIO = 200
 _SMALL_ZIP_BYTES = 2**24
-_TABLE_SUFFIX = r"(\.(csv|tsv|txt|dat|tab|psv|parquet|xlsx?|xlsm|json|jsonl|ndjson|sas7bdat|xpt|dta|sav|zip))(\.gz)?$"
+_TABLE_SUFFIX = (
+    r"(\.(csv|tsv|txt|dat|tab|psv|parquet|xlsx?|xlsm|(geo|nd)?json|jsonl|sas7bdat|xpt|dta|z?sav|sqlite3?|zip))(\.gz)?$"
+)
 _DOCUMENT = r"(read ?me|licen[cs]e|notes?|sources?)\b"
 _OURS = (".audit", ".review", ".report", "audit_logs", "__MACOSX")
 
@@ -68,16 +71,19 @@ def origins(sources: Sources) -> list[Source]:
 def table_files(
     sources: Sources, scratch: Path | None = None, keep: Callable[[Source], bool] = lambda source: True
 ) -> Iterator[list[TableFile]]:
-    """Zips are unpacked into an owner-only folder under `scratch`, which lasts as long as the block."""
+    """Zips and SQLite files are unpacked into an owner-only folder under `scratch`, until the block ends."""
     kept = [(label, source) for label, source in _labelled(sources) if keep(source)]
-    if not any(_is_zip(source) for _, source in kept):
+    if not any(_is_zip(source) or is_sqlite_file(source) for _, source in kept):
         yield [TableFile(label, source, source) for label, source in kept]
         return
     with tempfile.TemporaryDirectory(prefix="rows-", dir=scratch) as folder:
         files = []
         for index, (label, source) in enumerate(kept):
-            if _is_zip(source):
-                within = PurePosixPath(label).with_suffix("") if len(kept) > 1 else PurePosixPath()
+            within = PurePosixPath(label).with_suffix("") if len(kept) > 1 else PurePosixPath()
+            if is_sqlite_file(source):
+                copies = copy_sqlite(Path(str(source)).expanduser(), Path(folder, str(index)))
+                files += [TableFile(str(within / path.name), path, source) for path in copies]
+            elif _is_zip(source):
                 members = _unzip(Path(str(source)).expanduser(), Path(folder, str(index)))
                 files += [TableFile(str(within / name), path, source) for name, path in members]
             else:

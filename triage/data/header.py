@@ -37,14 +37,24 @@ def name_key(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").split())
 
 
-def check_header(names: Sequence[str], place: str) -> None:
-    """Refuse a header that is too wide or that names a column twice."""
-    if len(names) > MAX_COLUMNS:
-        raise InputError(f"{place}: {len(names):,} columns is over the limit of {MAX_COLUMNS:,}. Export fewer.")
-    seen: dict[str, int] = {}
-    for position, name in enumerate(names, 1):
-        if name and (first := seen.setdefault(name_key(name), position)) != position:
-            raise InputError(f'{place}: columns {first} and {position} are both called "{name[:60]}". Rename one.')
+def check_width(columns: int, place: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise InputError(f"{place}: {columns:,} columns is over the limit of {MAX_COLUMNS:,}. Export fewer.")
+
+
+def distinct_names(names: Sequence[str], place: str) -> list[str]:
+    """A second column called `Day` becomes `Day (2)`."""
+    check_width(len(names), place)
+    taken, seen, distinct = set(map(name_key, names)), Counter[str](), []
+    for name in names:
+        key = name_key(name)
+        seen[key] += 1
+        if name and seen[key] > 1:
+            while name_key(f"{name} ({seen[key]})") in taken:
+                seen[key] += 1
+            name = f"{name} ({seen[key]})"
+        distinct.append(name)
+    return distinct
 
 
 def sample_rows(text: str, separator: str, count: int) -> list[list[str]]:
@@ -89,8 +99,7 @@ def find_header(rows: Rows, header_row: int | None, place: str) -> Header:
     used = {position for row in body if len(row) == width for position, cell in enumerate(row) if cell.strip()}
     names = (names + [""] * width)[:width]
     names = [name or (f"column_{position + 1}" if position in used else "") for position, name in enumerate(names)]
-    check_header(names, f"{place}, row {index + 1}")
-    return Header(index + 1, tuple(names))
+    return Header(index + 1, tuple(distinct_names(names, f"{place}, row {index + 1}")))
 
 
 def keep_records(blocks: Iterable[pl.DataFrame], header: Header, place: str) -> Iterator[pl.DataFrame]:
@@ -153,7 +162,10 @@ def is_total(row: Sequence[str]) -> bool:
 
 def _repeats_header(row: Sequence[str | None], keys: Sequence[str]) -> bool:
     found = (name_key((cell or "").replace("\ufeff", "")) for cell in row)
-    return all(cell == key or (not cell and key.startswith("column ")) for cell, key in zip(found, keys, strict=True))
+    return all(
+        cell in (key, re.sub(r" \(\d+\)$", "", key)) or (not cell and key.startswith("column "))
+        for cell, key in zip(found, keys, strict=True)
+    )
 
 
 def _header_index(rows: Rows) -> int:

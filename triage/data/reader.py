@@ -1,4 +1,4 @@
-"""The one table reader: CSV, TSV, gzip, Parquet, Excel and data frames, streamed in batches."""
+"""The one table reader: text, JSON, Parquet, Excel, SAS, Stata, SPSS, SQLite and data frames, in batches."""
 
 import re
 import sys
@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, timezone
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -15,8 +16,12 @@ import numpy as np
 import polars as pl
 
 from triage.config import ReadOptions
-from triage.data.cells import FORMULA_START, MAX_ROW_BYTES, as_text, from_objects, tidy, with_decimal_points
-from triage.data.header import Header, check_header, keep_records, name_key
+from triage.data.cells import FORMULA_START, as_text, from_objects, tidy, with_decimal_points
+from triage.data.databases import SQLITE_SIGNATURE, is_address, open_sqlite, sqlite_rows, sqlite_tables
+from triage.data.footer import without_footer
+from triage.data.header import Header, distinct_names, keep_records, name_key
+from triage.data.json_records import is_json, json_blocks, json_header
+from triage.data.statistical import StatisticalFile, statistical_reader
 from triage.errors import InputError, suggestion
 
 if TYPE_CHECKING:
@@ -138,6 +143,8 @@ def find_column(name: str, header: Sequence[str]) -> str | None:
 
 def source_name(source: Source) -> str:
     """What messages and records call a source: its file name without folders."""
+    if is_address(source):
+        return "database"
     return (Path(source).name or str(source)) if isinstance(source, str | PathLike) else "data frame"
 
 
@@ -157,17 +164,29 @@ def _open(source: Source, options: ReadOptions, place: str, lenient: bool = Fals
         return _Table(_typed_header(frame.columns, place), lambda chosen: _from_pandas(frame, chosen, options))
     if not isinstance(source, str | PathLike):
         raise InputError(f"Records come as a file's path or a pandas or Polars DataFrame, not {type(source).__name__}.")
+    if is_address(source):
+        raise InputError("This reads files, and not a database's address. Save the table as a file, such as a CSV.")
     path = Path(source).expanduser()
     if not path.is_file():
         raise InputError(f"{source} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
     with path.open("rb") as file:
-        signature = file.read(4)
-    if signature == b"PAR1":
-        return _open_parquet(path, place)
-    if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        signature = file.read(64)
+    if signature.startswith(b"PAR1"):
+        from triage.data.parquet import parquet_blocks, parquet_header
+
+        names = parquet_header(path, place)
+        return _Table(_typed_header(names, place), partial(parquet_blocks, path, place, options.decimal))
+    if signature.startswith(SQLITE_SIGNATURE):
+        return _open_sqlite(path, options, place)
+    if reader := statistical_reader(signature):
+        stored = StatisticalFile(path, reader, options, place)
+        return _by_name(stored.header(), stored.blocks, place)
+    if signature.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from triage.data.workbook import open_workbook
 
         return _below_header(*open_workbook(path, options, place), place)
+    if is_json(path, options, place):
+        return _by_name(json_header(path, options, place), partial(json_blocks, path, options, place), place)
     from triage.data.delimited import open_delimited
 
     header, separator, blocks = open_delimited(path, options, place, lenient)
@@ -176,36 +195,30 @@ def _open(source: Source, options: ReadOptions, place: str, lenient: bool = Fals
 
 def _below_header(header: Header, blocks: Iterable[pl.DataFrame], place: str, separator: str | None = None) -> _Table:
     names = [re.sub(f"^'({FORMULA_START})", r"\1", name) for name in header.names if name]
-    return _Table(names, partial(_slices, keep_records(blocks, header, place)), separator)
+    return _Table(
+        names, partial(_slices, keep_records(without_footer(blocks, header, place), header, place)), separator
+    )
 
 
-def _open_parquet(path: Path, place: str) -> _Table:
-    import pyarrow.parquet
+def _by_name(names: list[str], blocks: Callable[[list[str]], _Blocks], place: str) -> _Table:
+    return _Table(_typed_header(names, place), lambda chosen: blocks([names[position] for position in chosen]))
 
-    @contextmanager
-    def opened() -> Iterator[pyarrow.parquet.ParquetFile]:
-        try:
-            with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-                yield file
-        except pyarrow.ArrowException as error:
-            raise InputError(f"{place}: the Parquet file is cut short or damaged. Copy or export it again.") from error
 
+def _open_sqlite(path: Path, options: ReadOptions, place: str) -> _Table:
     def read(chosen: list[int]) -> _Blocks:
-        with opened() as file:
-            for batch in file.iter_batches(25_000, columns=list({names[i]: None for i in chosen})):
-                yield [pl.Series(names[i], batch.column(names[i])) for i in chosen]
+        with open_sqlite(path) as database:
+            for rows in sqlite_rows(database, tables[0])[1]:
+                yield [from_objects((row[position] for row in rows), options.decimal) for position in chosen]
 
-    with opened() as file:
-        names, groups = file.schema_arrow.names, map(file.metadata.row_group, range(file.num_row_groups))
-        if any(group.total_byte_size > MAX_ROW_BYTES * max(group.num_rows, 1) for group in groups):
-            raise InputError(f"{place}: its rows are over the limit of {MAX_ROW_BYTES >> 20} MB. Shorten them.")
-    return _Table(_typed_header(names, place), read)
+    with open_sqlite(path) as database:
+        if len(tables := sqlite_tables(database, path)) > 1:
+            raise InputError(f"{place} has several tables ({', '.join(tables)}), and this reads one. Save it as a CSV.")
+        return _Table(_typed_header(sqlite_rows(database, tables[0])[0], place), read)
 
 
 def _typed_header(names: Iterable[object], place: str) -> list[str]:
     header = [" ".join(str(name).split()) or f"column_{position}" for position, name in enumerate(names, 1)]
-    check_header(header, place)
-    return header
+    return distinct_names(header, place)
 
 
 def _slices(frames: Iterable[pl.DataFrame], chosen: list[int]) -> _Blocks:
@@ -222,7 +235,13 @@ def _with_named_index(frame: "pandas.DataFrame") -> "pandas.DataFrame":
 
 def _from_pandas(frame: "pandas.DataFrame", chosen: list[int], options: ReadOptions) -> _Blocks:
     def converted(column: "pandas.Series") -> pl.Series:
-        if column.dtype == object or column.dtype.name.startswith(("category", "period", "interval", "Sparse")):
+        # Polars has no zone that is only an offset.
+        has_offset = isinstance(zone := getattr(column.dtype, "tz", None), timezone) and zone != UTC
+        if (
+            has_offset
+            or column.dtype == object
+            or column.dtype.name.startswith(("category", "period", "interval", "Sparse"))
+        ):
             return from_objects(column.tolist(), options.decimal)
         return cast("pl.Series", pl.from_pandas(column))
 

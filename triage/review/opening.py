@@ -12,6 +12,7 @@ from triage.audit.outputs import record_path
 from triage.config import Data, ReadOptions
 from triage.config.loading import validate
 from triage.config.plan import Plan
+from triage.data.databases import takes_addresses
 from triage.data.fields import source_columns
 from triage.data.folders import TableFile, table_files
 from triage.data.header import name_key
@@ -38,6 +39,7 @@ DECISIONS = "decisions"
 log = logging.getLogger(__name__)
 
 
+@takes_addresses("data")
 def open_queue(
     path: Path | str,
     *,

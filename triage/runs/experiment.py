@@ -15,6 +15,7 @@ from triage.audit.outputs import parents_of
 from triage.audit.recording import recording as record_folder
 from triage.config import Config
 from triage.config.plan import Plan
+from triage.data.databases import takes_addresses
 from triage.data.folders import Sources
 from triage.data.records import usable
 from triage.data.splits import parts_of, shared_narratives
@@ -37,6 +38,7 @@ from triage.runs.planning import Planned, plan_run
 from triage.scoring.point import OperatingPoint
 
 
+@takes_addresses("source")
 def run_experiment(config: Config, source: Sources | None = None, out: Path | None = None) -> Path:
     """Make a sealed run folder and return where it is."""
     planned = plan_run(config, source)

@@ -15,6 +15,7 @@ from triage.audit.manifest import FORMAT_VERSION, Manifest
 from triage.config import ReadOptions
 from triage.config.loading import merge
 from triage.config.plan import Plan
+from triage.data.databases import takes_addresses
 from triage.data.folders import Sources, listed
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import Forecast, Key
@@ -120,6 +121,7 @@ class Run:
         return table.filter(True, **{key: value for key, value in ({"split": 0} | wanted).items() if key in table})
 
     @names_arguments
+    @takes_addresses("data")
     def score(
         self,
         data: Sources,

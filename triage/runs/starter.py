@@ -10,6 +10,7 @@ import yaml
 
 from triage.config import Data
 from triage.config.loading import load_config, override
+from triage.data.databases import fetched, is_address
 from triage.data.details import crash_config, plan_summaries, stated_roles
 from triage.data.folders import sources_name
 from triage.data.joining import join_tables
@@ -23,13 +24,17 @@ from triage.leakage.screen import outcome_name
 _ROLES = ("path", "id", "target", "narrative", "categorical", "numeric", "excluded", "severity_map", "roll_up")
 
 
-def write_starter(tables: Sequence[Path], out: Path | None, overrides: Mapping[str, Any]) -> tuple[Path, list[str]]:
+def write_starter(
+    tables: Sequence[str | Path], out: Path | None, overrides: Mapping[str, Any]
+) -> tuple[Path, list[str]]:
     """Where the config was written, and a sentence for each thing inferred."""
-    out = out or Path(f"{tables[0].resolve().name.partition('.')[0]}.yaml")
+    first = Path("database" if is_address(tables[0]) else tables[0]).resolve()
+    out = out or Path(f"{first.name.partition('.')[0]}.yaml")
     if out.exists():
         raise InputError(f"{out} already exists, and is never overwritten. Give --out another name.")
     config = with_codebook(load_config(None, overrides))
-    joined = join_tables(tables, config)
+    with fetched(tables) as files:
+        joined = join_tables(files, config)
     plan, notes = plan_records(joined.table, crash_config(joined, config))
     try:
         labelled_records(joined.table, plan, sources_name(tables))
@@ -42,7 +47,8 @@ def write_starter(tables: Sequence[Path], out: Path | None, overrides: Mapping[s
         notes.append(f"A run will keep these outcome columns from the models: {', '.join(outcomes)}.")
 
     stated = override({"recipe": config.recipe, "seed": config.seed}, overrides)
-    path = os.path.relpath(tables[0].resolve(), out.resolve().parent) if len(tables) == 1 else None
+    # An address is not written down, as it may hold a password.
+    path = os.path.relpath(first, out.resolve().parent) if len(tables) == 1 and not is_address(tables[0]) else None
     if path is None:
         notes.append("Give a run the same tables, each with --data.")
     data = plan.data.model_dump(mode="json") | roles | {"path": path}

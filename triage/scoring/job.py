@@ -19,6 +19,7 @@ from triage.audit.folder import open_folder
 from triage.audit.manifest import InputFile, describe_input
 from triage.audit.outputs import FACTS, parents_of, publishing, record_path, refuse_if_reviewed, reviews_path
 from triage.config import ReadOptions
+from triage.data.databases import takes_addresses
 from triage.data.folders import listed, origins
 from triage.data.reader import in_batches
 from triage.data.records import UNREADABLE
@@ -43,6 +44,7 @@ MOST_THREADS = 16
 log = logging.getLogger(__name__)
 
 
+@takes_addresses("file")
 def score_file(
     run: Run,
     point: OperatingPoint,
