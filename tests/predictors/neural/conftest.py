@@ -54,13 +54,19 @@ def language_model(training):
 
 
 class MockServer(ThreadingHTTPServer):
-    """`reply` takes the last message and gives a status and a body."""
+    """`reply` takes the last message and gives a status, a body and perhaps headers."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.address = f"http://127.0.0.1:{self.server_port}/v1"
         self.models = [{"id": "/srv/models/mock.gguf", "meta": {"n_params": 7, "size": 9}}]
         self.requests, self.up, self.reply = [], True, self.grade
+
+    def get(self, path):
+        return (200, {"data": self.models}) if path == "/v1/models" else (404, b"404 page not found")
+
+    def post(self, path, request):
+        return self.reply(request["messages"][-1]["content"])
 
     def grade(self, text):
         severe = 0.6 if "roll" in text.partition("Narrative:")[2] else 0.1
@@ -82,16 +88,18 @@ class MockServer(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         if self.server.up:
-            self.send(200, {"data": self.server.models})
+            self.send(*self.server.get(self.path))
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if self.server.up:
             self.server.requests.append(request)
-            self.send(*self.server.reply(request["messages"][-1]["content"]))
+            self.send(*self.server.post(self.path, request))
 
-    def send(self, status, body):
+    def send(self, status, body, headers=()):
         self.send_response(status)
+        for header in headers:
+            self.send_header(*header)
         self.end_headers()
         self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 

@@ -1,5 +1,6 @@
 """A prompted language model, in this process or behind a server."""
 
+import logging
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from triage.predictors.neural.trust import Borrowing, named_in_this_process
 from triage.predictors.protocol import Inputs, Prediction, Training
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+log = logging.getLogger(__name__)
 
 
 class Saved(BaseModel):
@@ -81,11 +83,7 @@ class LanguageModel(Borrowing):
         facts = saved.facts
         if self.options.server:
             self.backend = Server(_choose_address(facts, self.trusted), self.options, saved.prompter.labels)
-            if (found := self.backend.facts) | {"address_sha256": facts["address_sha256"]} != facts:
-                raise InputError(
-                    f"This run was calibrated on {facts['model']} ({facts['revision']}), but the server now holds "
-                    f"{found['model']} ({found['revision']}). Serve the same model, or make a new run."
-                )
+            _require_same_model(facts, self.backend.facts)
         else:
             source = Pretrained.find_again(facts["model"], facts["revision"], self.trusted)
             from triage.predictors.neural.hardware import FastPath
@@ -113,6 +111,18 @@ class LanguageModel(Borrowing):
                     cache.put(order[position], response)
                 progress.advance()
         return [known[key] for key in keys], reused
+
+
+def _require_same_model(calibrated: Mapping[str, str], found: Mapping[str, str]) -> None:
+    keys = [key for key in ("model", "revision", "weights") if key in calibrated]
+    if any(calibrated[key] != found.get(key) for key in keys):
+        before, now = (", ".join(facts.get(key, "not reported") for key in keys[1:]) for facts in (calibrated, found))
+        raise InputError(
+            f"This run was calibrated on {calibrated['model']} ({before}), but the server now holds "
+            f"{found['model']} ({now}). Serve the same model, or make a new run."
+        )
+    if "weights" in found and "weights" not in calibrated:
+        log.warning("Warning: this run did not record the weights of %s, so a change goes unseen.", found["model"])
 
 
 def _choose_address(facts: Mapping[str, str], trusted: Collection[str]) -> str:

@@ -66,7 +66,7 @@ class LanguageModelOptions(Section):
     concurrency: int = Field(4, ge=1, le=64)
     """Requests in flight at once."""
     request: dict[str, JsonValue] = Field(default_factory=dict)
-    """Further keys for each request to a server, such as {reasoning_effort: none}."""
+    """Further keys for each request to a server, such as {top_k: 1}. Null leaves one of ours out."""
 
     @field_validator("server")
     @classmethod
