@@ -50,7 +50,7 @@ def test_each_term_says_what_it_is_set_against():
         ("light: day", "dark"),
         ("light: unknown", "dark"),
         ("wet: yes", "no"),
-        ("age", "1 less"),
+        ("age", "a value lower by 1"),
     ]
     assert coded.x[:, -1].tolist() == list(range(16))
 

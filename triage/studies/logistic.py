@@ -59,7 +59,9 @@ def with_intercept(coded: Design) -> tuple[list[str], np.ndarray]:
 
 def odds_table(fit: Logit, coded: Design) -> pl.DataFrame:
     """The fit of `with_intercept(coded)`, with what each term is set against and its variance inflation."""
-    against = [each.levels[0] if each.levels else "1 less" for each in coded.covariates for _ in each.columns]
+    against = [
+        each.levels[0] if each.levels else "a value lower by 1" for each in coded.covariates for _ in each.columns
+    ]
     inflation = variance_inflation(coded, np.ones(len(coded.x)))
     return fit.table().with_columns(against=pl.Series([None, *against], dtype=pl.String), vif=np.r_[np.nan, inflation])
 

@@ -77,6 +77,8 @@ class StudyResult:
     tables: Tables
     sections: Sequence["page.PageSection"]
     warnings: Sequence[str] = ()
+    definitions: Sequence[str] = ()
+    """What the page's grades and other terms mean. The report gives them after the answer."""
 
 
 class Waiting(InputError):

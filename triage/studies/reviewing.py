@@ -13,13 +13,16 @@ from pydantic import model_validator
 
 from triage.config import Names, Section, Share
 from triage.data.terms import TermList
-from triage.review import CANNOT_TELL, Question, Queue, create_queue
+from triage.errors import InputError
+from triage.review import CANNOT_TELL, Question, Queue, create_queue, is_queue
 from triage.review.verification import require_whole
 from triage.studies.inputs import flags
 from triage.studies.protocol import Figure, Waiting, Workspace
+from triage.studies.reuse import Reuse, carry_answers
 
 SIMULATED = "The reviewers are simulated: a rule answered in place of people, so no count here is confirmed by reading."
 _GRADES = {True: "yes", False: "no", None: CANNOT_TELL}
+_LABEL = pl.col("grade").replace_strict({"yes": True, "no": False}, default=None, return_dtype=pl.Boolean)
 
 
 class Simulated(Section):
@@ -62,6 +65,12 @@ class Reviews:
     codings: pl.DataFrame
     """Each coder's own answer and each ruling, with the `head` hash of the queue that people worked in."""
 
+    @property
+    def first_labels(self) -> pl.Series:
+        """Each record's label as its first coder gave it, which no later coding or ruling changes."""
+        first = self.codings.unique("record_id", keep="first").select("record_id", first=_LABEL)
+        return self.records.join(first, "record_id", "left", maintain_order="left")["first"]
+
 
 def review_tables(
     reviews: Mapping[str, Reviews], simulated: list[str]
@@ -85,7 +94,7 @@ def cohen_kappa(table: np.ndarray) -> float | None:
     return (total * float(np.trace(table)) - chance) / (total**2 - chance) if chance < total**2 else None
 
 
-def review(work: Workspace, asks: Mapping[str, Ask]) -> dict[str, Reviews]:
+def review(work: Workspace, asks: Mapping[str, Ask], reuse: Reuse) -> dict[str, Reviews]:
     """The answers in each named queue. Coders see shuffled text and no score. Raises `Waiting` until all are in."""
     seed, found, waiting = work.config.seed, {}, {}
     for name, ask in asks.items():
@@ -96,17 +105,15 @@ def review(work: Workspace, asks: Mapping[str, Ask]) -> dict[str, Reviews]:
             shown = ask.records.select("record_id", "narrative").sort("record_id")
             shown = shown[np.random.default_rng(seed).permutation(len(shown))]
             question = Question.of(ask.question, ["yes", "no"], ask.guidance)
-            queue = create_queue(
-                path, question, shown, twice=ask.twice, seed=seed, synthetic=work.config.data.synthetic
-            )
-            stack.enter_context(closing(queue))
+            queue = stack.enter_context(closing(_queue_at(path, question, shown, ask.twice, work)))
+            if lasting:
+                carry_answers(queue, [path.parent, *_named_home(reuse)])
             if ask.slips is not None:
                 _simulate(queue, ask.records, ask.slips, np.random.default_rng(seed))
             require_whole(queue)
             if not (progress := queue.progress()).finished:
                 waiting[queue.path] = progress.records - progress.settled
-            label = pl.col("grade").replace_strict({"yes": True, "no": False}, default=None, return_dtype=pl.Boolean)
-            labels = queue.settled().select("record_id", label=label)
+            labels = queue.settled().select("record_id", label=_LABEL)
             records = ask.records.drop("narrative", "truth", strict=False)
             head = pl.lit(queue.head.hash if lasting else None, pl.String)
             codings = queue.answers().select("record_id", "reviewer", "kind", "grade", head=head)
@@ -114,6 +121,30 @@ def review(work: Workspace, asks: Mapping[str, Ask]) -> dict[str, Reviews]:
     if waiting:
         raise Waiting(waiting)
     return found
+
+
+def _queue_at(path: Path, question: Question, shown: pl.DataFrame, twice: float, work: Workspace) -> Queue:
+    """A queue of other records is left as it is, and this one takes the next name: PATH.2, PATH.3 and so on."""
+    place, number = path, 1
+    while True:
+        is_taken = is_queue(place)
+        try:
+            return create_queue(
+                place, question, shown, twice=twice, seed=work.config.seed, synthetic=work.config.data.synthetic
+            )
+        except InputError:
+            if not is_taken:
+                raise
+        number += 1
+        place = path.with_name(f"{path.name}.{number}")
+
+
+def _named_home(reuse: Reuse) -> list[Path]:
+    if reuse.path is None:
+        return []
+    if not (home := Path(reuse.path).expanduser()).is_dir():
+        raise InputError(f"Config, reuse.path: {home} is not a folder. Name the one that holds the earlier queues.")
+    return [home.parent if is_queue(home) else home]
 
 
 def _simulate(queue: Queue, records: pl.DataFrame, slips: float, random: np.random.Generator) -> None:

@@ -122,7 +122,7 @@ def _record(folder: FolderWriter, study: Study, outcome: StudyResult, config: St
         title=study.title,
         subtitle=config.name,
         answer=outcome.answer[0],
-        opening=[*outcome.answer[1:], *map(Note, outcome.warnings)],
+        opening=[*outcome.answer[1:], *map(Note, outcome.warnings), *outcome.definitions],
         sections=[*outcome.sections, PageSection("Provenance", [*inputs, code])],
         synthetic=synthetic,
     )

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from triage.report.page import Block, Chart, Column, Table, show
+from triage.severity.scale import KNOWN_SCALES
 from triage.studies.intervals import interval_chart
 from triage.studies.protocol import Figure, Figures, Tables
 
@@ -12,6 +13,15 @@ FIRTH = (
     "Some level of a factor has only one outcome, which would make the odds of {} infinite or zero. "
     "Firth's penalty keeps them finite."
 )
+OF_THIS_SAMPLE = (
+    "These figures are of this sample, with each record counted once. If it was drawn with survey weights, as CISS "
+    "and NASS-CDS are, they do not describe all crashes."
+)
+KABCO = f"Severities are {KNOWN_SCALES['kabco'].describe()}. BC joins B and C, and KA joins K and A."
+_ODDS = (
+    "An odds ratio above 1 means higher odds. The coefficient is its logarithm, and z is that over its standard error."
+)
+VIF = "A variance inflation (VIF) above 5 means that a term overlaps with others."
 
 
 def spoken(figure: Figure, form: str, label: str = "") -> str:
@@ -32,17 +42,18 @@ def odds_ratio_blocks(name: str, caption: str, table: pl.DataFrame) -> list[Bloc
     slopes = table.filter(pl.col("term") != "intercept")
     columns = [
         Column("term", "Term"),
-        Column("against", "Against"),
+        Column("against", "Compared with"),
         Column("odds_ratio", "Odds ratio", ",.2f"),
         Column("coefficient", "Coefficient"),
-        Column("se", "SE"),
+        Column("se", "Standard error"),
         Column("z", "z", ".2f"),
-        Column("p", "p", ".2g"),
+        Column("p", "p-value", ".2g"),
         Column("vif", "VIF", ".2f"),
     ]
     columns = [column for column in columns if column.key in table.columns]
     chart = interval_chart(slopes, "term", "odds_ratio", "Odds ratio", ratios=True)
-    return [Chart(f"{name}_odds", caption, chart), Table(name, caption, slopes, columns)] if len(slopes) else []
+    note = f"{_ODDS} {VIF}" if "vif" in table.columns else _ODDS
+    return [Chart(f"{name}_odds", caption, chart), Table(name, caption, slopes, columns, note)] if len(slopes) else []
 
 
 def reviewer_agreement(figures: Figures, tables: Tables) -> str:

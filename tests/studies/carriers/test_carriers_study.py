@@ -1,5 +1,7 @@
 import json
+import re
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -108,3 +110,20 @@ def test_all_real_carriers_are_scored_through_the_command(cli, data_dir):
     crashes = done.table("associations").filter(against="crash_rate")
     assert crashes["carriers"].to_list()[2:] == [4065, 4065]
     assert crashes["spearman"].gather([0, 2, 3]).to_list() == pytest.approx([0.015, 0.175, 0.070], abs=0.001)
+
+
+def test_spellings_of_an_item_that_differ_in_case_are_one_item(study, table, done):
+    shouted = pl.when(pl.col("carrier_id") < "C0030").then(pl.col("item").str.to_uppercase()).otherwise("item")
+    assert study(table.with_columns(item=shouted)).table("items").equals(done.table("items"))
+
+
+def test_ranks_lie_in_their_intervals_and_the_headline_admits_them(study):
+    random = np.random.default_rng(0)
+    inspections, score = random.choice([1, 2, 3, 60], 1500, p=[0.4, 0.3, 0.27, 0.03]), random.normal(size=1500)
+    found = {name: random.binomial(inspections, 1 / (1 + np.exp(2 - 0.8 * score))) for name in ("a", "b", "c")}
+    wide = pl.DataFrame({"carrier_id": [f"C{n}" for n in range(1500)], "inspections": inspections} | found)
+    wide = pl.concat([wide, pl.DataFrame([("unlucky", 2, 2, 2, 2)], wide.schema, orient="row")])
+    items = {name: {"violations": name, "inspections": "inspections"} for name in found}
+    done = study(wide, data__items=items, data__miles=None, data__power_units=None, data__crashes=None)
+    assert done.table("carriers").select(pl.col("rank").is_between("rank_low", "rank_high").all()).item()
+    assert re.search(r"strongest for C\d+.*could be anywhere from", done.answer[0])

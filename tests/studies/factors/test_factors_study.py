@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -130,3 +131,31 @@ def test_the_ordered_probit_is_a_triage_predictor(quick_run, crashes):
     loss = dict(run.results.filter(calibration="raw", coverage=1.0).select("predictor", "log_loss").rows())
     assert loss["ordered_probit"] < loss["majority"]
     assert np.isfinite(run.score(crashes)["p_KA"].to_numpy()).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_severities_give_no_finding(study, seed):
+    random, names = np.random.default_rng(seed), [f"x{number}" for number in range(30)]
+    noise = pl.DataFrame(random.normal(size=(800, 30)), names).with_columns(
+        severity=random.choice(["O", "BC", "KA"], 800)
+    )
+    done = study(noise, {"data": {"numeric": names}})
+    assert done.answer[0].startswith("Nothing in this sample")
+    assert "x" not in done.answer[1]
+
+
+def test_results_hold_the_headline_effects_with_their_intervals(study, table):
+    done = study(table)
+    effect = done.figures["drowsy/effect_on_KA/vehicle: truck"]
+    assert 0 < effect.low < effect.value < effect.high
+    assert f"({100 * effect.value:+.1f} points)" in done.answer[1]
+
+
+@pytest.mark.parametrize("write", [str, str.upper, str.lower])
+def test_no_name_becomes_a_keyword_or_a_topic(study, table, write):
+    told = [" Quillfeather saw it.", " Driven by Marge Oduya.", " Then ike zabrowski stated so.", "", ""]
+    narratives = [write(text + told[row % 5]) for row, text in enumerate(table["narrative"])]
+    done = study(table.with_columns(narrative=pl.Series(narratives)), text__topics=[3], text__keywords=200)
+    written = b" ".join(file.read_bytes() for file in done.path.rglob("*") if file.is_file()).lower()
+    assert not re.search(rb"quillfeather|marge\b|oduya|zabrowski", written)
+    assert b"guardrail" in written

@@ -103,3 +103,15 @@ def test_alcohol_codes():
     assert (
         judged(is_injury, ["S06.0X0A", "I10,V43.52XA", "T14.90", "T81.4", "F10.10", None]) == [True] * 3 + [False] * 3
     )
+
+
+def test_later_encounters_and_allergies_are_no_injury_and_two_more_alcohol_codes_are_offered():
+    table = pl.DataFrame({"dx": ["S72.001B", "S72.001K", "V43.52XD", "T78.2XXA", "F10.920", "R78.0"]})
+
+    def marked(rule, **options):
+        return table.filter(rule(codes(["dx"]), **options))["dx"].to_list()
+
+    assert (marked(is_injury), len(marked(is_injury, initial_only=False))) == (["S72.001B"], 4)
+    assert marked(records_alcohol) == []
+    assert marked(records_alcohol, intoxication=True) == ["F10.920"]
+    assert marked(records_alcohol, blood_alcohol=True) == ["R78.0"]

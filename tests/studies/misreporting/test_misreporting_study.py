@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 
 import polars as pl
 import pytest
@@ -147,3 +148,74 @@ def test_hidden_rollover_flags_in_ciss_through_the_command(cli, data_dir):
     found = figures["rollover.hidden_among_candidates"]["value"]
     assert figures["rollover.missed"]["low"] <= found <= figures["rollover.missed"]["high"]
     assert found >= 0.75 * figures["rollover.hidden"]["value"]
+
+
+def answered(attempt, answers):
+    """Finishes a study whose one queue is answered so."""
+    with pytest.raises(Waiting) as waiting:
+        attempt()
+    with closing(Queue(*waiting.value.unanswered)) as queue:
+        queue.record("one", {record: answers(record) for record in queue.settled()["record_id"]})
+    return attempt()
+
+
+def test_the_opening_counts_reviews_under_the_cut_off_and_a_new_folder_reuses_them(tmp_path, tables):
+    def attempt(out=tmp_path / "a/run", **stated):
+        stated |= {"review.below_cutoff": 100}
+        return run_study("misreporting", PLAIN, data=tables[0], out=out, overrides=stated)
+
+    done = answered(attempt, lambda record: "no" if int(record) % 10 else "yes")
+    found, below, in_all = (done.figures[f"alcohol.missed{end}"] for end in ("", "_below_cutoff", "_in_all"))
+    assert in_all.value == pytest.approx(found.value + below.value) and below.value > 50
+    assert f"about {in_all.value:,.0f} crashes" in done.answer[0]
+    assert attempt(tmp_path / "a/again").figures == done.figures
+    assert attempt(tmp_path / "b/run", **{"reuse.path": str(tmp_path / "a")}).figures == done.figures
+    with pytest.raises(Waiting) as waiting:
+        attempt(tmp_path / "a/other", **{"topics.alcohol.question": "Was anyone drunk?"})
+    assert sum(waiting.value.unanswered.values()) > 100
+
+
+def test_a_changed_sample_gets_a_new_queue_with_the_answers_that_still_apply(tmp_path, tables):
+    def waits(below):
+        with pytest.raises(Waiting) as waiting:
+            stated = {"review.below_cutoff": below}
+            run_study("misreporting", PLAIN, data=tables[0], out=tmp_path / "run", overrides=stated)
+        return waiting.value.unanswered
+
+    with closing(Queue(*waits(0))) as queue:
+        queue.record("one", dict.fromkeys(queue.settled()["record_id"], "yes"))
+    assert waits(7) == {tmp_path / "run.alcohol.2": 7}
+
+
+@pytest.mark.parametrize(("method", "least"), [("exact", 0.85), ("probabilistic", 0.97)])
+def test_linkage_reads_files_as_agencies_and_hospitals_keep_them(tmp_path, tables, method, least):
+    crashes, persons, visits = tables
+    true = persons.join(visits, ["first_name", "surname", "birth_date"]).filter(pl.col("alcohol") != "U")
+    row, first, surname = pl.int_range(pl.len()), pl.col("first_name"), pl.col("surname")
+    first_visits = visits.select(
+        First_Name=pl.when(row % 7 == 0).then(" " + first.str.replace("e", "é")).otherwise(first.str.to_uppercase()),
+        surname=pl.when(row % 20 == 1).then(surname + "-Lopez").otherwise(surname.str.replace("^(.)", "$1'")),
+        birth_date=pl.when(row % 25 != 2).then(pl.col("birth_date").dt.strftime("%-m/%-d/%Y")),
+        sex=pl.when(row % 30 == 3).then(pl.lit("U")).otherwise(pl.col("sex").replace({"F": "Female", "M": "MALE"})),
+        admission_date=pl.col("admission_date").dt.strftime("%m/%d/%Y 23:10"),
+        dx1=pl.col("diagnoses").str.replace(" ", "; ").str.replace_all(".", "", literal=True).str.to_lowercase(),
+        dx2=pl.when(row % 2 == 0).then(pl.lit("I10,E11.9")),
+    )
+    # People who were not hurt in their crash, but came in that day for a follow-up or an allergy, having drunk.
+    others = persons.join(visits, ["first_name", "surname", "birth_date"], "anti").join(crashes, "crash_id").head(200)
+    other_visits = others.select(
+        First_Name=first,
+        surname=surname,
+        birth_date=pl.col("birth_date").dt.strftime("%m/%d/%Y"),
+        sex="sex",
+        admission_date=pl.col("date").dt.strftime("%m/%d/%Y 08:00"),
+        dx1=pl.lit(pl.Series(["S72.001D", "T78.2XXA", "S06.0X0S"])).gather(row % 3),
+        dx2=pl.lit("F10.129"),
+    )
+    config = linking(tmp_path, persons, pl.concat([first_visits, first_visits.head(40), other_visits]))
+    stated = {"linkage.method": method, "visits.diagnoses": ["dx1", "dx2"]}
+    done = run_study("misreporting", config, data=crashes, out=tmp_path / "run", overrides=stated)
+    linked = sum(done.figures[f"linkage.{cell}"].value for cell in ("both", "police_only", "hospital_only", "neither"))
+    assert least * len(true) <= linked <= len(true)
+    missed = true.filter(pl.col("diagnoses").str.contains("F10|Y90"), alcohol="N")["crash_id"]
+    assert set(done.table("linkage_misses")["record_id"].cast(pl.Int64)) <= set(missed)

@@ -1,5 +1,6 @@
 import json
 import re
+from contextlib import closing
 
 import numpy as np
 import polars as pl
@@ -140,3 +141,24 @@ def test_deer_in_ciss_through_the_command(cli, data_dir):
     found = json.loads(cli("study", "surveillance", "surveillance_ciss", *options).stdout)
     assert found["figures"]["total"]["low"] <= 547 <= found["figures"]["total"]["high"]
     assert "simulated" in found["warnings"][0]
+
+
+def test_a_late_second_coding_strands_no_answer_and_still_counts(tmp_path, table):
+    truth = {str(crash): "yes" if case else "no" for crash, case in table.select("crash_id", "truth").rows()}
+
+    def attempt():
+        overrides = {"classifier.training": 60, "review.sample": 50}
+        return run_study("surveillance", PLAIN, data=table, out=tmp_path / "run", overrides=overrides)
+
+    for _ in ("training", "validation"):
+        with pytest.raises(Waiting) as waiting:
+            attempt()
+        with closing(Queue(*waiting.value.unanswered)) as queue:
+            queue.record("first", {record: truth[record] for record in queue.settled()["record_id"]})
+    with closing(Queue(tmp_path / "run.training")) as training:
+        overturned = dict.fromkeys(training.settled().filter(status="second", grade="yes")["record_id"][:5], "no")
+        training.record("second", overturned)
+        training.record("third", overturned, adjudicate=True)
+    hits = attempt().table("hits").filter(pl.col("record_id").cast(pl.String).is_in(list(overturned)))
+    assert hits["positive"].to_list() == [False] * 5
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["run", "run.training", "run.validation"]

@@ -1,10 +1,11 @@
 """From a table of either shape to checked counts for the carriers and items that are selected."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
+from triage.data.header import name_key
 from triage.data.records import refuse_repeated_ids
 from triage.data.values import parse_numbers
 from triage.errors import InputError, suggestion
@@ -80,6 +81,9 @@ def select(fleet: Fleet, config: Config, frozen: list[str] | None = None) -> tup
     if not kept.any():
         raise InputError(f"None of the {len(kept):,} carriers passes the limits under select. Loosen them.")
     wanted = frozen or rules.items or fleet.items
+    as_wanted = {name_key(name): name for name in wanted}
+    respelt = [name if name in wanted else as_wanted.get(name_key(name), name) for name in fleet.items]
+    fleet = replace(fleet, items=respelt)
     for name in wanted:
         if name not in fleet.items:
             raise InputError(f'The table has no item "{name}". {suggestion(name, fleet.items)}')
@@ -109,7 +113,7 @@ def _from_wide(table: pl.DataFrame, facts: pl.DataFrame, data: CarrierData, plac
 
 
 def _from_long(table: pl.DataFrame, facts: pl.DataFrame, data: CarrierData, place: str) -> Fleet:
-    ids, kinds = facts["carrier_id"], _filled(table[data.item], place)
+    ids, kinds = facts["carrier_id"], _one_spelling(_filled(table[data.item], place))
     refuse_repeated_ids(ids + ", " + kinds, place, "Give each carrier and item one row")
     by_carrier = facts.group_by("carrier_id", maintain_order=True)
     for varied in by_carrier.agg(pl.all().drop_nulls().n_unique() > 1).drop("carrier_id"):
@@ -129,6 +133,13 @@ def _from_long(table: pl.DataFrame, facts: pl.DataFrame, data: CarrierData, plac
             "Add the rows with 0 violations."
         )
     return Fleet(carriers, items, violations, inspections)
+
+
+def _one_spelling(items: pl.Series) -> pl.Series:
+    """Names that differ only in case or spacing are one item, which takes its commonest spelling."""
+    commonest: dict[str, str] = {}
+    spellings = items.alias("item").value_counts().sort("count", "item", descending=True)["item"]
+    return items.replace({name: commonest.setdefault(name_key(name), name) for name in spellings})
 
 
 def _filled(column: pl.Series, place: str) -> pl.Series:

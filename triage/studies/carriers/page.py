@@ -3,13 +3,13 @@
 import altair as alt
 import polars as pl
 
-from triage.report.page import Block, Chart, Column, Facts, Note, PageSection, Table, show
+from triage.report.page import Block, Chart, Column, Facts, Fraction, Note, PageSection, Table, show
 from triage.studies.carriers.config import Config
 from triage.studies.intervals import interval_chart
 from triage.studies.protocol import Figures, Tables
 
 LIKELY = 0.9
-_LISTED, _CURVES, _POINTS = 20, 6, 1000
+_NAMED, _LISTED, _CURVES, _POINTS = 5, 20, 6, 1000
 _NAMES = {
     "all": "all carriers",
     "well_inspected": "well inspected",
@@ -23,9 +23,13 @@ def answer(figures: Figures, tables: Tables, config: Config) -> list[str]:
     total, likely, worse, better = (
         int(figures[name].value or 0) for name in ("carriers", "above_threshold", "above_average", "below_average")
     )
-    first = ", ".join(tables["carriers"]["carrier_id"].head(min(5, total)))
+    headline = f"Of {total:,} carriers, {likely:,} very likely have a high risk score."
+    if len(named := _surest(tables["carriers"].filter(pl.col("p_above") >= LIKELY)).head(_NAMED)):
+        best, worst = min(named["rank_low"]), max(named["rank_high"])
+        ranks = f"is {best:,}" if best == worst else f"could be anywhere from {best:,} to {worst:,}"
+        headline += f" The evidence is strongest for {', '.join(named['carrier_id'])}, whose true rank {ranks}."
     paragraphs = [
-        f"Of {total:,} carriers, {likely:,} very likely have a high risk score. The highest are {first}.",
+        headline,
         f"A score of 0 is average and a higher one is less safe. High means above {config.threshold:g}, and very "
         f"likely means a chance of {LIKELY:.0%} or more.",
         f"{worse:,} are clearly worse than average and {better:,} clearly better; the inspections of the other "
@@ -66,33 +70,65 @@ def _crash_rate(config: Config) -> str:
 
 
 def _rate(config: Config) -> str:
-    return "Share of inspections with a violation" if config.model == "binomial" else "Violations per 100,000 miles"
+    return "Share of inspections that find it" if config.model == "binomial" else "Violations per 100,000 miles"
+
+
+def _raw_rate(config: Config) -> str:
+    """Over all items, so an inspection, or a mile, counts once for each."""
+    return (
+        "Share of item checks with a violation"
+        if config.model == "binomial"
+        else "Violations per item and 100,000 miles"
+    )
+
+
+def _counts(config: Config, trials: str, rate: str, label: str) -> list[Column]:
+    is_binomial = config.model == "binomial"
+    return [
+        Column("violations", "Violations"),
+        Column("trials", trials, ",.0f" if is_binomial else ",.1f"),
+        Column(rate, label, ".2%" if is_binomial else ".4f", fraction=Fraction("violations", "trials")),
+    ]
+
+
+def _surest(carriers: pl.DataFrame) -> pl.DataFrame:
+    """By the low end of the score, so that a carrier does not lead on the luck of an inspection or two."""
+    return carriers.sort("score_low", "carrier_id", descending=[True, False])
 
 
 def _carriers(scored: pl.DataFrame, config: Config) -> list[Block]:
-    top = scored.head(_LISTED)
+    top = _surest(scored).head(_LISTED)
+    trials = "Item checks" if config.model == "binomial" else "Items × 100,000 miles"
     columns = [
         Column("carrier_id", "Carrier"),
-        Column("rank", "Rank"),
+        Column("rank", "Rank of score"),
         Column("score", "Score", ".2f"),
         Column("p_above", f"Chance above {config.threshold:g}", ".0%"),
         Column("inspections", "Inspections"),
-        Column("violations", "Violations, summed over items"),
+        *_counts(config, trials, "raw_rate", _raw_rate(config)),
     ]
     bins = scored.group_by((pl.col("score") * 4).floor() / 4).len().with_columns(end=pl.col("score") + 0.25)
     spread = alt.Chart(bins.sort("score")).mark_bar()
     spread = spread.encode(alt.X("score:Q", title="Score", bin="binned"), alt.Y("len:Q", title="Carriers"), x2="end")
+    note = (
+        "In order of the low end of the score's 95% interval. An item is a kind of violation, and an item check is "
+        "one inspection that could have found one item. Every carrier is in tables/carriers.csv."
+    )
     return [
         Chart(
-            "top_scores", "The highest scores, with 95% intervals", interval_chart(top, "carrier_id", "score", "Score")
+            "top_scores",
+            "The most surely high scores, with 95% intervals",
+            interval_chart(top, "carrier_id", "score", "Score"),
         ),
         Chart("spread", "All scores. A carrier with few inspections stays near 0", spread),
-        Table("top", "The highest scores", top, columns, note="Every carrier is in tables/carriers.csv."),
+        Table("top", "The most surely high scores", top, columns, note),
     ]
 
 
 def _items(tables: Tables, config: Config) -> list[Block]:
-    top = tables["items"].head(_LISTED)
+    is_binomial, betas = config.model == "binomial", pl.col("beta", "beta_low", "beta_high")
+    at_average = betas.exp() / (1 + betas.exp()) if is_binomial else betas.exp()
+    top = tables["items"].head(_LISTED).with_columns(at_average.name.replace("beta", "at_average"))
     curves = tables["curves"].filter(pl.col("item").is_in(top["item"].head(_CURVES).to_list()))
     lines = alt.Chart(curves).mark_line()
     lines = lines.encode(
@@ -104,14 +140,18 @@ def _items(tables: Tables, config: Config) -> list[Block]:
     columns = [
         Column("item", "Violation"),
         Column("alpha", "Discrimination", ".2f"),
-        Column("beta", "Prevalence", ".2f"),
-        Column("observed_rate", "Observed rate", ".3g"),
+        Column("at_average", "Modelled rate at an average score", ".3%" if is_binomial else ".4f"),
+        *_counts(config, "Inspections" if is_binomial else "100,000 miles", "observed_rate", "Observed rate"),
         Column("carriers", "Carriers found with it"),
     ]
     return [
-        "Discrimination is how steeply a violation grows with the score; prevalence is how common it is at 0.",
+        "Discrimination is how steeply a violation grows with the score. The steeper, the more it says of a carrier.",
         Chart("curves", "The most discriminating violations against the score", lines),
-        Chart("discrimination", "Discrimination, with 95% intervals", interval_chart(top, "item", "alpha", "α")),
+        Chart(
+            "discrimination",
+            "Discrimination, with 95% intervals",
+            interval_chart(top, "item", "alpha", "Discrimination"),
+        ),
         Table("items", "The most discriminating violations", top, columns),
     ]
 
@@ -119,8 +159,9 @@ def _items(tables: Tables, config: Config) -> list[Block]:
 def _comparisons(scored: pl.DataFrame, associations: pl.DataFrame, config: Config) -> list[Block]:
     points = scored.select("score", "raw_rate").gather_every(-(-len(scored) // _POINTS))
     scatter = alt.Chart(points).mark_circle(size=14, opacity=0.4)
-    scatter = scatter.encode(alt.X("raw_rate:Q", title=_rate(config)), alt.Y("score:Q", title="Score"))
-    columns = [Column(name, name.capitalize()) for name in ("among", "measure", "against", "carriers", "spearman")]
+    scatter = scatter.encode(alt.X("raw_rate:Q", title=_raw_rate(config)), alt.Y("score:Q", title="Score"))
+    labels = {"among": "Among", "measure": "Ranked by", "against": "And by", "carriers": "Carriers"}
+    columns = [*(Column(*pair) for pair in labels.items()), Column("spearman", "Correlation, from −1 to 1")]
     named = associations.with_columns(pl.col(pl.String).replace(_NAMES))
     blocks: list[Block] = [
         Chart("raw_rate", f"Score against raw rate, for {len(points):,} carriers taken evenly by rank", scatter),

@@ -44,7 +44,9 @@ def score_carriers(patterns: Patterns, items: Items, grid: Grid, threshold: floa
     columns = {"score": mean, "score_low": low, "score_high": high, "sd": sd, "p_above": np.minimum(above, 1)}
     scores = pl.DataFrame(columns | {"rank_low": rank_low, "rank_high": rank_high})[patterns.of_carrier]
     rank = pl.col("score").rank("min", descending=True).cast(pl.Int64)
-    return scores.select(*columns, rank.alias("rank"), "rank_low", "rank_high")
+    # Scores are shrunk and draws are not, so the top score's draws can all rank below first. The interval holds both.
+    ends = {"rank_low": pl.min_horizontal(rank, "rank_low"), "rank_high": pl.max_horizontal(rank, "rank_high")}
+    return scores.select(*columns, rank=rank, **ends)
 
 
 def _rank_intervals(

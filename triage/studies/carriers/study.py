@@ -87,6 +87,8 @@ def _item_table(fleet: Fleet, items: Items, violations: np.ndarray, trials: np.n
         "beta_high": items.beta + Z95 * beta_se,
         "beta_se": beta_se,
         "difficulty": -items.beta / items.alpha,
+        "violations": violations.sum(axis=0).astype(np.int64),
+        "trials": trials.sum(axis=0),
         "observed_rate": pl.Series(violations.sum(axis=0)) / pl.Series(trials.sum(axis=0)),
         "carriers": (violations > 0).sum(axis=0),
     }

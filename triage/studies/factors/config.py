@@ -79,6 +79,8 @@ class Text(Section):
     themes: dict[str, Names] = {}
     """Your own sorting of the keywords: each theme's words."""
     stop_words: Names = []
+    safe_words: Names = []
+    """Words that are no person's name, and so may be printed however the narratives write them."""
     topics: Annotated[list[Annotated[int, Field(ge=2, le=30)]], BeforeValidator(_several)] = [*range(2, 11)]
     """The numbers of topics to try; [] for none."""
     sample: int = Field(1000, ge=50)

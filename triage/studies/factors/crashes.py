@@ -16,6 +16,7 @@ from triage.severity import DEFAULT_SCALE
 from triage.severity.grading import grade
 from triage.studies.design import spoken
 from triage.studies.factors.config import Config, FactorData
+from triage.studies.factors.safe_words import safe_words
 from triage.studies.inputs import categories, named, parse_counts
 
 ALL = "all crashes"
@@ -30,6 +31,8 @@ class Group:
     crashes: pl.DataFrame
     """level, count, held (how many of that count are held out), cluster and the controlled narrative."""
     fields: pl.DataFrame
+    safe_words: set[str]
+    """The only words that keywords and topics may use."""
 
 
 @dataclass(frozen=True)
@@ -83,8 +86,11 @@ def prepare(table: pl.DataFrame, config: Config, place: str) -> Prepared:
     why = ", ".join(f"{reason} ({rows:,})" for reason, rows in dropped.rows())
     if crashes.is_empty():
         raise InputError(f"{place}: no row can be used, because of {why or 'an empty table'}.")
+    safe: set[str] = set()
     if data.narrative:
         training = crashes.filter(held=0)
+        themed = (word for words in config.text.themes.values() for word in words)
+        safe = safe_words(training["narrative"].head(_SCREENED), [*config.text.safe_words, *themed])
         truth = _for_leakage(training["level"].to_numpy(), config)
         control = fit_control(config.text.setting, training["narrative"], truth, config.leakage)
         crashes = crashes.with_columns(control.apply(crashes["narrative"]))
@@ -95,7 +101,7 @@ def prepare(table: pl.DataFrame, config: Config, place: str) -> Prepared:
     if why:
         notes.append(f"{dropped['rows'].sum():,} of {len(table):,} rows are left out: {why}.")
     members = {label: crashes["group"] == name for label, name in zip(spoken(names), names, strict=True)}
-    groups = [Group(label, crashes.filter(rows), fields.filter(rows)) for label, rows in members.items()]
+    groups = [Group(label, crashes.filter(rows), fields.filter(rows), safe) for label, rows in members.items()]
     return Prepared(groups, dropped, notes)
 
 

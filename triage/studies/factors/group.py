@@ -34,7 +34,7 @@ def analyse_group(group: Group, config: Config) -> Analysed:
     if min(held.sum(), (count - held).sum()) < 2:
         raise InputError(f"{held.sum():,} of {count.sum():,} crashes are held out. Change the section `holdout`.")
     clusters, cluster = _clusters(crashes, config)
-    tables, shares = _read_narratives(crashes, config) if data.narrative else ({}, [])
+    tables, shares = _read_narratives(group, config) if data.narrative else ({}, [])
     reference = {name: level for name, stated in data.reference.items() for level in categories(stated)}
     designs = {
         topics: code(group.fields.hstack(shares if topics else []), count, reference, data.units, data.min_level)
@@ -86,12 +86,15 @@ def _clusters(crashes: pl.DataFrame, config: Config) -> tuple[tuple[str, ...], n
     return tuple(names), cluster
 
 
-def _read_narratives(crashes: pl.DataFrame, config: Config) -> tuple[Tables, list[pl.Series]]:
+def _read_narratives(group: Group, config: Config) -> tuple[Tables, list[pl.Series]]:
     """The tables of keywords and topics, and the shares of all topics but the largest."""
-    text, training = config.text, (crashes["held"] == 0).to_numpy()
-    words = count_words(crashes["narrative"], training, text.stop_words)
+    text, training = config.text, (group.crashes["held"] == 0).to_numpy()
+    words = count_words(group.crashes["narrative"], training, text.stop_words, group.safe_words)
     if not len(words.names):
-        raise InputError("No word is in five training narratives. Check data.narrative, or leave it out.")
+        raise InputError(
+            "No word is in five training narratives and surely not a name. Check data.narrative or leave it out, or "
+            "list words in text.safe_words."
+        )
     themes = {word.lower(): theme for theme, members in text.themes.items() for word in members}
     theme = pl.col("word").replace_strict(themes, default=None, return_dtype=pl.String)
     tables = {"keywords": keywords(words, text.keywords).with_columns(theme=theme)}

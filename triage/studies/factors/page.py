@@ -4,19 +4,29 @@ from collections.abc import Sequence
 
 import altair as alt
 import polars as pl
+from scipy.special import ndtri
 
-from triage.report.page import Block, Chart, Column, Facts, Note, PageSection, Table
+from triage.report.page import Block, Chart, Column, Facts, Fraction, Note, PageSection, Table
 from triage.studies.factors.comparison import MARGIN
 from triage.studies.factors.config import Config
 from triage.studies.factors.crashes import ALL
 from triage.studies.factors.effects import AS_OBSERVED
 from triage.studies.factors.group import Analysed
 from triage.studies.intervals import interval_chart
+from triage.studies.wording import KABCO, OF_THIS_SAMPLE, VIF
 
 _CHARTED = 20
 _CAUTION = (
     "These are associations among the crashes in this table, not causes. A condition that goes with milder crashes "
     "may still make crashes more likely."
+)
+_NO_BETTER = (
+    "Nothing is found: on held-out crashes the model does no better than giving each the overall shares of the "
+    "severities, so the effects below may be chance."
+)
+_CLEAR = (
+    "The opening names an effect only if it is beyond chance after allowing for the number of terms tried, so an "
+    "interval below can leave out 0 for a term that it does not name."
 )
 _SPREADS = (
     "An SD cannot be negative, so an interval above 0 is no proof of variation. The held-out comparison is the test."
@@ -24,10 +34,10 @@ _SPREADS = (
 
 
 def answer(groups: Sequence[Analysed], config: Config) -> list[str]:
-    leaders, paragraphs = {}, []
+    leaders, paragraphs, terms_tried = {}, [], sum(len(group.tables["terms"]) for group in groups)
     for group in groups:
         worst, crashes = group.tables["severities"].row(-1)
-        total, effects = int(group.numbers["crashes"]), _worst_effects(group)
+        total, effects = int(group.numbers["crashes"]), _clear_effects(group, terms_tried)
         # Ranking by the cautious end keeps a rare level with a wild estimate from leading the answer.
         raising = effects.filter(pl.col("effect_low") > 0).sort("effect_low", descending=True).head(3)
         lowering = effects.filter(pl.col("effect_high") < 0).sort("effect_high").head(2)
@@ -37,17 +47,33 @@ def answer(groups: Sequence[Analysed], config: Config) -> list[str]:
             for way, rows in {"higher": raising, "lower": lowering}.items()
             if len(rows)
         ]
-        opening = f"Of {total:,} crashes{where}, {crashes / total:.1%} are {worst}, the worst severity."
-        paragraphs.append(" ".join([opening, *(found or ["No covariate clearly changes that chance."])]))
+        opening = (
+            f"In this sample{where}, {crashes:,} of {total:,} crashes, or {crashes / total:.1%}, are {worst}, the "
+            "worst severity."
+        )
+        nothing = "No covariate clearly changes that chance." if _beats_class_shares(group) else _NO_BETTER
+        paragraphs.append(" ".join([opening, *(found or [nothing])]))
         if len(raising):
             leaders[where] = f'"{raising["term"][0]}"'
     if len(leaders) == len(groups) > 1 and len(set(leaders.values())) == 1:
         leaders = {" in every group": leaders.popitem()[1]}
     leading = "; ".join(term + where for where, term in leaders.items())
     headline = (
-        f"The clearest sign of a worse crash is {leading}." if leaders else "Nothing clearly makes crashes worse."
+        f"In this sample, the clearest sign of a worse crash is {leading}."
+        if leaders
+        else "Nothing in this sample clearly goes with worse crashes."
     )
     return [headline, *paragraphs, _CAUTION]
+
+
+def definitions(config: Config) -> list[str]:
+    if config.data.levels:
+        grades = f"From the mildest, the severities are {', '.join(config.levels)}."
+        if any(map(config.scale.meaning, config.levels)):
+            grades += f" {KABCO}"
+    else:
+        grades = f"Crashes are graded {config.scale.describe()}."
+    return [grades, OF_THIS_SAMPLE, _CLEAR]
 
 
 def sections(groups: Sequence[Analysed], config: Config) -> list[PageSection]:
@@ -73,6 +99,17 @@ def _worst_effects(group: Analysed) -> pl.DataFrame:
     return _contrasts(group).filter(severity=group.tables["severities"]["severity"][-1])
 
 
+def _beats_class_shares(group: Analysed) -> bool:
+    return group.numbers["held_out_log_loss"] < group.numbers["held_out_log_loss_class_shares"]
+
+
+def _clear_effects(group: Analysed, terms_tried: int) -> pl.DataFrame:
+    """Effects on the worst severity that pass Bonferroni's correction, in a model that predicts held-out crashes."""
+    is_clear = pl.col("estimate").abs() > float(ndtri(1 - 0.025 / terms_tried)) * pl.col("sd")
+    clear = group.tables["estimates"].filter(is_clear, _beats_class_shares(group), kind="coefficient")
+    return _worst_effects(group).join(clear, "term", "semi", maintain_order="left")
+
+
 def _listed(effects: pl.DataFrame) -> str:
     rows = effects.select("term", "against", "effect").rows()
     return "; ".join(f"{term}, {against} ({100 * effect:+.1f} points)" for term, against, effect in rows)
@@ -82,11 +119,14 @@ def _effects(group: Analysed, key: str) -> list[Block]:
     largest = _worst_effects(group).top_k(_CHARTED, by=pl.col("effect").abs()).sort("effect", descending=True)
     worst = group.tables["severities"]["severity"][-1]
     chart = interval_chart(largest, "term", "effect", f'Change in the chance of "{worst}"', "+.0%")
-    shares = group.tables["severities"].with_columns(share=pl.col("crashes") / pl.col("crashes").sum())
+    shares = group.tables["severities"].with_columns(
+        total=pl.sum("crashes"), share=pl.col("crashes") / pl.sum("crashes")
+    )
     shares = shares.join(
         group.tables["probabilities"].filter(scenario=AS_OBSERVED), on="severity", maintain_order="left"
     )
     severity, chance = Column("severity", "Severity"), Column("probability", "Modelled", ".1%")
+    observed = Column("share", "Observed", ".1%", fraction=Fraction("crashes", "total"))
     return [
         Chart(f"{key}_largest", "The largest effects on the worst severity, with 95% intervals", chart),
         Table(
@@ -100,7 +140,7 @@ def _effects(group: Analysed, key: str) -> list[Block]:
             f"{key}_shares",
             "Severities, observed and modelled",
             shares,
-            [severity, Column("crashes", "Crashes"), Column("share", "Observed", ".1%"), chance],
+            [severity, Column("crashes", "Crashes"), Column("total", "Out of"), observed, chance],
         ),
         Table(
             f"{key}_scenarios",
@@ -116,7 +156,7 @@ def _narratives(group: Analysed, key: str) -> list[Block]:
     tables = group.tables
     if "keywords" not in tables:
         return []
-    words = [Column("word", "Word"), Column("weight", "Mean TF-IDF"), Column("narratives", "Narratives")]
+    words = [Column("word", "Word"), Column("weight", "Prominence (mean TF-IDF)"), Column("narratives", "Narratives")]
     if tables["keywords"]["theme"].is_not_null().any():
         words.append(Column("theme", "Theme", missing=""))
     blocks: list[Block] = [Table(f"{key}_keywords", "Keywords", tables["keywords"], words, folded="topics" in tables)]
@@ -124,9 +164,17 @@ def _narratives(group: Analysed, key: str) -> list[Block]:
         columns = [Column("topic", "Topic"), Column("share", "Share", ".0%"), Column("words", "Leading words")]
         note = "In the model, a topic's share rises at the expense of topic 1."
         line = alt.Chart(tables["coherence"]).mark_line(point=True)
-        line = line.encode(alt.X("topics:O", title="Topics").axis(labelAngle=0), alt.Y("npmi:Q", title="Mean NPMI"))
+        line = line.encode(
+            alt.X("topics:O", title="Topics").axis(labelAngle=0), alt.Y("npmi:Q", title="Coherence (mean NPMI)")
+        )
         blocks.insert(0, Table(f"{key}_topics", "Topics", tables["topics"], columns, note))
-        blocks.append(Chart(f"{key}_coherence", "Coherence by the number of topics; the highest is used", line))
+        blocks.append(
+            Chart(
+                f"{key}_coherence",
+                "How often a topic's words occur together, by the number of topics; the highest is used",
+                line,
+            )
+        )
     return blocks
 
 
@@ -135,33 +183,45 @@ def _model(group: Analysed, key: str) -> list[Block]:
     comparison = [
         Column("model", "Model"),
         Column("held_out", "Held out"),
-        Column("log_loss", "Log loss", ".4f"),
-        Column("against", "Against", missing=""),
+        Column("log_loss", "Log loss (lower is better)", ".4f"),
+        Column("against", "Compared with", missing=""),
         Column("gain", "Gain", "+.4f", ""),
         Column("gain_se", "Standard error", ".4f", ""),
         Column("kept", "Reported"),
     ]
-    columns = [Column("kind", "Parameter"), Column("term", "Term"), Column("estimate", "Estimate"), Column("sd", "SD")]
+    columns = [
+        Column("kind", "Parameter"),
+        Column("term", "Term"),
+        Column("estimate", "Estimate"),
+        Column("sd", "Standard error"),
+    ]
     if "draws" in tables:
-        columns += [Column("r_hat", "R-hat"), Column("ess_bulk", "Effective sample size", ",.0f")]
+        columns += [Column("r_hat", "R-hat (1 is converged)"), Column("ess_bulk", "Effective sample size", ",.0f")]
     has_spreads = tables["estimates"]["kind"].is_in(["coefficient SD", "gap SD"]).any()
     terms = [Column("term", "Term"), Column("crashes", "Crashes"), Column("vif", "VIF", ".2f")]
-    rule = f"A richer model must gain {MARGIN} standard errors, or be named in the config's keep."
-    labels = {"log_likelihood": "Log-likelihood at the mode", "waic": "Marginal WAIC", "max_r_hat": "Largest R-hat"}
+    rule = (
+        "Class shares gives every crash the overall share of each severity. The fixed model has one coefficient for "
+        f"each term. A richer model must gain {MARGIN} standard errors, or be named in the config's keep."
+    )
+    labels = {
+        "log_likelihood": "Log-likelihood at the mode",
+        "waic": "Marginal WAIC (lower is better)",
+        "max_r_hat": "Largest R-hat",
+    }
     blocks: list[Block] = [
         Table(f"{key}_comparison", "Models on held-out crashes", tables["comparison"], comparison, rule),
         Table(f"{key}_estimates", "Parameters; positive is more severe", tables["estimates"], columns, folded=True),
         *([Note(_SPREADS)] if has_spreads else []),
-        Table(f"{key}_terms", "Overlap among terms", tables["terms"], terms, folded=True),
+        Table(f"{key}_terms", "Overlap among terms", tables["terms"], terms, VIF, folded=True),
         Facts({label: group.numbers[name] for name, label in labels.items() if name in group.numbers}),
     ]
     if "draws" in tables:
-        traces = alt.Chart(tables["draws"], height=70).mark_line(strokeWidth=0.8)
+        traces = alt.Chart(tables["draws"], height=50).mark_line(strokeWidth=0.8)
         traces = traces.encode(
             alt.X("draw:Q", title="Draw"),
             alt.Y("value:Q", title=None).scale(zero=False),
             alt.Color("chain:N", title="Chain"),
         )
-        facets = traces.facet(alt.Facet("parameter:N", title=None), columns=2).resolve_scale(y="independent")
+        facets = traces.facet(alt.Facet("parameter:N", title=None), columns=1).resolve_scale(y="independent")
         blocks.append(Chart(f"{key}_traces", "The parameters that mixed worst. No transition diverged", facets))
     return blocks

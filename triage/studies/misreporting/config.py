@@ -9,6 +9,7 @@ from triage.studies.deidentification import Roster
 from triage.studies.inputs import Factor, SideTable, Values
 from triage.studies.presence import Learner
 from triage.studies.protocol import StudyConfig, StudyData
+from triage.studies.reuse import Reuse
 from triage.studies.reviewing import Simulated
 
 # One value is used as it is; of several, a held-out year picks one.
@@ -108,6 +109,12 @@ class Linkage(Section):
     """Further columns of both tables for probabilistic linkage to compare, such as a postcode."""
     dependence: bool = False
     """Count F10.20, uncomplicated dependence, as alcohol."""
+    intoxication: bool = False
+    """Count F10.92, intoxication with no use disorder stated. The published list leaves it out."""
+    blood_alcohol: bool = False
+    """Count R78.0, a finding of alcohol in blood. The published list leaves it out."""
+    injuries: Literal["initial", "any"] = "initial"
+    """With `any`, follow-up visits, after-effects and allergies (T78) count as injury visits too."""
 
 
 class Config(StudyConfig):
@@ -122,6 +129,7 @@ class Config(StudyConfig):
     controls: int = Field(5, ge=1)
     """Flagged crashes in the regression for each confirmed miss."""
     roster: Roster = Roster()
+    reuse: Reuse = Reuse()
     persons: Persons = Persons()
     visits: Visits = Visits()
     linkage: Linkage = Linkage()

@@ -21,6 +21,11 @@ def missed_count(candidates: int, reviewed: int, confirmed: int) -> Figure:
     return Figure(*judged_count(Sample(candidates, reviewed, confirmed, 0)))
 
 
+def summed(first: Figure, second: Figure) -> Figure:
+    """Two counts together. Adding their limits errs on the wide side."""
+    return Figure(*np.add(np.array(first, dtype=float), np.array(second, dtype=float)).tolist())
+
+
 def against_flagged(missed: Figure, flagged: int) -> tuple[Figure, Figure]:
     """Misses for each flagged crash, and their share of all known cases."""
     if not flagged:

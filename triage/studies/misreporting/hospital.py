@@ -82,8 +82,9 @@ def link(
     diagnoses, settings = codes(theirs.diagnoses), categories(theirs.settings)
     right = visits.select(
         day=times(visits[theirs.date], places[1], theirs.read).dt.epoch("d"),
-        hospital=records_alcohol(diagnoses, options.dependence),
-        kept=is_injury(diagnoses) & (as_category(pl.col(theirs.setting)).is_in(settings) if theirs.setting else True),
+        hospital=records_alcohol(diagnoses, options.dependence, options.intoxication, options.blood_alcohol),
+        kept=is_injury(diagnoses, initial_only=options.injuries == "initial")
+        & (as_category(pl.col(theirs.setting)).is_in(settings) if theirs.setting else True),
     )
     sides = (persons, ours, places[0]), (visits, theirs, places[1])
     if options.method == "exact":

@@ -3,29 +3,31 @@
 import altair as alt
 import polars as pl
 
-from triage.report.page import Block, Chart, Column, Note, PageSection, Table
-from triage.studies.misreporting.config import Config
+from triage.report.page import Block, Chart, Column, Fraction, Note, PageSection, Table
+from triage.studies.misreporting.config import Config, Linkage
 from triage.studies.protocol import Figure, Figures, Tables
-from triage.studies.wording import figure_table, odds_ratio_blocks, reviewer_agreement, spoken
+from triage.studies.wording import KABCO, OF_THIS_SAMPLE, figure_table, odds_ratio_blocks, reviewer_agreement, spoken
 
 
 def answer(figures: Figures, config: Config, year: int) -> list[str]:
     paragraphs, topics = [], {name.replace("_", " "): _of(name, figures) for name in config.topics}
     if topics:
-        *first, last = (f"the {name} box in {_roughly(own['missed'])}" for name, own in topics.items())
+        *first, last = (f"the {name} box in {_roughly(own['missed_in_all'])}" for name, own in topics.items())
         boxes = f"{', '.join(first)} and {last}" if first else last
         test = any("hidden" in own for own in topics.values())
         lead = f"In {year}, with some ticks hidden as a test," if test else f"In {year},"
         paragraphs = [
-            f"{lead} narratives show that a tick is missing from {boxes}.",
+            f"{lead} the narratives of this sample show that a tick is missing from {boxes}.",
             *(_against_ticked(name, own) for name, own in topics.items()),
-            "Each count is a floor: it omits what the narrative does not say and the model did not find.",
+            "Each count is a floor: it omits what the narrative does not say"
+            + ("." if config.review.below_cutoff else ", and what the model did not find."),
         ]
     if own := _of("linkage", figures):
         positive = (own["both"].value or 0) + (own["hospital_only"].value or 0)
         paragraphs.append(
             f"Over all years, hospitals recorded alcohol in {positive:,} linked drivers. Police missed "
-            f"{own['hospital_only'].value:,}" + (f", or {spoken(own['missed_share'], '.1%')}." if positive else ".")
+            f"{own['hospital_only'].value:,} of {positive:,}"
+            + (f", or {spoken(own['missed_share'], '.1%')}." if positive else ".")
         )
     return paragraphs
 
@@ -36,18 +38,35 @@ def _roughly(missed: Figure) -> str:
 
 
 def _against_ticked(name: str, own: Figures) -> str:
-    missed = spoken(own["missed"], ",.0f", "95% interval ")
+    missed = spoken(own["missed_in_all"], ",.0f", "95% interval ")
     text = f"{name.capitalize()}: {missed} missed and {own['flagged'].value:,} ticked."
     if own["flagged"].value:
         text += (
-            f" The misses are {spoken(own['missed_share'], '.1%')} of all known cases, and would add "
-            f"{spoken(own['missed_per_flagged'], '.1%')} to the ticked ones."
+            f" The misses are {spoken(own['missed_in_all_share'], '.1%')} of all known cases, and would add "
+            f"{spoken(own['missed_in_all_per_flagged'], '.1%')} to the ticked ones."
         )
+    text += f" Reviewers confirmed {own['confirmed'].value:,} of {own['reviewed'].value:,} candidates that they read"
+    if "recall" in own:
+        confirmed, read = own["confirmed_below_cutoff"].value, own["reviewed_below_cutoff"].value
+        text += f", and {confirmed:,} of {read:,} other unticked crashes"
+    text += "."
     if "hidden" in own:
         text += (
             f" The search found {own['hidden_among_candidates'].value:,} of the {own['hidden'].value:,} hidden ticks."
         )
     return text
+
+
+def definitions(config: Config) -> list[str]:
+    found = (
+        ["A candidate is an unticked crash whose narrative reads like those of ticked ones."] if config.topics else []
+    )
+    if any(
+        "sev" in f"{name} {factor.column}".lower() or "O" in factor.groups
+        for name, factor in config.data.factors.items()
+    ):
+        found.append(KABCO)
+    return [*found, OF_THIS_SAMPLE]
 
 
 def sections(figures: Figures, tables: Tables, config: Config) -> list[PageSection]:
@@ -57,7 +76,8 @@ def sections(figures: Figures, tables: Tables, config: Config) -> list[PageSecti
             for name in config.topics
         ),
         PageSection(
-            "Hospital linkage", _linkage(_of("linkage", figures), tables["linkage"]) if "linkage" in tables else []
+            "Hospital linkage",
+            _linkage(_of("linkage", figures), tables["linkage"], config.linkage) if "linkage" in tables else [],
         ),
         PageSection("Reviews", [reviewer_agreement(figures, tables)] if config.topics else []),
     ]
@@ -76,12 +96,17 @@ def _topic(name: str, figures: Figures, tables: Tables) -> list[Block]:
         "candidates": "Candidates: at or over the cut-off",
         "reviewed": "Read, with a yes or a no",
         "confirmed": "Confirmed",
-        "missed": "Missed",
+        "missed": "Missed among the candidates",
     }
     if figures["unsure"].value:
-        labels["missed_if_unsure_is_no"] = "Missed, if every unsure answer is a no"
+        labels["missed_if_unsure_is_no"] = "The same, if every unsure answer is a no"
     if "recall" in figures:
-        labels["missed_below_cutoff"] = "Also missed, under the cut-off"
+        labels |= {
+            "reviewed_below_cutoff": "Read under the cut-off, with a yes or a no",
+            "confirmed_below_cutoff": "Confirmed under the cut-off",
+            "missed_below_cutoff": "Missed under the cut-off",
+            "missed_in_all": "Missed in all",
+        }
     tuning = tables[f"{name}_tuning"]
     best, filters = tuning.row(0, named=True), [key for key in tuning.columns if key.startswith("min_")]
     curve = tuning.filter(True, *(pl.col(key) == best[key] for key in filters))
@@ -93,25 +118,35 @@ def _topic(name: str, figures: Figures, tables: Tables) -> list[Block]:
         alt.Color("variable:N", title=None),
         alt.StrokeDash("variable:N", title=None),
     )
-    kept = f" Terms need p ≥ {best['min_probability']:g} and {best['min_narratives']} narratives." if filters else ""
+    kept = ""
+    if filters:
+        kept = (
+            f" A term counts if it is in {best['min_narratives']} narratives or more, and at least "
+            f"{best['min_probability']:.0%} of those are ticked."
+        )
     blocks: list[Block] = [figure_table(f"{name}_count", "From crashes to misses", figures, labels, ",.0f")]
     if (recall := figures.get("recall")) and recall.value is not None:
         blocks.append(f"The candidates hold {spoken(recall, '.0%')} of the misses that narratives show.")
     blocks += [
-        f"The cut-off is {best['cutoff']:g}, with an F-score of {best['f_score']:.2f} on the held-out crashes that "
-        f"chose it.{kept} Scores rank crashes; they are not calibrated probabilities.",
+        f"The cut-off is {best['cutoff']:g}, with an F-score of {best['f_score']:.2f} out of 1 on the held-out "
+        f"crashes that chose it. That joins precision, the share of candidates that were ticked, and recall, the share "
+        f"of ticked crashes that were candidates.{kept} Scores rank crashes; they are not calibrated probabilities.",
         Chart(f"{name}_tuning", "How well the model finds ticked boxes in held-out crashes", chart),
     ]
     if (regression := tables.get(f"{name}_regression")) is not None:
         blocks += odds_ratio_blocks(f"{name}_regression", "Odds that the box is missed, not ticked", regression)
     if (profile := tables.get(f"{name}_profile")) is not None:
-        shares = [Column("missed_share", "Of misses", ".1%"), Column("flagged_share", "Of ticked", ".1%")]
-        columns = [Column("factor", "Factor"), Column("level", "Level"), *shares, Column("ratio", "Ratio", ".2f")]
+        profile = profile.with_columns(pl.col("missed", "flagged").sum().over("factor").name.prefix("all_"))
+        columns = [Column("factor", "Factor"), Column("level", "Level")]
+        for key, label in {"missed": "Confirmed misses", "flagged": "Ticked"}.items():
+            share = Column(f"{key}_share", "Share", ".1%", fraction=Fraction(key, f"all_{key}"))
+            columns += [Column(key, label), Column(f"all_{key}", "Out of"), share]
+        columns.append(Column("ratio", "Ratio of shares", ".2f", fraction=Fraction("missed_share", "flagged_share")))
         blocks.append(Table(f"{name}_profile", "Where misses are over-represented", profile, columns, folded=True))
     return blocks
 
 
-def _linkage(figures: Figures, funnel: pl.DataFrame) -> list[Block]:
+def _linkage(figures: Figures, funnel: pl.DataFrame, options: Linkage) -> list[Block]:
     cells = {
         "both": "Both",
         "hospital_only": "Hospital only: the misses",
@@ -125,11 +160,23 @@ def _linkage(figures: Figures, funnel: pl.DataFrame) -> list[Block]:
         alt.Chart(bars).mark_bar().encode(alt.X("drivers:Q", title="Drivers"), alt.Y("source:N", title=None, sort=None))
     )
     return [
-        Chart("linkage_sources", "Linked drivers with alcohol, by who recorded it", chart.properties(height=90)),
+        Chart(
+            "linkage_sources", "Linked drivers with alcohol, by who recorded it", chart.properties(height=90, width=170)
+        ),
         figure_table("linkage_cells", "Who recorded alcohol", figures, cells, ",.0f"),
         f"The misses would add {spoken(figures['missed_per_flagged'], '.1%')} to the drivers that police flagged. The "
         f"sources' kappa is {spoken(figures['kappa'], '.2f')}. Were they independent, which is doubtful, capture and "
         f"recapture would put the drivers with alcohol at {spoken(figures['chapman'], ',.0f')}.",
+        _codes_used(options),
         Note("Police-only drivers are not over-reports: hospitals do not test or code everyone."),
         Table("linkage", "From people to linked drivers", funnel, [Column("step", "Step"), Column("count", "Count")]),
     ]
+
+
+def _codes_used(options: Linkage) -> str:
+    added = {"F10.20": options.dependence, "F10.92": options.intoxication, "R78.0": options.blood_alcohol}
+    extra = ", ".join(code for code, is_counted in added.items() if is_counted)
+    alcohol = f"the published method's codes and also {extra}" if extra else "the published method's codes"
+    if options.injuries == "any":
+        return f"Alcohol means {alcohol}. An injury visit may be a later encounter, or for an allergy (T78)."
+    return f"Alcohol means {alcohol}. An injury visit is a first encounter, and not for an allergy (T78)."

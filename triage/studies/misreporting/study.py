@@ -14,7 +14,7 @@ from triage.studies.misreporting import hospital, presentation
 from triage.studies.misreporting.circumstances import profile, regress
 from triage.studies.misreporting.config import Config, Topic
 from triage.studies.misreporting.demo import demo_tables
-from triage.studies.misreporting.estimate import against_flagged, missed_count, recall
+from triage.studies.misreporting.estimate import against_flagged, missed_count, recall, summed
 from triage.studies.misreporting.search import BELOW, CANDIDATE, Search, review_sample, search
 from triage.studies.protocol import Figure, Study, StudyResult, Workspace
 from triage.studies.reviewing import SIMULATED, Ask, cohen_kappa, review, review_tables
@@ -58,9 +58,8 @@ def conduct(config: Config, work: Workspace) -> StudyResult:
         )
         _search_topics(crashes, table, year, config, work, found)
     answer = presentation.answer(found.figures, config, year)
-    return StudyResult(
-        answer, found.figures, found.tables, presentation.sections(found.figures, found.tables, config), found.warnings
-    )
+    sections = presentation.sections(found.figures, found.tables, config)
+    return StudyResult(answer, found.figures, found.tables, sections, found.warnings, presentation.definitions(config))
 
 
 def _search_topics(
@@ -84,7 +83,7 @@ def _search_topics(
         counts = {"trained_on": len(earlier), "searched": len(unflagged), "flagged": len(flagged[name])}
         counts["not_searched"] = len(target) - len(unflagged) - len(flagged[name])
         found.figures.update({f"{name}.{key}": Figure(count) for key, count in counts.items()})
-    reviews = review(work, asks)
+    reviews = review(work, asks, config.reuse)
     simulated = [name for name, ask in asks.items() if ask.slips is not None]
     tables, agreement = review_tables(reviews, simulated)
     found.tables.update(tables)
@@ -109,7 +108,7 @@ def _with_flag(crashes: pl.DataFrame, table: pl.DataFrame, topic: Topic, config:
 def _count(name: str, topic: Topic, result: Search, reviews: pl.DataFrame, flagged: int, found: Estimates) -> None:
     candidates, rest = (result.scored.filter(stratum=stratum) for stratum in (CANDIDATE, BELOW))
     read, below = (reviews.filter(stratum=stratum)["label"] for stratum in (CANDIDATE, BELOW))
-    missed = missed_count(len(candidates), read.count(), int(read.sum()))
+    in_all = missed = missed_count(len(candidates), read.count(), int(read.sum()))
     counts = {
         "candidates": len(candidates),
         "reviewed": read.count(),
@@ -122,6 +121,10 @@ def _count(name: str, topic: Topic, result: Search, reviews: pl.DataFrame, flagg
     if len(below):
         figures["missed_below_cutoff"] = beyond = missed_count(len(rest), below.count(), int(below.sum()))
         figures["recall"] = recall(missed, beyond)
+        figures |= {"reviewed_below_cutoff": Figure(below.count()), "confirmed_below_cutoff": Figure(int(below.sum()))}
+        in_all = summed(missed, beyond)
+    figures["missed_in_all"] = in_all
+    figures["missed_in_all_per_flagged"], figures["missed_in_all_share"] = against_flagged(in_all, flagged)
     if topic.hide:
         hidden, recovered = int(result.scored["hidden"].sum()), int(candidates["hidden"].sum())
         figures |= {"hidden": Figure(hidden), "hidden_among_candidates": Figure(recovered)}

@@ -10,6 +10,7 @@ from triage.studies.deidentification import Roster
 from triage.studies.inputs import Factor, SideTable, Values
 from triage.studies.presence import Learner
 from triage.studies.protocol import StudyConfig, StudyData
+from triage.studies.reuse import Reuse
 from triage.studies.reviewing import Simulated
 
 Positive = Annotated[float, Field(gt=0)]
@@ -136,6 +137,7 @@ class Config(StudyConfig):
     persons: Persons = Persons()
     expected: Expected = Expected()
     roster: Roster = Roster()
+    reuse: Reuse = Reuse()
     shortest: int = Field(41, ge=1)
     """Narratives with fewer characters are dropped, unless they hold a term."""
     draws: int = Field(2000, ge=200, le=100_000)

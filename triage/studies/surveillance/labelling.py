@@ -32,10 +32,14 @@ def label(screened: ScreenedCrashes, config: Config, work: Workspace) -> Labelle
     hits, audited, reviews = screened.hits.with_columns(known=pl.lit(None, pl.Boolean)), screened.audited, {}
     if not config.classifier.column:
         first = hits.head(config.classifier.training).with_columns(stratum=pl.lit(TRAINING), inclusion=1.0)
-        reviews = review(work, {"training": _ask(first, config)})
-        labels = reviews["training"].records["label"]
-        hits = hits.with_columns(known=labels.extend_constant(None, len(hits) - len(labels)))
-        hits, audited = _classify(hits, screened, config)
+        reviews = review(work, {"training": _ask(first, config)}, config.reuse)
+        # The classifier decides who is sampled next, so it learns from labels that a late second coding cannot change.
+        taught, settled = (
+            labels.extend_constant(None, len(hits) - len(first))
+            for labels in (reviews["training"].first_labels, reviews["training"].records["label"])
+        )
+        hits, audited = _classify(hits.with_columns(known=taught), screened, config)
+        hits = hits.with_columns(p=pl.when(taught.is_not_null()).then(settled.cast(pl.Float64)).fill_null(pl.col("p")))
 
     # What the classifier was taught cannot validate it, so those records are simply counted.
     p, band = pl.col("p"), pl.Series(STRATA).gather(stratum_of(hits["p"].to_numpy()))
@@ -50,7 +54,7 @@ def label(screened: ScreenedCrashes, config: Config, work: Workspace) -> Labelle
     sample = [_sample(hits, name, int(count), config.seed) for name, count in zip(STRATA, taken, strict=True)]
     for name, count in {FLAGGED: config.audit.reviews, NEAR: config.audit.near_threshold}.items():
         sample.append(_sample(audited, name, count, config.seed))
-    reviews |= review(work, {"validation": _ask(pl.concat(sample, how="diagonal"), config)})
+    reviews |= review(work, {"validation": _ask(pl.concat(sample, how="diagonal"), config)}, config.reuse)
     if not config.classifier.column:
         audited, further = _read_on(audited, reviews["validation"], config, work)
         reviews |= further
@@ -101,7 +105,8 @@ def _read_on(
         band, queue = f"non-hit, band {number}", f"audit-{number}"
         place = pl.when(stratum.is_null()).then("p").rank("ordinal", descending=True)
         audited = audited.with_columns(stratum.fill_null(pl.when(place <= 3 * stratum.count()).then(pl.lit(band))))
-        reviews |= review(work, {queue: _ask(_sample(audited, band, config.audit.reviews, config.seed), config)})
+        sample = _sample(audited, band, config.audit.reviews, config.seed)
+        reviews |= review(work, {queue: _ask(sample, config)}, config.reuse)
         latest = reviews[queue]
     return audited, reviews
 

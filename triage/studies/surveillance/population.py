@@ -83,7 +83,9 @@ def completeness(
     ).with_columns(age_adjustment=pl.Series([adjustment(year) for year in years]))
     cases = table.select(pl.col("denominator") * pl.col("prevalence") * pl.col("age_adjustment")).to_series().to_numpy()
     documented = (count.draws.cases * share)[:, given]
-    table = table.with_columns(expected=cases, **with_interval("completeness", documented / cases))
+    table = table.with_columns(
+        expected=cases, **with_interval("documented", documented), **with_interval("completeness", documented / cases)
+    )
     for factor in LOSS_SCENARIOS if expected.fertility else ():
         table = table.with_columns((pl.col("completeness") / factor).alias(f"with_losses_{factor - 1:.0%}"))
     return table, documented.sum(axis=1) / cases.sum()

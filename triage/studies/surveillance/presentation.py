@@ -3,10 +3,11 @@
 import altair as alt
 import polars as pl
 
-from triage.report.page import Block, Chart, Column, Note, PageSection, Table
+from triage.report.page import Block, Chart, Column, Fraction, Note, PageSection, Table
+from triage.severity import DEFAULT_SCALE
 from triage.studies.protocol import Figure, Figures, Tables
 from triage.studies.surveillance.config import Config
-from triage.studies.wording import figure_table, odds_ratio_blocks, reviewer_agreement, spoken
+from triage.studies.wording import OF_THIS_SAMPLE, figure_table, odds_ratio_blocks, reviewer_agreement, spoken
 
 HIDDEN = "hidden"
 
@@ -15,7 +16,10 @@ def answer(figures: Figures, tables: Tables, config: Config, unit: str) -> list[
     years = tables["years"]["year"].to_list()
     period = f"In {years[0]}" if len(years) == 1 else f"From {years[0]} to {years[-1]}"
     read = (tables["years"]["hits"] + tables["years"]["non_hits"]).sum()
-    rate = f"The rate is {spoken(figures['rate'], '.2f')} per 1,000 {unit}."
+    rate = (
+        f"The rate is {spoken(figures['rate'], '.2f')} per 1,000 {unit}: an estimated "
+        f"{figures['eligible_cases'].value:,.1f} cases among {figures['denominator'].value:,}."
+    )
     if ratio := figures.get("yearly_rate_ratio"):
         change = Figure(*(None if end is None else end - 1 for end in ratio))
         verdict = "rises" if (change.low or 0) > 0 else "falls" if (change.high or 0) < 0 else "shows no clear trend"
@@ -23,7 +27,7 @@ def answer(figures: Figures, tables: Tables, config: Config, unit: str) -> list[
         rate += f" It {verdict}: {spoken(change, '+.1%')} a year{f', leaving out {unusual}' if unusual else ''}."
     paragraphs = [
         f"{period}, about {spoken(figures['total'], ',.0f', '95% interval ')} of {read:,} crash narratives "
-        f"describe {config.attribute.name}.",
+        f"in this sample describe {config.attribute.name}.",
         rate,
         f"The search terms find {spoken(figures['screen_recall'], '.1%')} of the cases, as far as an audit of the "
         "other narratives can tell. This counts what was written down, not all that happened.",
@@ -33,25 +37,32 @@ def answer(figures: Figures, tables: Tables, config: Config, unit: str) -> list[
     return paragraphs
 
 
+def definitions(config: Config) -> list[str]:
+    grades = [f"Crashes are graded {DEFAULT_SCALE.describe()}."] if config.data.severity else []
+    return [*grades, OF_THIS_SAMPLE]
+
+
 def sections(figures: Figures, tables: Tables, config: Config, unit: str) -> list[PageSection]:
     years = tables["years"]
     by_year = [
         Column("year", "Year", ""),
         Column("hits", "Hits"),
         Column("positives", "Positives"),
-        Column("sum_of_probabilities", "Sum of p", ",.0f"),
-        Column("cases", "Cases", ",.0f"),
-        Column("denominator", "Denominator"),
-        Column("rate", "Per 1,000", ".2f"),
+        Column("cases", "All cases", ",.1f"),
+        Column("eligible_cases", f"Cases among {unit}", ",.1f"),
+        Column("denominator", _capitalised(unit)),
+        Column("rate", "Cases per 1,000", ".2f", fraction=Fraction("eligible_cases", "denominator", 1000)),
     ]
+    if (years["eligible_share"] == 1).all():
+        by_year = [column for column in by_year if column.key != "cases"]
     totals = {
         "positives": "Hits that the classifier calls positive",
-        "sum_of_probabilities": "Sum of its probabilities",
+        "sum_of_probabilities": "Hits, each counted by its chance of being a case",
         "among_hits": "Cases among hits, corrected",
         "missed_by_screen": "Cases that the terms missed",
         "total": "Total",
-        "total_plug_in": "Total, without draws",
-        "total_cross_check": "Total, from each score band's confirmed share",
+        "total_plug_in": "Cross-check: the total if the error rates were known exactly",
+        "total_cross_check": "Cross-check: the total from the share that reviewers confirmed at each score",
     }
     counts: list[Block] = [
         "A hit is a narrative with a search term, and a positive is a hit that the classifier takes for a case. Cases "
@@ -65,12 +76,18 @@ def sections(figures: Figures, tables: Tables, config: Config, unit: str) -> lis
         PageSection("How many", counts),
         PageSection("Completeness", _completeness(tables["completeness"]) if "completeness" in tables else []),
         PageSection("Details", _details(tables["details"], config.suppress_below) if "details" in tables else []),
-        PageSection("Where", _counties(tables["counties"], config.suppress_below) if "counties" in tables else []),
+        PageSection(
+            "Where", _counties(tables["counties"], config.suppress_below, unit) if "counties" in tables else []
+        ),
         PageSection("Who gets documented", _documentation(figures, tables) if "documentation" in tables else []),
         PageSection("Severity", _severity(tables) if "severity" in tables else []),
         PageSection("The screen", _screen(figures, tables, config)),
         PageSection("The classifier", _classifier(figures, tables)),
     ]
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _yearly(years: pl.DataFrame, value: str, title: str, caption: str, form: str = "~r") -> Chart:
@@ -85,11 +102,13 @@ def _completeness(table: pl.DataFrame) -> list[Block]:
     losses = [name for name in table.columns if name.startswith("with_losses_")]
     columns = [
         Column("year", "Year", ""),
-        Column("prevalence", "Prevalence", ".2%"),
-        Column("age_adjustment", "Age adjustment"),
-        Column("expected", "Expected", ",.0f"),
-        Column("completeness", "Documented", ".1%"),
-        *(Column(name, f"With {name.rpartition('_')[2]} more for losses", ".1%") for name in losses),
+        Column("denominator", "Could be a case"),
+        Column("prevalence", "Share expected to be one", ".2%"),
+        Column("age_adjustment", "Adjusted for age by"),
+        Column("expected", "Expected cases", ",.1f"),
+        Column("documented", "Documented cases", ",.1f"),
+        Column("completeness", "Share documented", ".1%", fraction=Fraction("documented", "expected")),
+        *(Column(name, f"If pregnancy losses add {name.rpartition('_')[2]}", ".1%") for name in losses),
     ]
     return [
         "The expectation assumes that the attribute does not change the risk of a crash.",
@@ -112,14 +131,14 @@ def _details(table: pl.DataFrame, below: int) -> list[Block]:
     return [Table("details", "What the positives say", _hidden(table, below), columns, note)]
 
 
-def _counties(table: pl.DataFrame, below: int) -> list[Block]:
+def _counties(table: pl.DataFrame, below: int, unit: str) -> list[Block]:
     table = _hidden(table, below, "denominator", "rate", "own_weight")
     columns = [
         Column("county", "Area"),
         Column("cases", "Positives", missing=HIDDEN),
-        Column("denominator", "Denominator", missing=HIDDEN),
-        Column("rate", "Per 1,000", ".2f", HIDDEN),
-        Column("smoothed", "Smoothed", ".2f"),
+        Column("denominator", _capitalised(unit), missing=HIDDEN),
+        Column("rate", "Per 1,000", ".2f", HIDDEN, Fraction("cases", "denominator", 1000)),
+        Column("smoothed", "Per 1,000, smoothed", ".2f"),
         Column("own_weight", "Weight on own data", ".0%", HIDDEN),
     ]
     chart = alt.Chart(table.select("rate", "smoothed", "denominator").drop_nulls()).mark_point()
@@ -135,8 +154,8 @@ def _counties(table: pl.DataFrame, below: int) -> list[Block]:
 def _documentation(figures: Figures, tables: Tables) -> list[Block]:
     return [
         "These odds are of having the attribute and its being recorded, not of an officer's recording it. On its own "
-        f"{spoken(figures['documentation_rows'], ',.0f')} rows the model's AUC is "
-        f"{spoken(figures['documentation_auc'], '.2f')}.",
+        f"{spoken(figures['documentation_rows'], ',.0f')} rows the model ranks a case above a non-case "
+        f"{spoken(figures['documentation_auc'], '.0%')} of the time (its AUC).",
         *odds_ratio_blocks("documentation", "Odds of being a documented case", tables["documentation"]),
     ]
 
@@ -151,7 +170,7 @@ def _severity(tables: Tables) -> list[Block]:
         .encode(
             alt.X("documented_other:O", title="Share documented in other crashes")
             .scale(domain=shares)
-            .axis(labelAngle=0, format=".0%", labelFontSize=9),
+            .axis(labelAngle=0, format=".0%", labelFontSize=11, labelOverlap=True),
             alt.Y("documented_serious:O", title="Share documented in KA crashes")
             .scale(domain=shares[::-1])
             .axis(format=".0%"),
@@ -172,10 +191,11 @@ def _severity(tables: Tables) -> list[Block]:
 
 
 def _screen(figures: Figures, tables: Tables, config: Config) -> list[Block]:
-    years, yields = tables["years"], [Column("hits", "Hits"), Column("positive_share", "Positive", ".1%")]
-    terms = [Column("term", "Term"), Column("core", "Core"), *yields, Column("sole", "Only term")]
+    share = Column("positive_share", "Share positive", ".1%", fraction=Fraction("positives", "hits"))
+    years, yields = tables["years"], [Column("hits", "Hits"), Column("positives", "Positives"), share]
+    terms = [Column("term", "Term"), Column("core", "Core term"), *yields, Column("sole", "Hits with no other term")]
     bands = [
-        Column("band", "Band"),
+        Column("band", "Band of scores"),
         Column("flagged", "Non-hits"),
         Column("reviewed", "Read"),
         Column("confirmed", "Cases"),
@@ -199,13 +219,13 @@ def _screen(figures: Figures, tables: Tables, config: Config) -> list[Block]:
 
 def _classifier(figures: Figures, tables: Tables) -> list[Block]:
     labels = {
-        "sensitivity": "Sensitivity",
-        "specificity": "Specificity",
+        "sensitivity": "Sensitivity: the share of cases that it finds",
+        "specificity": "Specificity: the share of non-cases that it rejects",
         "sensitivity_worst_case": "Sensitivity, if every unsure label is an error",
         "specificity_worst_case": "Specificity, likewise",
     }
     strata = [
-        Column("stratum", "Band"),
+        Column("stratum", "Chance of being a case (p)"),
         Column("size", "Hits"),
         *(Column(name, name.title()) for name in ("yes", "no", "unsure")),
     ]

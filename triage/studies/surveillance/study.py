@@ -42,9 +42,11 @@ def conduct(config: Config, work: Workspace) -> StudyResult:
     tables["years"] = tables["years"].with_columns(
         denominator=denominator,
         eligible_share=share,
+        **population.with_interval("eligible_cases", eligible_cases),
         **population.with_interval("rate", 1000 * eligible_cases / denominator),
     )
     figures = found.figures | agreement | {"rate": figure(1000 * eligible_cases.sum(axis=1) / denominator.sum())}
+    figures |= {"eligible_cases": figure(eligible_cases.sum(axis=1)), "denominator": Figure(int(denominator.sum()))}
     warnings = _warnings(tables, found, config)
     if test := homogeneity(tables["years"]["flagged"].to_numpy(), tables["years"]["audited"].to_numpy()):
         figures |= {"audit_chi_square": Figure(test[0]), "audit_homogeneity_p": Figure(test[2])}
@@ -74,14 +76,16 @@ def conduct(config: Config, work: Workspace) -> StudyResult:
 
     unit = "crashes" if people is None else options.label
     answer = presentation.answer(figures, tables, config, unit)
-    return StudyResult(answer, figures, tables, presentation.sections(figures, tables, config, unit), warnings)
+    sections = presentation.sections(figures, tables, config, unit)
+    return StudyResult(answer, figures, tables, sections, warnings, presentation.definitions(config))
 
 
 def _funnel_tables(crashes: pl.DataFrame, labelled: Labelled, found: Count, config: Config) -> dict[str, pl.DataFrame]:
     hits, years, validation = labelled.hits, found.years, found.validation
     core = pl.Series(TermList.parse(config.attribute.terms).terms, dtype=pl.String).implode()
     matches = hits.select("positive", term="terms", sole=pl.col("terms").list.len() == 1).explode("term")
-    yields = matches.group_by("term").agg(hits=pl.len(), sole=pl.sum("sole"), positive_share=pl.mean("positive"))
+    counted = {"hits": pl.len(), "positives": pl.sum("positive"), "positive_share": pl.mean("positive")}
+    yields = matches.group_by("term").agg(**counted, sole=pl.sum("sole"))
     terms = pl.DataFrame({"term": config.attribute.screen.terms}).with_columns(core=pl.col("term").is_in(core))
     kind = pl.when(pl.col("terms").list.eval(pl.element().is_in(core)).list.any()).then(pl.lit("core term"))
     kinds = hits.group_by(kind=kind.otherwise(pl.lit("everyday terms only")))
@@ -89,9 +93,9 @@ def _funnel_tables(crashes: pl.DataFrame, labelled: Labelled, found: Count, conf
     tables = {
         "funnel": crashes.group_by("status").len("crashes").sort("status").cast({"status": pl.String}),
         "terms": terms.join(yields, "term", "left", maintain_order="left").with_columns(
-            pl.col("hits", "sole").fill_null(0)
+            pl.col("hits", "positives", "sole").fill_null(0)
         ),
-        "term_kinds": kinds.agg(hits=pl.len(), positive_share=pl.mean("positive")).sort("kind"),
+        "term_kinds": kinds.agg(**counted).sort("kind"),
         "hits": hits.with_columns(pl.col("terms").list.join("; ")).sort("record_id"),
         "strata": pl.DataFrame({"stratum": STRATA} | vars(validation)),
         "audit": pl.DataFrame([{"band": band} | vars(audit) for band, audit in found.audits.items()]),
