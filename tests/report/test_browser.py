@@ -1,10 +1,13 @@
 """The sealed report.html, in Chromium, against the run's own tables."""
 
+import io
 import shlex
 
 import polars as pl
 import pytest
+from pypdf import PdfReader
 
+from triage.report.page import Page, PageSection, Table
 from triage.scoring.point import OperatingPoint
 
 FORMS = {"missed_ka": ".1%", "accuracy": ".1%", "cost": ".3f"}
@@ -130,3 +133,31 @@ def test_printing_opens_every_folded_table_and_cuts_none_off(page):
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     assert page.locator("details").count() == page.locator("details[open]").count() > 0
     assert page.evaluate("document.documentElement.scrollWidth") == 718
+
+
+def sheets(page):
+    return [sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf(format="Letter"))).pages]
+
+
+def test_the_top_prints_as_one_sheet_for_a_director(page):
+    first, second, *_ = sheets(page)
+    assert "Severe crashes missed" in first and "Before you act" in first and len(first.split()) < 500
+    assert second.startswith("Choose how much to automate")
+
+
+def test_a_long_table_keeps_its_headings_on_every_sheet(browser):
+    table = Table("long", "Long", pl.DataFrame({"Step": range(150), "Count": range(150)}))
+    with browser.new_page() as page:
+        page.set_content(Page("Title", "Answer", [PageSection("Section", [table])]).html())
+        printed = sheets(page)
+    assert len(printed) > 1 and all("Step" in sheet and "Count" in sheet for sheet in printed)
+
+
+def test_the_keyboards_focus_is_never_under_the_dial(page):
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.locator("#section-1 summary").last.focus()
+    for _ in range(4):
+        page.evaluate("scrollBy(0, document.activeElement.getBoundingClientRect().top - 100)")
+        page.keyboard.press("Shift+Tab")
+        dial = page.locator(".control").bounding_box()
+        assert page.locator(":focus").bounding_box()["y"] >= dial["y"] + dial["height"]

@@ -11,7 +11,9 @@ import triage
 from triage.checks.export import export
 from triage.config import Review
 from triage.errors import CheckFailed, InputError
-from triage.report.page import Table, Widget
+from triage.report import rows
+from triage.report.labels import against_chance
+from triage.report.page import Facts, Table, Widget
 from triage.report.rebuild import rebuild, report_page
 from triage.report.run_page import render
 
@@ -171,3 +173,70 @@ def test_someone_elses_probabilities_are_reported_as_unaudited(small_run, tmp_pa
     run = triage.evaluate(given, out=tmp_path / "evaluation", overrides={"tracking.enabled": False})
     assert "made elsewhere, so their inputs cannot be audited" in sealed_text(run)
     assert tables(run)["predictors"].frame["predictor"].to_list() == ["given"]
+
+
+@pytest.fixture(scope="module")
+def changed_run(quick_run, crashes):
+    """Trees alone, split by year, with a column excluded and a term added."""
+    stated = {"data__excluded": ["season"], "leakage__terms": ["winded"], "split__by": "group", "split__column": "year"}
+    return quick_run(crashes, settings=["redacted"], predictors=["catboost"], **stated)
+
+
+def test_too_few_groups_leave_intervals_undefined_and_say_why(changed_run):
+    text = sealed_text(changed_run)
+    assert re.search("test rows come from [12] groups? of year, too few", text) and "with no interval" in text
+    assert "a difference beyond chance" not in text
+    page = report_page(changed_run)
+    assert {cell.interval for table in page.blocks(Table) for row in table.cells for cell in row} == {""}
+
+
+def test_what_the_config_changed_is_shown(changed_run):
+    changes = dict(tables(changed_run)["config"].frame.select("key", "run").rows())
+    assert "season" in changes["data.excluded"] and "winded" in changes["leakage.terms"]
+    assert (changes["predictors"], changes["models.catboost.iterations"]) == ('["catboost"]', "40")
+    assert "decision.cost" not in changes and "default, with the changes below" in sealed_text(changed_run)
+
+
+def test_the_model_card_lists_only_what_the_model_reads(changed_run, small_run):
+    def inputs(run):
+        return next(facts.values["Inputs"] for facts in report_page(run).blocks(Facts) if "Inputs" in facts.values)
+
+    assert inputs(changed_run).startswith("the fields") and "narrative" not in inputs(changed_run)
+    assert "the narrative" in inputs(small_run) and "the fields" in inputs(small_run)
+
+
+def test_with_tied_risks_the_page_shows_the_coverage_that_is_achieved(tmp_path):
+    row = np.arange(600)
+    chance = np.where(row % 2, 0.3, 0.05)
+    given = pl.DataFrame(
+        {
+            "record_id": row,
+            "truth": np.array(["O", "BC", "KA"])[row % 3],
+            "p_O": 0.9 - chance,
+            "p_BC": 0.1,
+            "p_KA": chance,
+        }
+    )
+    run = triage.evaluate(given, out=tmp_path / "tied", overrides={"tracking.enabled": False})
+    page, achieved = report_page(run), f"{rows.at_point(run)['achieved_coverage']:.0%}"
+    assert achieved != "70%" and page.answer.startswith(f"With {achieved} graded automatically")
+    assert next(page.blocks(Widget)).context["now"]["test.achieved"] == achieved
+    assert "The aim was to grade 70%" in sealed_text(run)
+
+
+def test_the_dials_command_keeps_the_assumptions_about_reviewers(small_run):
+    page = report_page(small_run, Review(minutes=4, confusion=np.eye(3).tolist()))
+    command = next(page.blocks(Widget)).context["now"]["command"]
+    assert command.endswith('--coverage 0.7 --minutes 4 --reviewer-confusion "[[1,0,0],[0,1,0],[0,0,1]]"')
+
+
+@pytest.mark.parametrize(
+    ("figures", "said"),
+    [
+        ((-0.4, -0.05, 0.125), "chance could explain (McNemar's exact test, p = 0.12)"),
+        ((-0.4, -0.05, None), "beyond chance"),
+        ((None, None, None), "has no interval"),
+    ],
+)
+def test_a_difference_is_beyond_chance_only_if_every_test_agrees(figures, said):
+    assert against_chance(*figures).endswith(said)

@@ -55,11 +55,13 @@ def compare(
     written = publish(page, out)[0] if out else None
     if as_json:
         tables = {name: getattr(found, name).to_dicts() for name in ("runs", "config", "data", "paired")}
-        say_json(tables | {"notes": found.notes, "synthetic": page.synthetic, "report": written})
+        say_json(
+            tables | {"verdicts": found.verdicts, "notes": found.notes, "synthetic": page.synthetic, "report": written}
+        )
         return
     if page.synthetic:
         say(SYNTHETIC)
-    say("\n".join([page.answer, *found.notes]))
+    say("\n".join([page.answer, *found.verdicts, *found.notes]))
     for table in page.blocks(Table):
         grid = table.grid
         # There are more figures than runs, so they fit a terminal better as rows.

@@ -11,7 +11,7 @@ from triage.cli.headline import say_headline
 from triage.data.severities import severity_source
 from triage.evaluation.results import RANKED
 from triage.report import rows
-from triage.report.headline import caption, missed_sentence
+from triage.report.headline import caption, cautions, missed_sentence
 from triage.runs.run import Run
 
 _MOST_NAMED = 6
@@ -45,7 +45,7 @@ def summarise(run: Run, as_json: bool, details: bool = False, **more: Any) -> No
     say_headline(caption(run), rows.beside_no_model(run))
     if missed := missed_sentence(run):
         say(missed)
-    for warning in [*rows.beside_no_model(run).cautions(), *run.findings.warnings]:
+    for warning in [*rows.beside_no_model(run).cautions(), *cautions(run), *run.findings.warnings]:
         say(f"Warning: {warning}")
     place = run.path.relative_to(Path.cwd()) if run.path.is_relative_to(Path.cwd()) else run.path
     say(f"\nReport: {place / layout.REPORT}\nDigest: {run.digest}")

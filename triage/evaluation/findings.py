@@ -10,7 +10,7 @@ from triage.severity import Scale
 
 FEW_RECORDS = 30
 # What can hold no phrase or field value, and so stays in an export.
-FUNNEL_KEYS = {"rows", "records", "set_aside", "parts", "population", "guarantee", "fields", "warnings"}
+FUNNEL_KEYS = {"rows", "records", "set_aside", "parts", "population", "guarantee", "fields", "reads", "warnings"}
 
 
 class Findings(BaseModel):
@@ -25,6 +25,8 @@ class Findings(BaseModel):
     guarantee: str = ""
     """Whether a cap on missed KA can be guaranteed."""
     fields: list[str] = []
+    reads: list[str] | None = None
+    """Which of "fields" and "narrative" the scoring predictor reads. Format version 1 did not record it."""
     outcome_columns: list[Caught] = []
     notes: list[str] = []
     warnings: list[str] = []

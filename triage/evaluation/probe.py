@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from triage.config.plan import Plan
 from triage.data.records import OutcomeClass, outcome_classes
 from triage.evaluation.bootstrap import Resamples, interval
+from triage.evaluation.intervals import defensible
 from triage.leakage.control import MASK
 from triage.predictors.protocol import Inputs
 from triage.predictors.vocabulary import Vocabulary
@@ -100,7 +101,8 @@ class Probe:
         full = self._readings.get("full") or self._fit(
             *(Inputs(records["record_id"], pl.DataFrame(), records["narrative"]) for records in self._parts.values())
         )
-        rows = {name: _compare(name, reading, full) for name, reading in ({"full": full} | self._readings).items()}
+        groups, readings = self._parts["validation"]["unit"].n_unique(), {"full": full} | self._readings
+        rows = {name: _compare(name, reading, full, groups) for name, reading in readings.items()}
         truth = self._truth["validation"]
         return LeakageFindings(
             probe=list(rows.values()),
@@ -173,16 +175,16 @@ def _sampled(inputs: Inputs, rows: np.ndarray) -> Inputs:
     return inputs if len(rows) == len(inputs) else Inputs(inputs.ids[rows], pl.DataFrame(), inputs.narrative[rows])
 
 
-def _compare(setting: str, reading: _Reading, full: _Reading) -> ProbedSetting:
+def _compare(setting: str, reading: _Reading, full: _Reading, groups: int) -> ProbedSetting:
     figures = dict(reading.draws)
     if setting != "full":
         figures |= {f"{name}_drop": full.draws[name] - draws for name, draws in reading.draws.items()}
-    cells: dict[str, Any] = {
+    found = {
         name + end: round(float(value), 6)
         for name, draws in figures.items()
         for end, value in zip(("", "_low", "_high"), (draws[0], *interval(draws)), strict=True)
-        if np.isfinite(value)
     }
+    cells: dict[str, Any] = {name: value for name, value in defensible(found, groups).items() if np.isfinite(value)}
     kept = round(reading.words / full.words, 6) if full.words else None
     return ProbedSetting(setting=setting, text_kept=kept, phrases=reading.phrases, **cells)
 

@@ -98,6 +98,12 @@ def build_in_order(
     return ordered
 
 
+def inputs_read(name: str, predictors: Mapping[str, Predictor]) -> set[str]:
+    """The kinds of input that a predictor reads, itself or through its members."""
+    members = (inputs_read(member, predictors) for member in predictors[name].members if member in predictors)
+    return set[str](predictors[name].reads).union(*members)
+
+
 def for_refit(
     config: Plan, available: Collection[str], trusted: Collection[str] | None, provenance: Mapping[str, Any]
 ) -> Plan:

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from triage.report.changes import changes_from_recipe
 from triage.report.labels import meaning
 from triage.report.page import Block, Bullets, Column, Facts, PageSection, Table
 from triage.runs.run import Run
@@ -21,29 +22,45 @@ def data_funnel(run: Run) -> PageSection:
     return PageSection("Data", [table, Bullets(findings.notes)] if findings.notes else [table])
 
 
-def model_card(run: Run) -> PageSection:
-    point, plan, findings = run.default_point, run.plan, run.findings
-    split = {
+def about_test_records(run: Run) -> str:
+    if not run.has_models:
+        return "Nothing here shows that the model never saw these records, or that it did not read the outcome."
+    column = run.plan.split.column
+    drawn = {
         "stratified": "drawn at random from the same table, so other years and places may differ",
-        "group": f"whole groups of {plan.split.column}, unseen in training",
-        "time": f"the latest by {plan.split.column}",
-        "column": f"those that the column {plan.split.column} names",
-    }[plan.split.by]
-    reads = [f"the narrative, in the {point.setting} setting"] if plan.data.narrative else []
-    if findings.fields:
-        reads.append(f"the fields {', '.join(findings.fields)}")
+        "group": f"whole groups of {column}, unseen in training",
+        "time": f"the latest by {column}",
+        "column": f"those that the column {column} names",
+    }[run.plan.split.by]
+    return f"The test records are {drawn}. Check again on fresh records before use elsewhere, and as time passes."
+
+
+def _inputs(run: Run) -> str:
+    if not run.has_models:
+        return "Unknown: the probabilities were made elsewhere."
+    offered, reads = {}, run.findings.reads
+    if run.plan.data.narrative:
+        offered["narrative"] = f"the narrative, in the {run.default_point.setting} setting"
+    if run.findings.fields:
+        offered["fields"] = f"the fields {', '.join(run.findings.fields)}"
+    if reads is None:
+        return f"This run does not record which of these its model reads: {'; '.join(offered.values())}"
+    return "; ".join(text for kind, text in offered.items() if kind in reads) or "Nothing about the crash."
+
+
+def model_card(run: Run) -> PageSection:
+    point, findings = run.default_point, run.findings
     card = {
         "Task": f"Grade a crash {run.scale.describe()}, or pass it to a person.",
         "Model": f"{point.predictor}, calibrated on validation rows. Its policy {meaning(point.policy)}.",
-        "Inputs": "; ".join(reads) if run.has_models else "Unknown: the probabilities were made elsewhere.",
+        "Inputs": _inputs(run),
+        "Excluded columns": ", ".join(run.plan.data.excluded),
         "Intended use": "Sorting past crash records for research, surveillance and quality checks, "
         "with people reviewing the deferred ones.",
         "Not for": "Emergency dispatch, medical care, or deciding any person's liability, insurance or licence.",
     }
     limits = [
-        f"The test records are {split}. Check again on fresh records before use elsewhere, and as time passes."
-        if run.has_models
-        else "Nothing here shows that the model never saw these records, or that it did not read the outcome.",
+        about_test_records(run),
         "The truth is the severity on record, which can itself be wrong.",
         "A deferred severe crash counts as caught, though reviewers make mistakes too.",
         "Intervals allow for the luck of the test sample, but not for that of training.",
@@ -54,13 +71,13 @@ def model_card(run: Run) -> PageSection:
 
 
 def provenance(run: Run, digest: str | None) -> PageSection:
-    manifest = run.manifest
+    manifest, changes = run.manifest, changes_from_recipe(run.plan)
     facts = {
         "Digest": digest or "In the file SEAL, which covers this page. Check it with: triage verify RUN",
         "Made": f"{manifest.created:%Y-%m-%d %H:%M} UTC",
         "Input": "; ".join(f"{i.name}, {i.rows:,} rows, SHA-256 {i.sha256}" for i in manifest.inputs),
         "Made from": ", ".join(manifest.parents),
-        "Recipe": run.plan.recipe,
+        "Recipe": f"{run.plan.recipe}, with the changes below" if changes else run.plan.recipe,
         "Seeds": ", ".join(map(str, manifest.seeds)),
         "Intervals": f"95%, from {run.plan.evaluation.resamples:,} bootstrap resamples shared by all predictors",
         "Code": (manifest.commit or "") + (", with uncommitted changes" if manifest.dirty else ""),
@@ -68,4 +85,9 @@ def provenance(run: Run, digest: str | None) -> PageSection:
         "Libraries": ", ".join(f"{name} {version}" for name, version in manifest.libraries.items()),
         "Hardware": "; ".join(f"{name.replace('_', ' ')}: {value}" for name, value in manifest.hardware.items()),
     }
-    return PageSection("Provenance", [Facts({name: text for name, text in facts.items() if text})])
+    blocks: list[Block] = [Facts({name: text for name, text in facts.items() if text})]
+    if changes:
+        shown = [Column("key", "Key"), Column("run", "This run"), Column("recipe", "The recipe")]
+        note = "As the config stated them, or as they were settled against the table."
+        blocks.append(Table("config", "Where this run departs from its recipe", pl.DataFrame(changes), shown, note))
+    return PageSection("Provenance", blocks)

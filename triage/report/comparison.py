@@ -1,6 +1,5 @@
 """Runs side by side: what differs in their configs and data, and their paired differences from the first."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,12 +11,15 @@ from triage.decision.policies import DEFERRED, Graded
 from triage.errors import InputError
 from triage.evaluation.results import Evaluator
 from triage.report import rows
-from triage.report.labels import columns, difference
+from triage.report.changes import flattened
+from triage.report.labels import against_chance, columns, difference, scale_key
 from triage.report.page import Column, Note, Page, PageSection, Table, show
 from triage.runs.run import Run
+from triage.severity import Scale
 from triage.severity.grading import level_indices
 
 FEWEST_SHARED = 20
+_AT_POINTS = "operating points"
 _FIGURES = ("missed_ka", "false_ka", "cost", "macro_f1", "log_loss")
 
 
@@ -31,10 +33,31 @@ class Comparison:
     paired: pl.DataFrame
     """Each run less the first, on the test records that they share."""
     notes: list[str]
+    scales: list[Scale]
+
+    @property
+    def verdicts(self) -> list[str]:
+        """For each run that is paired with the first, whether chance could explain their gap in missed KA."""
+        first, verdicts = self.runs.row(0, named=True), []
+        weighted = f", weighted by {first['weight']}" if first["weight"] else ""
+        for row in self.paired.iter_rows(named=True):
+            if row["at"] != _AT_POINTS or (gap := row["missed_ka_difference"]) is None:
+                continue
+            shared = f"On their {row['records']:,} shared test records{weighted}, {row['run']} misses"
+            if not gap:
+                verdicts.append(f"{shared} as many severe crashes as {first['run']}.")
+                continue
+            chance = against_chance(row["missed_ka_difference_low"], row["missed_ka_difference_high"], row["mcnemar_p"])
+            verdicts.append(
+                f"{shared} {100 * abs(gap):.1f} {'more' if gap > 0 else 'fewer'} of every 100 severe crashes than "
+                f"{first['run']}, {chance}."
+            )
+        return verdicts
 
     def page(self) -> Page:
         first, run = self.runs["run"][0], Column("run", "Run")
-        own = [run, *columns("predictor", "setting", "policy", "records", "achieved_coverage", *_FIGURES)]
+        own = [run, *columns("predictor", "setting", "policy"), Column("weight", "Weights", missing="none")]
+        own += columns("records", "achieved_coverage", *_FIGURES)
         gaps = [run, Column("at", "At"), Column("records", "Shared"), *(difference(n, "_difference") for n in _FIGURES)]
         paired = f"Each run less {first}, with its costs and weights. Brackets hold 95% intervals."
         sections = {
@@ -45,22 +68,24 @@ class Comparison:
         }
         return Page(
             title=f"Comparison of {', '.join(self.runs['run'])}",
-            answer=" ".join(
-                f"{row['run']} sends {1 - row['achieved_coverage']:.0%} of crashes to people, and "
-                + (
-                    f"misses {row['missed_ka']:.1%} of {row['ka_records']:,} severe ones."
-                    if row["ka_records"]
-                    else "met no severe one."
-                )
-                for row in self.runs.iter_rows(named=True)
-            ),
-            opening=[Note(note) for note in self.notes],
+            answer=" ".join(map(_own_figures, self.runs.iter_rows(named=True))),
+            opening=[*self.verdicts, *map(Note, self.notes), *dict.fromkeys(map(scale_key, self.scales))],
             sections=[PageSection(title, [table]) for title, table in sections.items() if len(table.frame)],
             synthetic=bool(self.runs["synthetic"].any()),
         )
 
     def _repr_html_(self) -> str:
         return self.page()._repr_html_()
+
+
+def _own_figures(row: Mapping[str, Any]) -> str:
+    workload = f"{row['run']} sends {1 - row['achieved_coverage']:.0%} of crashes to people"
+    if not row["ka_records"]:
+        return f"{workload}, and met no severe one."
+    if row["weight"]:
+        return f"{workload}, and misses {row['missed_ka']:.1%} of severe ones, weighted by {row['weight']}."
+    missed = round(row["missed_ka"] * row["ka_records"])
+    return f"{workload}, and misses {missed:,} of {row['ka_records']:,} severe ones, or {row['missed_ka']:.1%}."
 
 
 def compare(runs: Sequence[Run]) -> Comparison:
@@ -78,6 +103,11 @@ def compare(runs: Sequence[Run]) -> Comparison:
             notes.append(f"{name} and {names[0]} {caution}.")
         if len(mine):
             paired += [{"run": name} | row for row in _differences(mine, theirs, runs[0])]
+        if run.plan.data.weight != runs[0].plan.data.weight:
+            notes.append(
+                f"{name} is {_weighting(run)} and {names[0]} is {_weighting(runs[0])}, so their own rates describe "
+                "different populations and cannot be compared. Paired differences count both runs alike."
+            )
         if run.plan.decision.cost != runs[0].plan.decision.cost:
             notes.append(f"{name} has another cost matrix than {names[0]}, so their own costs cannot be compared.")
     if 0 < len(synthetic := [name for name, record in records.items() if record.plan.data.synthetic]) < len(runs):
@@ -86,15 +116,20 @@ def compare(runs: Sequence[Run]) -> Comparison:
     kept = ["predictor", "setting", "policy", "coverage", "records", "ka_records", "achieved_coverage", *figures]
     return Comparison(
         runs=pl.DataFrame(
-            {"run": name, "digest": record.folder.digest}
+            {"run": name, "digest": record.folder.digest, "weight": record.plan.data.weight}
             | {key: rows.at_point(record)[key] for key in [*kept, "synthetic"]}
             for name, record in records.items()
         ),
-        config=_differing({name: dict(_flat(r.plan.model_dump(mode="json"))) for name, r in records.items()}),
+        config=_differing({name: dict(flattened(r.plan.model_dump(mode="json"))) for name, r in records.items()}),
         data=_differing({name: _data_facts(record) for name, record in records.items()}),
         paired=pl.DataFrame(paired).fill_nan(None),
         notes=notes,
+        scales=[run.scale for run in runs],
     )
+
+
+def _weighting(run: Run) -> str:
+    return f"weighted by {run.plan.data.weight}" if run.plan.data.weight else "unweighted"
 
 
 def _shared(run: Run, first: Run) -> tuple[pl.DataFrame, pl.DataFrame, str]:
@@ -120,7 +155,7 @@ def _shared(run: Run, first: Run) -> tuple[pl.DataFrame, pl.DataFrame, str]:
 def _differences(mine: pl.DataFrame, theirs: pl.DataFrame, first: Run) -> Iterator[dict[str, Any]]:
     evaluator = Evaluator.of(theirs, first.plan)
     base = Graded(np.empty(0), level_indices(theirs["truth"], first.scale), theirs["weight"].to_numpy())
-    for at, defers in [("operating points", pl.col("deferred")), ("nothing deferred", pl.col("failure").is_not_null())]:
+    for at, defers in [(_AT_POINTS, pl.col("deferred")), ("nothing deferred", pl.col("failure").is_not_null())]:
         ours, base_run = [
             evaluator.measure(
                 replace(base, probabilities=side.select(first.scale.probability_columns).to_numpy()),
@@ -132,7 +167,8 @@ def _differences(mine: pl.DataFrame, theirs: pl.DataFrame, first: Run) -> Iterat
             )
             for side in (mine, theirs)
         ]
-        yield {"at": at, "records": len(mine)} | evaluator.difference_cells(ours, base_run, "_difference")
+        cells = evaluator.difference_cells(ours, base_run, "_difference")
+        yield {"at": at, "records": len(mine), "mcnemar_p": evaluator.exact_test(ours, base_run)} | cells
 
 
 def _hashes(run: Run) -> list[str]:
@@ -153,14 +189,6 @@ def _data_facts(run: Run) -> dict[str, str]:
         "commit": (manifest.commit or "")[:12] + (" (edited)" if manifest.dirty else ""),
         **manifest.libraries,
     }
-
-
-def _flat(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in section.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _differing(facts: Mapping[str, Mapping[str, str]]) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from triage.decision.workload import assumed_figures
 from triage.evaluation.headline import LINES, Headline
 from triage.evaluation.metrics import cell_names
 from triage.report import charts, rows
-from triage.report.labels import column, columns, meaning
+from triage.report.labels import column, columns, meaning, reviewer_options
 from triage.report.page import UNDEFINED, Block, Chart, Column, Command, Note, PageSection, Table, Widget, show
 from triage.runs.run import Run
 from triage.severity import Scale
@@ -32,7 +32,8 @@ def dial_section(run: Run, review: Review, place: str) -> PageSection:
     lines |= {name: column(name) for name in _ASSUMED if name in points[0]}
     stops: dict[float, dict[str, str]] = {}
     for row in points:
-        stop = stops.setdefault(row["coverage"], _about(row["coverage"], place))
+        stop = stops.setdefault(row["coverage"], _about(row["coverage"], place, review))
+        stop[f"{row['part']}.achieved"] = show(row["achieved_coverage"], ".0%")
         stop |= {f"{row['part']}.{row['side']}.{key}": text for key, text in _texts(row, lines, run.scale).items()}
     start = min(stops, key=lambda coverage: abs(coverage - run.default_point.coverage))
     slots = list(stops[start])
@@ -61,7 +62,9 @@ def dial_section(run: Run, review: Review, place: str) -> PageSection:
             Chart(
                 f"dial_{name}",
                 f"{caption}, on validation rows.",
-                charts.curves(validation, column("coverage"), column(name), list(SIDES.values()), start),
+                charts.curves(
+                    validation, column("coverage", label="{} aimed at"), column(name), list(SIDES.values()), start
+                ),
             )
             for name, caption in captions.items()
         ),
@@ -94,10 +97,10 @@ def _actions(scale: Scale) -> dict[str, str]:
     return {f"as_{level}": level for level in scale.levels} | {"deferred": "To people"}
 
 
-def _about(coverage: float, place: str) -> dict[str, str]:
+def _about(coverage: float, place: str, review: Review) -> dict[str, str]:
     return {
         "coverage": f"{coverage * 100:g}%",
-        "command": f"triage choose {place} --coverage {coverage:g}",
+        "command": f"triage choose {place} --coverage {coverage:g}{reviewer_options(review)}",
     }
 
 

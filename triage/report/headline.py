@@ -2,17 +2,27 @@
 
 import polars as pl
 
+from triage.config import Review
 from triage.evaluation.findings import FEW_RECORDS
 from triage.evaluation.headline import LINES
+from triage.evaluation.intervals import FEWEST_GROUPS
 from triage.report import rows
-from triage.report.page import Block, Column, Note, Table, show
+from triage.report.background import about_test_records
+from triage.report.labels import scale_key
+from triage.report.page import Block, Bullets, Column, Note, Table, show
 from triage.runs.run import Run
+
+FEW_GROUPS = 10
+_COST = "Cost is the mean penalty for a wrong grade, by this run's cost matrix; lower is better."
 
 
 def answer(run: Run) -> str:
     row = rows.at_point(run)
     deferred = 1000 * (1 - row["achieved_coverage"])
-    workload = f"At {run.default_point.coverage * 100:g}% coverage, {deferred:,.0f} of 1,000 crashes go to people"
+    coverage = f"At {run.default_point.coverage * 100:g}% coverage"
+    if _misses_its_aim(run):
+        coverage = f"With {row['achieved_coverage']:.0%} graded automatically"
+    workload = f"{coverage}, {deferred:,.0f} of 1,000 crashes go to people"
     mild, severe = run.scale.levels[: run.scale.severe], run.scale.levels[run.scale.severe :]
     missed_records = sum(row[f"n_{truth}_as_{grade}"] for truth in severe for grade in mild)
     if row["missed_ka"] is None:
@@ -33,7 +43,8 @@ def answer(run: Run) -> str:
     )
 
 
-def opening(run: Run) -> list[Block]:
+def opening(run: Run, review: Review) -> list[Block]:
+    """All that a director needs, short enough to print on one sheet."""
     headline = rows.beside_no_model(run)
     ours, no_model = headline.figures(headline.ours), headline.figures(headline.no_model)
     lines = pl.DataFrame(
@@ -42,16 +53,60 @@ def opening(run: Run) -> list[Block]:
     )
     shown = [Column("line", "Figure"), Column("ours", "This run"), Column("no_model", "No model")]
     blocks: list[Block] = [
-        f"Crashes are graded {run.scale.describe()}. Severe, or KA in the name of a figure, means "
-        f"{' or '.join(run.scale.levels[run.scale.severe :])}. Coverage is the share that the model aims to "
-        "grade alone. A missed crash is severe, graded too low, and seen by nobody.",
-        Table("headline", caption(run), lines, shown, headline.no_model_meaning),
+        f"{scale_key(run.scale)} Coverage is the share that the model aims to grade alone. "
+        "A missed crash is severe, graded too low, and seen by nobody.",
+        Table("headline", caption(run), lines, shown, f"{headline.no_model_meaning} {_COST}"),
     ]
     if misses := missed_sentence(run):
         blocks.append(misses)
-    if warnings := [*headline.cautions(), *run.findings.warnings]:
+    if warnings := [*headline.cautions(), *cautions(run), *run.findings.warnings]:
         blocks.append(Note(" ".join(warnings)))
-    return blocks
+    return [*blocks, "Before you act on this:", Bullets(_before_acting(run, review))]
+
+
+def cautions(run: Run) -> list[str]:
+    """Where the figures are not what the config would lead a reader to expect."""
+    found, aim = [], run.default_point.coverage
+    if _misses_its_aim(run):
+        found.append(
+            f"The aim was to grade {aim:.0%} automatically, but the test crashes reach "
+            f"{rows.at_point(run)['achieved_coverage']:.0%}. Crashes of equal risk stay together, those without "
+            "probabilities always go to people, and test crashes can differ from those that set the threshold."
+        )
+    if run.plan.split.by == "group":
+        for part in ("test", "validation"):
+            groups = run.forecast(run.key).part(part)["unit"].n_unique()
+            counted = f"The {part} rows come from {groups} {'group' if groups == 1 else 'groups'}"
+            if groups < FEWEST_GROUPS:
+                found.append(
+                    f"{counted} of {run.plan.split.column}, too few to tell what chance could do, so their intervals "
+                    "are undefined. Split by a column with more values, or with split.by=time."
+                )
+            elif groups < FEW_GROUPS:
+                found.append(f"{counted} of {run.plan.split.column}, so their intervals may be too narrow.")
+    return found
+
+
+def _misses_its_aim(run: Run) -> bool:
+    """Validation rows set the threshold, so they meet the aim unless risks are tied or blank. Test rows wander."""
+    point = run.default_point
+    validation = run.figures("frontier", part="validation", policy=point.policy.name)
+    nearest = validation.sort((pl.col("coverage") - point.coverage).abs()).row(0, named=True)
+    on_validation, on_test = (abs(row["achieved_coverage"] - point.coverage) for row in (nearest, rows.at_point(run)))
+    return on_validation > 0.02 or on_test > 0.1
+
+
+def _before_acting(run: Run, review: Review) -> list[str]:
+    workload = "The next section shows what more or less review would buy, and how to adopt a point."
+    if review.minutes:
+        hours = 1000 * (1 - rows.at_point(run)["achieved_coverage"]) * review.minutes / 60
+        effort = f"At an assumed {review.minutes:g} minutes each, review takes {hours:.1f} hours for 1,000 crashes."
+        workload = f"{effort} {workload}"
+    return [
+        f"{run.findings.population} {about_test_records(run)}",
+        "A severe crash that goes to people counts as caught, though reviewers make mistakes too.",
+        workload,
+    ]
 
 
 def caption(run: Run) -> str:
@@ -67,7 +122,10 @@ def missed_sentence(run: Run) -> str:
     if row["missed_ka"] is None:
         return ""
     missed, low, high = (show(row[f"missed_ka{end}"], ".1%") for end in ("", "_low", "_high"))
-    sentence = f"Missed {run.scale.severe_name}: {missed}, with a 95% interval of {low} to {high}."
+    interval = "no interval" if row["missed_ka_low"] is None else f"a 95% interval of {low} to {high}"
+    form = ",.1f" if run.plan.data.weight else ",.0f"
+    counted = f"{as_each.sum():{form}} of {rows.beside_no_model(run).severe:{form}}"
+    sentence = f"Missed {run.scale.severe_name}: {counted}, or {missed}, with {interval}."
     if cut > 1 and as_each.any():
-        sentence += f" Of the {as_each.sum():,.0f} missed, {as_each[0]:,.0f} were graded {run.scale.levels[0]}."
+        sentence += f" Of those, {as_each[0]:{form}} were graded {run.scale.levels[0]}."
     return sentence

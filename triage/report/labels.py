@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+from triage.config import Review
 from triage.decision.policies import Policy
+from triage.evaluation.bootstrap import LEVEL
 from triage.report.page import Column
+from triage.severity import Scale
 
 PUBLISHED = "published"
 POLICIES = {
@@ -74,3 +77,27 @@ def columns(*names: str) -> list[Column]:
 
 def difference(name: str, suffix: str, label: str = "Δ {}") -> Column:
     return replace(column(name, suffix, label), form=f"+z{_COLUMNS[name].form}")
+
+
+def reviewer_options(review: Review) -> str:
+    """The assumptions about reviewers, as the end of a command."""
+    options = f" --minutes {review.minutes:g}" if review.minutes else ""
+    if review.confusion:
+        rows = ",".join(f"[{','.join(f'{share:g}' for share in shares)}]" for shares in review.confusion)
+        options += f' --reviewer-confusion "[{rows}]"'
+    return options
+
+
+def against_chance(low: float | None, high: float | None, p_value: float | None) -> str:
+    """What the interval of a paired difference says of chance, with the exact test where one applies."""
+    if low is None or high is None:
+        return "a difference that cannot be weighed against chance, as it has no interval"
+    is_clear = not low <= 0 <= high and (p_value is None or p_value < 1 - LEVEL)
+    verdict = "a difference beyond chance" if is_clear else "a difference that chance could explain"
+    return verdict if p_value is None else f"{verdict} (McNemar's exact test, p = {p_value:.2g})"
+
+
+def scale_key(scale: Scale) -> str:
+    severe = " or ".join(scale.levels[scale.severe :])
+    called = "Severe" if severe == "KA" else "Severe, or KA in the name of a figure,"
+    return f"Crashes are graded {scale.describe()}. {called} means {severe}."

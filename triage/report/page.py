@@ -22,6 +22,7 @@ the folder's protection, so give it no narrative and no rare value. `publish.pub
 import base64
 import hashlib
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -37,6 +38,8 @@ from triage.report.drawing import draw
 UNDEFINED = "undefined"
 SYNTHETIC = "Synthetic data: these figures show how the product works, and say nothing about real crashes."
 
+_MOST_NAMING = 3
+_SMALLEST_DRAWING = 0.85  # Of its natural width. Below that its text is too small, so it scrolls.
 _Kind = TypeVar("_Kind")
 
 
@@ -61,6 +64,14 @@ class Cell(NamedTuple):
         return f"{self.text} {self.interval}".rstrip()
 
 
+class Fraction(NamedTuple):
+    """The columns that a rate is made of. The table shows them too, so that a reader can divide one by the other."""
+
+    numerator: str
+    denominator: str
+    per: int = 1
+
+
 @dataclass(frozen=True)
 class Column:
     """A column of a frame. Where the frame also has KEY_low and KEY_high, they are shown as its interval."""
@@ -70,6 +81,7 @@ class Column:
     form: str | None = None
     """By default whole numbers get thousands marks and others three decimals; "" leaves a year alone."""
     missing: str = UNDEFINED
+    fraction: Fraction | None = None
 
     def cell(self, row: Mapping[str, Any]) -> Cell:
         value, low, high = (row.get(self.key + end) for end in ("", "_low", "_high"))
@@ -106,6 +118,13 @@ class Table:
     def cells(self) -> list[list[Cell]]:
         columns = self.shown
         return [[column.cell(row) for column in columns] for row in self.frame.iter_rows(named=True)]
+
+    @property
+    def naming_columns(self) -> int:
+        """How many columns from the left tell the rows apart. On a narrow screen they stay in view together."""
+        rows = [tuple(cell.text for cell in row) for row in self.cells]
+        enough = (count for count in range(1, _MOST_NAMING + 1) if len({row[:count] for row in rows}) == len(rows))
+        return next((count for count in enough if count < len(self.shown)), 1)
 
     @property
     def grid(self) -> list[Sequence[str]]:
@@ -188,6 +207,8 @@ class Page:
     subtitle: str = ""
     opening: Sequence[Block] = ()
     """What qualifies the answer, shown straight after it."""
+    opening_stands_alone: bool = False
+    """In print, give the answer and the opening a sheet of their own."""
 
     def blocks(self, kind: type[_Kind]) -> Iterator[_Kind]:
         every = [*self.opening, *(block for section in self.sections for block in section.blocks)]
@@ -225,5 +246,13 @@ def _templates() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {"show": show, "SYNTHETIC": SYNTHETIC}
-    environment.globals["svg"] = lambda chart: Markup(draw(chart.spec, chart.name))
+    environment.globals["svg"] = _svg
     return environment
+
+
+def _svg(chart: Chart) -> Markup:
+    svg = draw(chart.spec, chart.name)
+    width = float(re.findall(r'<svg[^>]* width="([\d.]+)"', svg)[0])
+    return Markup(
+        svg.replace("<svg", f'<svg aria-hidden="true" style="min-width:{_SMALLEST_DRAWING * width:.0f}px"', 1)
+    )

@@ -2,13 +2,14 @@
 
 import polars as pl
 
-from triage.report.labels import column, columns, difference
+from triage.config import Review
+from triage.report.labels import against_chance, column, columns, difference, reviewer_options
 from triage.report.page import Block, Column, Command, PageSection, Table, show
 from triage.report.performance import DECISIONS, PAIRED
 from triage.runs.run import Run
 
 
-def against_published(run: Run, place: str) -> PageSection:
+def against_published(run: Run, review: Review, place: str) -> PageSection:
     comparison = run.figures("comparison")
     baseline = run.figures("frontier", policy="published")["predictor"][0]
     blocks: list[Block] = [
@@ -32,7 +33,7 @@ def against_published(run: Run, place: str) -> PageSection:
     ]
     if len(repeated := run.figures("comparison_summary")):
         blocks += _tables("comparison_splits", repeated, f", over {run.plan.split.repeats} splits")
-    return PageSection("Against the published rule", blocks + _penalties(run, place))
+    return PageSection("Against the published rule", blocks + _penalties(run, review, place))
 
 
 def _both(*figures: str) -> list[Column]:
@@ -42,7 +43,9 @@ def _both(*figures: str) -> list[Column]:
 def _tables(name: str, table: pl.DataFrame, scope: str) -> list[Block]:
     shown = [*columns("coverage", "achieved_coverage"), *_both("missed_ka", "false_ka", "cost")]
     gaps = [difference(figure, "_difference") for figure in DECISIONS]
-    note = f"Test rows. Δ is this run less the published rule, in points for shares. {PAIRED}"
+    note = "Test rows. Δ is this run less the published rule, in points for shares."
+    if table["missed_ka_difference_low"].count():
+        note += f" {PAIRED}"
     return [
         Table(name, f"Both rules at equal workload{scope}", table, shown),
         Table(f"{name}_differences", f"Paired differences{scope}", table, [column("coverage"), *gaps], note),
@@ -56,13 +59,8 @@ def _verdict(row: dict) -> list[Block]:
     def share(name: str) -> str:
         return show(row[name], ".1%")
 
-    low, high = row["missed_ka_difference_low"], row["missed_ka_difference_high"]
-    if not row["missed_ka_difference"]:
-        chance = ""
-    elif low is None or low <= 0 <= high:
-        chance = ", a difference that chance could explain"
-    else:
-        chance = ", a difference beyond chance"
+    verdict = against_chance(row["missed_ka_difference_low"], row["missed_ka_difference_high"], row["mcnemar_p"])
+    chance = f", {verdict}" if row["missed_ka_difference"] else ""
     return [
         f"With the same reviews it misses {share('missed_ka_published')} of severe crashes, against "
         f"{share('missed_ka')} here{chance}. It flags {share('flagged_published')} of all crashes as KA, against "
@@ -72,13 +70,13 @@ def _verdict(row: dict) -> list[Block]:
     ]
 
 
-def _penalties(run: Run, place: str) -> list[Block]:
+def _penalties(run: Run, review: Review, place: str) -> list[Block]:
     sweep = run.figures("penalties", part="validation")
     if not sweep["chosen"].any():
         own = run.figures("frontier", part="validation", policy=run.default_point.policy.name)
         own = own.sort((pl.col("coverage") - run.default_point.coverage).abs()).head(1)
         sweep = pl.concat([own.with_columns(penalty=None, chosen=True), sweep], how="diagonal_relaxed")
-    dearest = run.plan.cost.max()
+    point = f"--coverage {run.default_point.coverage:g} --penalty {run.plan.cost.max():g}"
     shown = [Column("penalty", "Penalty", "g", missing="none"), Column("chosen", "In use")]
     shown += columns("achieved_coverage", "missed_ka", "flagged", "ka_precision", "accuracy", "cost")
     return [
@@ -92,5 +90,5 @@ def _penalties(run: Run, place: str) -> list[Block]:
             "Validation rows. The penalty steers decisions; cost is always counted with the run's own matrix.",
         ),
         "To adopt a row, give its penalty:",
-        Command(f"triage choose {place} --coverage {run.default_point.coverage:g} --penalty {dearest:g}"),
+        Command(f"triage choose {place} {point}{reviewer_options(review)}"),
     ]

@@ -27,16 +27,18 @@ def run_page(run: Run, place: str = "RUN", digest: str | None = None, review: Re
 
     `review` holds other assumptions about reviewers than the run's.
     """
+    review = review or run.plan.review
     used = sum(sum(counts.values()) for counts in run.findings.parts.values())
     return Page(
         title=f"Crash severity triage: {run.plan.name}",
         subtitle=f"{used:,} records · {run.default_point.predictor} predictor · {run.manifest.created:%Y-%m-%d}",
         answer=answer(run),
-        opening=opening(run),
+        opening=opening(run, review),
+        opening_stands_alone=True,
         synthetic=run.plan.data.synthetic,
         sections=[
-            dial_section(run, review or run.plan.review, place),
-            against_published(run, place),
+            dial_section(run, review, place),
+            against_published(run, review, place),
             performance.predictors(run),
             performance.deferral(run),
             performance.calibration(run),

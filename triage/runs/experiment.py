@@ -31,6 +31,7 @@ from triage.evaluation.findings import (
 )
 from triage.evaluation.probe import Probe
 from triage.evaluation.subgroups import subgroup_values
+from triage.predictors.registry import inputs_read
 from triage.report.run_page import write_report
 from triage.review.written import WRITTEN, written_fields
 from triage.runs.fitting import Fitted, fit_split, logit_rows, screen
@@ -151,4 +152,5 @@ def _record_models(folder: FolderWriter, fitted: Fitted, findings: Findings) -> 
             folder.append_lines(layout.PROMPTS, (about | dict(exchange) for exchange in prediction.exchanges))
         counts.update({(name, what): count for what, count in prediction.counts.items() if count})
     if pipeline.split == 0:
+        findings.reads = sorted(inputs_read(pipeline.plan.scoring_predictor, pipeline.predictors))
         findings.notes += [f"{name}, {pipeline.control.setting}: {n:,} {what}." for (name, what), n in counts.items()]

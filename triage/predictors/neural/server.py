@@ -198,9 +198,7 @@ class Server:
             if key not in request:
                 return request | {key: value}
         if self.options.mode == "likelihood":
-            raise InputError(
-                f"{self.facts['model']} always thinks first. Set the predictor's mode to json."
-            )
+            raise InputError(f"{self.facts['model']} always thinks first. Set the predictor's mode to json.")
         limit = "max_completion_tokens" if "max_completion_tokens" in request else "max_tokens"
         allowed = self.options.context // 2
         return request | {limit: allowed} if (request[limit] or allowed) < allowed else None
