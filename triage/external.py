@@ -19,6 +19,7 @@ from triage.data.cells import as_text
 from triage.data.reader import Source, find_column, read_header, read_table, source_name
 from triage.data.records import labelled_records, refuse_repeated_ids, usable
 from triage.data.splits import PARTS, deal, first_row_with, stated_parts
+from triage.data.survey import survey_units
 from triage.data.values import parse_numbers
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import Forecast
@@ -48,7 +49,7 @@ def evaluate_probabilities(source: Source, overrides: Mapping[str, Any] | None =
     config = load_config({"name": "evaluation"}, overrides)
     reading, part_column, predictor_column, notes = _plan_columns(read_header(source, config.data.read), config, place)
     data = reading.data
-    about = [data.id, data.target, data.weight, reading.split.column, part_column]
+    about = [data.id, data.target, *data.design, reading.split.column, part_column]
     about_record = [name for name in dict.fromkeys([*about, *reading.evaluation.subgroups]) if name]
     wanted = [*about_record, *reading.scale.probability_columns, *filter(None, [predictor_column])]
     table = read_table(source, data.read, columns=list(dict.fromkeys(wanted)), typed=True)
@@ -112,6 +113,7 @@ def _plan_columns(
         return column
 
     roles = {"id": needed(data.id or "record_id"), "target": needed(data.target or "truth")}
+    roles |= {role: needed(name) for role in ("cluster", "stratum") if (name := getattr(data, role))}
     probabilities = [needed(name) for name in scale.probability_columns]
     weight, predictor = data.weight or find_column("weight", header), find_column("predictor", header)
     part = split.column if split.by == "column" else find_column("part", header)
@@ -199,7 +201,7 @@ def _with_parts(
         if PARTS.index(name) not in part:
             raise InputError(f"{place}: the {name} part is empty. Give more records or groups, or mark some as {name}.")
     names = pl.Series([TRAINED_ON, *PARTS[1:]]).gather(part)
-    return records.with_columns(split=pl.lit(0), part=names, unit=unit)
+    return records.with_columns(split=pl.lit(0), part=names, group=unit, unit=survey_units(records, unit))
 
 
 def _logit_rows(held_out: pl.DataFrame, answers: dict[str, pl.DataFrame], columns: list[str]) -> pl.DataFrame:
@@ -236,7 +238,7 @@ def _findings(
                 f"{name} rules out the true class of {ruled_out:,} records. "
                 f"A probability of 0 counts as {ZERO:g}, or log loss would be infinite."
             )
-    if plan.split.by == "group" and dealt.select(pl.col("part").n_unique().over("unit").max()).item() > 1:
+    if plan.split.by == "group" and dealt.select(pl.col("part").n_unique().over("group").max()).item() > 1:
         warnings.append(f"Some values of {plan.split.column} occur in several parts, which flatters the figures.")
     trained_on = dealt["part"].filter(dealt["part"] == TRAINED_ON).str.strip_prefix("set aside: ")
     return Findings(

@@ -143,6 +143,10 @@ class Data(Section):
     """The free-text column."""
     weight: str | None = None
     """A survey weight. Calibration, thresholds and figures then describe the weighted population."""
+    cluster: str | None = None
+    """A survey's primary sampling unit, such as a site. Intervals then resample whole clusters."""
+    stratum: str | None = None
+    """A survey's strata, within which intervals resample."""
     categorical: Names = []
     """Predictors read as categories."""
     numeric: Names = []
@@ -173,6 +177,11 @@ class Data(Section):
     @property
     def fields(self) -> list[str]:
         return _distinct([*self.categorical, *self.numeric, *self.bins])
+
+    @property
+    def design(self) -> list[str]:
+        """The survey's columns, which are never predictors."""
+        return [column for column in (self.weight, self.cluster, self.stratum) if column]
 
     def reading(self, field: str) -> Reading:
         return Reading(column=field, kind="number" if field in self.numeric or field in self.bins else "category")

@@ -20,6 +20,7 @@ from triage.data.roles import find_role, plan_columns
 from triage.data.severities import counted_columns
 from triage.data.summaries import choose_summaries, summarise, summary_name
 
+_ROLES = ("target", "narrative", "weight", "cluster", "stratum")
 _LISTS = ("categorical", "numeric", "excluded")
 _MAPPINGS = ("bins", "missing", "labels")
 _NEARLY_ALL = 0.95
@@ -38,7 +39,7 @@ def crash_config(joined: Joined, config: Config) -> Config:
         found = ((table.name, locate(stated, table) or "") for table in schema.details)
         return locate(stated, schema.crashes) or next((lifted[place] for place in found if place in lifted), stated)
 
-    roles = {role: at_crash(name) for role in ("target", "narrative", "weight") if (name := getattr(data, role))}
+    roles = {role: at_crash(name) for role in _ROLES if (name := getattr(data, role))}
     subgroups = [at_crash(name) for name in config.evaluation.subgroups]
     varying = [name for name in _varying_columns(joined, data) if name not in [*roles.values(), *subgroups]]
 
@@ -183,7 +184,7 @@ def _reserved_columns(rows: pl.DataFrame, table: Table, joined: Joined, plan: Re
     """The columns that are never summarised, each with the reason if the user needs one."""
     assert joined.schema is not None
     is_crash_table = table.name == joined.schema.crashes.name
-    roles = [plan.data.target, plan.data.narrative, plan.data.weight, *counted_columns(plan.data)]
+    roles = [plan.data.target, plan.data.narrative, *plan.data.design, *counted_columns(plan.data)]
     if plan.split.by == "column":
         roles.append(plan.split.column)
     own_names = {name: name for name in table.header} if is_crash_table else table.lifted

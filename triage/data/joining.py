@@ -95,7 +95,7 @@ def pieces_of_one_table(
 ) -> Pieces:
     """Of several files, those that are like the one table of a run that joins none."""
     data = plan.data
-    roles = filter(None, [data.id, data.target, data.narrative, data.weight])
+    roles = filter(None, [data.id, data.target, data.narrative, *data.design])
     table = Table(name="crashes", header=[*roles, *source_columns(data, data.fields), *data.excluded], key=[])
     return match_files(files, Schema(crashes=table), {table.name: columns}, options)[table.name]
 
@@ -222,7 +222,7 @@ def _with_lifted_columns(tables: Mapping[str, pl.DataFrame], schema: Schema, con
     """The target, the narrative and the like may lie in any table. The crash table's own come first."""
     data, crashes = config.data, schema.crashes
     target = data.target or _target(tables, schema, data)
-    stated = [target, data.narrative, data.weight, config.split.column, *config.evaluation.subgroups]
+    stated = [target, data.narrative, *data.design, config.split.column, *config.evaluation.subgroups]
     wanted = [name for name in stated if name and not locate(name, crashes)]
     lacks_narrative = data.narrative is None and data.others != "ignore"
     lacks_narrative = lacks_narrative and not find_role("narrative", tables[crashes.name])

@@ -30,7 +30,10 @@ log = logging.getLogger(__name__)
 def is_json(path: Path, options: ReadOptions, place: str) -> bool:
     with closing(utf8_blocks(path, options.encoding, place, 4096)) as blocks:
         start = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
-    return options.separator is None and re.match(rb'\s*(\[\s*[\[{\]]|\{\s*["}])', start) is not None
+    opens_as_json = re.match(rb'\s*(\[\s*[\[{\]]|\{\s*["}])', start) is not None
+    # A file that is meant to be JSON is told what is wrong with it as JSON.
+    is_meant = path.suffix.lower().endswith(("json", "jsonl")) and b"{" in start
+    return options.separator is None and (opens_as_json or is_meant)
 
 
 def json_header(path: Path, options: ReadOptions, place: str) -> list[str]:

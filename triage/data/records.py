@@ -17,6 +17,7 @@ from triage.config.plan import RecordPlan
 from triage.data.cells import FAULT, as_text
 from triage.data.fields import read_fields
 from triage.data.severities import severity_cells, severity_source
+from triage.data.survey import design_columns
 from triage.data.text import composed
 from triage.data.values import parse_numbers
 from triage.errors import InputError
@@ -65,6 +66,7 @@ def labelled_records(table: pl.DataFrame, plan: RecordPlan, place: str) -> pl.Da
         if plan.split.column
         else pl.lit(None, pl.String),
     )
+    records = records.with_columns(design_columns(table, data))
     if plan.scale.levels[0] != "O":
         with suppress(InputError):  # The screen must know who was hurt on any scale.
             injured = grade(severities, DEFAULT_SCALE, "", data.severity_map) > 0

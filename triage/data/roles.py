@@ -63,7 +63,7 @@ def plan_records(table: pl.DataFrame, config: Config) -> tuple[RecordPlan, list[
     """Every role in the table's own spelling, the scale, and a sentence for each thing inferred."""
     answers, notes = _respelt(config, table.columns), []
     data, split_column = config.data.model_copy(update=answers["data"]), answers["split"]["column"]
-    taken = {data.id, data.target, data.narrative, data.weight, split_column, *data.fields, *data.excluded}
+    taken = {data.id, data.target, data.narrative, *data.design, split_column, *data.fields, *data.excluded}
     free = [column for column in table.columns if column not in {*taken, *counted_columns(data)}]
     inferring = data.others != "ignore"
 
@@ -78,7 +78,7 @@ def plan_records(table: pl.DataFrame, config: Config) -> tuple[RecordPlan, list[
     found |= _severity_roles(table, data, config.scale, notes)
     data = data.model_copy(update=found)
 
-    withheld = {data.id, data.target, data.narrative, data.weight, *data.excluded}
+    withheld = {data.id, data.target, data.narrative, *data.design, *data.excluded}
     if config.split.by == "column":
         withheld.add(split_column)
     columns = plan_columns(table, data, reserved={*withheld, split_column})
@@ -221,7 +221,7 @@ def _respelt(config: Config, header: list[str]) -> dict[str, Any]:
         return f"{column} ({part})" if part else column
 
     data = config.data
-    single = {role: getattr(data, role) for role in ("id", "target", "narrative", "weight")}
+    single = {role: getattr(data, role) for role in ("id", "target", "narrative", "weight", "cluster", "stratum")}
     single = {role: spelt(name, f"data.{role}") for role, name in single.items() if name is not None}
     if len(set(single.values())) < len(single):
         raise InputError(f"One column cannot have two roles: {', '.join(f'{k} is {v}' for k, v in single.items())}.")

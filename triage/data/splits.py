@@ -5,6 +5,7 @@ import polars as pl
 
 from triage.config import Split
 from triage.config.plan import RecordPlan
+from triage.data.survey import survey_units
 from triage.data.values import as_category, parse_times
 from triage.errors import InputError
 from triage.severity.grading import level_indices
@@ -47,7 +48,11 @@ def split_records(records: pl.DataFrame, plan: RecordPlan) -> pl.DataFrame:
         if options.separate_narratives:
             names = names.set(pl.Series(_later_copies(part, copies)), LATER_COPY)
         _require_parts(names, records["truth"], options)
-        splits.append(records.select(pl.lit(repeat).alias("split"), "record_id", names, pl.Series("unit", units)))
+        splits.append(
+            records.select(
+                pl.lit(repeat).alias("split"), "record_id", names, pl.Series("unit", survey_units(records, units))
+            )
+        )
     return pl.concat(splits)
 
 

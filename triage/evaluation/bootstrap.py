@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from triage.data.survey import UNITS_IN_A_STRATUM
+
 LEVEL = 0.95
 # Independent units pooled at random are still independent, so resampling such blocks costs the same at any size.
 MAX_BLOCKS = 1024
@@ -23,6 +25,9 @@ class Resamples:
         """Records of one `unit`, such as a site, are drawn together."""
         random = np.random.default_rng(seed)
         units, index = np.unique(unit, return_inverse=True)
+        if len(units) > 1 and units[0] >= UNITS_IN_A_STRATUM:
+            block, counts = _within_strata(units // UNITS_IN_A_STRATUM, resamples, random)
+            return cls(block[index], counts)
         blocks = min(len(units), MAX_BLOCKS)
         drawn = random.integers(blocks, size=(resamples, blocks)) + blocks * np.arange(resamples)[:, None]
         counts = np.bincount(drawn.ravel(), minlength=resamples * blocks).reshape(resamples, blocks)
@@ -36,6 +41,27 @@ class Resamples:
         )
         totals = np.vstack([by_block.sum(axis=0), self.counts @ by_block.astype(np.float32)])
         return np.split(totals, np.cumsum([n for _, _, n in tallies])[:-1], axis=1)
+
+
+def _within_strata(stratum: np.ndarray, resamples: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Each cluster's block, and the blocks' counts, by the rescaled bootstrap of Rao, Wu and Yue (1992).
+
+    Drawing all n clusters of a stratum would lose a share 1/n of the variance, so n - 1 are drawn and scaled up.
+    """
+    _, stratum, sizes = np.unique(stratum, return_inverse=True, return_counts=True)
+    # A lone cluster shows no variance. Lone ones form a stratum together, or a single one joins the smallest stratum.
+    lone = sizes == 1
+    if lone.any():
+        home = lone.argmax() if lone.sum() > 1 else np.where(lone, np.inf, sizes).argmin()
+        stratum = np.where(lone[stratum], home, stratum)
+    block, counts, first = np.empty(len(stratum), np.int64), [], 0
+    for number in np.unique(stratum):
+        members = np.flatnonzero(stratum == number)
+        blocks = min(len(members), max(2, MAX_BLOCKS * len(members) // len(stratum)))
+        block[members] = first + random.permutation(len(members)) % blocks
+        counts.append(random.multinomial(blocks - 1, np.full(blocks, 1 / blocks), resamples) * blocks / (blocks - 1))
+        first += blocks
+    return block, np.hstack(counts).astype(np.float32)
 
 
 def interval(draws: np.ndarray) -> tuple[float, float]:

@@ -75,6 +75,8 @@ def guarantee_obstacle(plan: Plan, guarantee_records: int) -> str | None:
     """Why a cap on missed KA cannot be guaranteed, with the way out."""
     if plan.data.weight is not None:
         return "its records are weighted, and the bound needs equal weights. Run again without data.weight."
+    if plan.data.cluster is not None:
+        return "its records come in clusters, and the bound needs independent ones."
     if plan.split.by == "group":
         return "its records come in groups, and the bound needs independent ones. Run again without a group split."
     if not guarantee_records:

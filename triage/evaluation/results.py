@@ -63,7 +63,7 @@ class Evaluator:
     def exact_test(self, first: "Measured", second: "Measured") -> float:
         """McNemar's p-value for missed KA. It is undefined where records are weighted or come in groups."""
         missed = self.discordances(first, second).get("missed_ka")
-        is_simple_sample = self.plan.data.weight is None and self.plan.split.by != "group"
+        is_simple_sample = not self.plan.data.design and self.plan.split.by != "group"
         return missed.p_value if missed and is_simple_sample else np.nan
 
     def difference(self, first: "Measured", second: "Measured") -> Draws:

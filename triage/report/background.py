@@ -79,7 +79,7 @@ def provenance(run: Run, digest: str | None) -> PageSection:
         "Made from": ", ".join(manifest.parents),
         "Recipe": f"{run.plan.recipe}, with the changes below" if changes else run.plan.recipe,
         "Seeds": ", ".join(map(str, manifest.seeds)),
-        "Intervals": f"95%, from {run.plan.evaluation.resamples:,} bootstrap resamples shared by all predictors",
+        "Intervals": _intervals(run),
         "Code": (manifest.commit or "") + (", with uncommitted changes" if manifest.dirty else ""),
         "Models": "; ".join(f"{name}: {about}" for name, about in manifest.models.items()),
         "Libraries": ", ".join(f"{name} {version}" for name, version in manifest.libraries.items()),
@@ -91,3 +91,13 @@ def provenance(run: Run, digest: str | None) -> PageSection:
         note = "As the config stated them, or as they were settled against the table."
         blocks.append(Table("config", "Where this run departs from its recipe", pl.DataFrame(changes), shown, note))
     return PageSection("Provenance", blocks)
+
+
+def _intervals(run: Run) -> str:
+    data = run.plan.data
+    method = f"95%, from {run.plan.evaluation.resamples:,} bootstrap resamples shared by all predictors"
+    if data.cluster:
+        method += f", of whole clusters ({data.cluster})"
+    if data.stratum:
+        method += f", within strata ({data.stratum})"
+    return method
