@@ -3,6 +3,8 @@ import pytest
 
 from triage import InputError
 from triage.config.loading import load_config
+from triage.data.details import crash_config
+from triage.data.joining import join_tables
 from triage.data.reader import read_table
 from triage.data.records import labelled_records
 from triage.data.roles import plan_records
@@ -51,3 +53,14 @@ def test_numbered_severities_are_read_by_their_labels():
     assert (truth[:4], plan.data.fields) == (["O", "KA", "O", None], [])
     stated = {"labels": {"severity": {"1": "Fatal", "2": "Serious", "3": "Slight"}}, "missing": {"severity": [7]}}
     assert planned({"severity": [1, 2, 3, 7]}, **stated)[1] == ["fatal", "serious", "slight", None]
+
+
+def test_a_persons_numbered_severity_is_read_by_its_twin():
+    crashes = pl.DataFrame({"crash_id": [1, 2, 3], "lanes": [1, 2, 4]})
+    names = {0: "No Apparent Injury (O)", 4: "Fatal Injury (K)"}
+    people = pl.DataFrame({"crash_id": [1, 1, 2, 2, 3, 3], "INJ_SEV": [0, 4, 0, 0, 4, 4]})
+    people = people.with_columns(INJ_SEVNAME=pl.col("INJ_SEV").replace_strict(names))
+    config = load_config({"data": {"target": "INJ_SEV"}})
+    joined = join_tables({"crashes": crashes, "people": people}, config)
+    plan = plan_records(joined.table, crash_config(joined, config))[0]
+    assert labelled_records(joined.table, plan, "t")["truth"].to_list() == ["KA", "O", "KA"]

@@ -26,9 +26,9 @@ def test_lone_clusters_still_vary():
 
 
 def test_strata_alone_take_out_the_variance_between_them():
-    stratum = np.arange(3000) % 2
-    values = 100 * stratum + np.random.default_rng(0).normal(5, 1, 3000)
-    assert error_of_total(values, stratum=stratum) == pytest.approx(3000**0.5, rel=0.15)
+    stratum = np.arange(4096) % 2
+    values = 100 * stratum + np.random.default_rng(0).normal(5, 1, 4096)
+    assert error_of_total(values, stratum=stratum) == pytest.approx(4096**0.5, rel=0.15)
 
 
 def test_sites_that_differ_widen_an_evaluations_intervals(tmp_path):

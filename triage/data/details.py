@@ -54,7 +54,9 @@ def crash_config(joined: Joined, config: Config) -> Config:
     stated["excluded"] += [name for name in [*schema.crashes.key, *varying] if name != schema.id]
     names = [table.name for table in schema.details]
     sections = {
-        "data": stated | roles | {"id": schema.id, "roll_up": joined.rolls_up},
+        "data": stated
+        | roles
+        | {"id": schema.id, "roll_up": joined.rolls_up, "severity_map": joined.severity_map | data.severity_map},
         "split": {"column": config.split.column and at_crash(config.split.column)},
         "evaluation": {"subgroups": subgroups},
         "leakage": {"allow": [column for name in config.leakage.allow if name not in names and (column := own(name))]},

@@ -18,6 +18,7 @@ from triage.data.reader import Source, find_column, read_table
 from triage.data.readings import split_part
 from triage.data.records import ROLL_UP_ADVICE, refuse_repeated_ids
 from triage.data.roles import find_role
+from triage.data.severities import labelled_severities
 from triage.data.stacking import EDITION, Pieces, group_files, match_files, read_stacked
 from triage.data.text import composed
 from triage.errors import InputError
@@ -40,6 +41,8 @@ class Joined:
     details: dict[str, pl.DataFrame] = field(default_factory=dict)
     rolls_up: bool = False
     notes: list[str] = field(default_factory=list)
+    severity_map: dict[str, str] = field(default_factory=dict)
+    """The config's, with what the labels say of a target that lies in a detail table."""
 
 
 def join_tables(sources: Sources, config: Config) -> Joined:
@@ -67,11 +70,14 @@ def join_tables(sources: Sources, config: Config) -> Joined:
     if not details and schema.id == crashes.key[0] and not rolls_up:
         return Joined(tables[name].drop(EDITION), inputs, notes=notes)
     schema = _with_lifted_columns(tables, schema, config)
-    table, rows_by_table = _assemble(tables, schema, data, config.scale, _target(tables, schema, data))
+    target = _target(tables, schema, data)
+    severities = _lifted_severities(tables, schema, target, config) | data.severity_map
+    data = data.model_copy(update={"severity_map": severities})
+    table, rows_by_table = _assemble(tables, schema, data, config.scale, target)
     if details:
         notes.append(f"Joined {', '.join(each.name for each in details)} to the crashes of {name}, by {schema.id}.")
     notes += _linking_notes(table[schema.id], rows_by_table)
-    return Joined(table, inputs, schema, rows_by_table, rolls_up, notes)
+    return Joined(table, inputs, schema, rows_by_table, rolls_up, notes, severities)
 
 
 def join_as_planned(sources: Sources, plan: RecordPlan) -> Joined:
@@ -216,6 +222,17 @@ def _target(tables: Mapping[str, pl.DataFrame], schema: Schema, data: Data) -> s
         if column:
             return table.lifted.get(column, column)
     return None
+
+
+def _lifted_severities(
+    tables: Mapping[str, pl.DataFrame], schema: Schema, target: str | None, config: Config
+) -> dict[str, str]:
+    for table in schema.details:
+        for column, name in table.lifted.items():
+            if name == target:
+                data = config.data.model_copy(update={"target": column})
+                return labelled_severities(tables[table.name], data, config.scale)
+    return {}
 
 
 def _with_lifted_columns(tables: Mapping[str, pl.DataFrame], schema: Schema, config: Config) -> Schema:
