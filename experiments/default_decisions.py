@@ -94,6 +94,7 @@ def agency_trial(name: str, folder: Path, seed: int) -> Trial:
         for part in ("train", "test")
     ).filter(pl.col(target).is_in(list(agency.classes)))
     roles = {
+        "data.preset": "none",
         "data.id": agency.key,
         "data.target": target,
         "data.weight": agency.weight,

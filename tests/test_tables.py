@@ -8,10 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import triage
 from triage.checks.explain import explain
+from triage.checks.export import export
 from triage.checks.replay import replay
 from triage.checks.verify import source_problems
 from triage.config.loading import load_config
+from triage.config.presets import shipped_presets, with_preset
 from triage.config.tables import Summary
 from triage.data.keys import crash_ids
 from triage.data.summaries import summarise
@@ -112,6 +115,41 @@ def test_a_run_replays_from_its_tables_and_can_be_reviewed(run, folder):
         "units.csv",
     ]
     assert open_queue(run.path).definition.fields == ["light", "Rows of units"]
+
+
+def test_an_export_names_no_category_and_is_refitted_from_the_tables(run, folder, tmp_path):
+    archive = export(run.path, tmp_path / "run.zip").path
+    with zipfile.ZipFile(archive) as files:
+        assert not [name for name in files.namelist() if b"motorcycle" in files.read(name)]
+    assert replay(triage.load(archive), source=folder, refit=True).ok
+
+
+def test_an_agency_is_recognised_from_its_header_and_the_users_word_wins():
+    tables = agency()
+    codes = pl.col("severity").replace({"O": "0", "B": "3", "A": "2"})
+    crash = tables["crash"].select("light", CASE_ID="crash_id", COLLISION_SEVERITY=codes, COUNT_COMPLAINT_PAIN=0)
+    parties = tables["units"].select(CASE_ID="Crash_ID", PARTY_AGE=pl.col("age").replace(999, 998))
+    source = {
+        "crashes": crash,
+        "parties": parties,
+        "2024 victims": tables["casualties"].rename({"crash_id": "CASE_ID"}),
+    }
+    found = planned(source)
+    assert found.plan.data.preset == "switrs"
+    assert "California's SWITRS" in found.notes[0]
+    assert found.records["truth"].equals(planned(tables).records["truth"])
+    assert [table.name for table in found.plan.tables.details] == ["parties"]
+    assert planned(source, severity_map={"0": "O", "2": "B", "3": "B"}).plan.absent_levels == ["KA"]
+    with pytest.raises(InputError, match="severity_map"):
+        planned(source, preset="none")
+    with pytest.raises(InputError, match='there is no "switr"'):
+        planned(source, preset="switr")
+
+
+@pytest.mark.parametrize("name", shipped_presets())
+def test_each_shipped_preset_is_a_valid_config(name):
+    config, _ = with_preset(load_config({"data": {"preset": name}}), lambda column: True)
+    assert config.data.target in config.data.excluded
 
 
 def test_a_zip_and_a_starter_config_give_the_folders_records(folder, tmp_path):

@@ -17,7 +17,7 @@ from triage.checks.differences import FIGURE_TOLERANCE, TOLERANCE, Difference, j
 from triage.checks.formats import as_sealed_by
 from triage.checks.verify import source_problems
 from triage.data.databases import takes_addresses
-from triage.data.details import joined_records
+from triage.data.details import joined_records, with_summaries_again
 from triage.data.folders import Sources, sources_name
 from triage.data.joining import join_as_planned
 from triage.data.splits import HELD_OUT, parts_of
@@ -206,7 +206,10 @@ def _attempt(name: str, stage: Callable[[], Iterator[Difference]]) -> list[Diffe
 def _reread(run: Run, source: Sources) -> pl.DataFrame:
     for problem in source_problems(run.folder, source):
         raise CheckFailed(f"{problem}. Give --source the very file that the run was made from.")
-    return joined_records(join_as_planned(source, run.plan), run.plan, sources_name(source))
+    joined = join_as_planned(source, run.plan)
+    trained = run.folder.read_table(layout.SPLITS).filter(split=0, part="train")["record_id"]
+    run.plan = with_summaries_again(joined, run.plan, trained)
+    return joined_records(joined, run.plan, sources_name(source))
 
 
 def _renders_alike(run: Run) -> bool:

@@ -129,6 +129,8 @@ class Data(Section):
     path: str | None = None
     """The table, or a folder or zip of tables, relative to the config file; or a database's address.
     --data overrides it."""
+    preset: str = "auto"
+    """An agency's shipped config: `auto` recognises one from the header, `none` uses none, and a name picks one."""
     read: ReadOptions = ReadOptions()
     demo: bool = False
     """With no table given, generate the synthetic demo cohort."""
@@ -156,7 +158,7 @@ class Data(Section):
     prefer_bins: bool = False
     """Cut a column that is both numeric and binned, and read other whole-number columns of few values as categories."""
     excluded: Names = []
-    """Columns that are never predictors."""
+    """Columns, or whole tables, that are never predictors."""
     others: Literal["infer", "ignore"] | None = None
     """What becomes of columns with no stated role. By default their roles are inferred."""
     missing: dict[str, Names] = {}

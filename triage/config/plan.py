@@ -67,6 +67,15 @@ class Plan(RecordPlan):
         implied |= dict.fromkeys(["tunes_penalty", "plain_intervals"], format_version == 1)
         return validate(cls, merge(values, implied), f"{place}, config")
 
+    def without_values(self) -> Self:
+        """The plan for a manifest. Labels and the names of counted categories are field values, which it never holds."""
+        numeric = [name for name in self.data.numeric if name not in self.summaries or name in self.data.bins]
+        data, tables = self.data.model_copy(update={"labels": {}, "numeric": numeric}), self.tables
+        if tables is not None:
+            details = [table.model_copy(update={"labels": {}}) for table in tables.details]
+            tables = tables.model_copy(update={"details": details, "summaries": {}})
+        return self.model_copy(update={"data": data, "tables": tables})
+
     def reviewers(self, minutes: float | None, confusion: list[list[float]] | None) -> Review:
         """The run's assumptions about reviewers, with any that are given in their place."""
         given = {

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from triage.config import Config, Data
-from triage.config.plan import RecordPlan
+from triage.config.plan import Plan, RecordPlan
 from triage.config.tables import Schema, Summary, Table
 from triage.data import keys
 from triage.data.cells import as_text
@@ -87,24 +87,41 @@ def plan_summaries(
         tables.append(schema.crashes)
 
     planned, notes = [], []
-    summaries: dict[str, Summary] = {}
     for table in tables:
         rows = detail_rows(joined, table).filter(pl.col(CRASH).is_in(trained.implode()))
         data = _table_data(config.data, table, candidates[table.name])
         reserved = _reserved_columns(rows.select(CRASH, *candidates[table.name]), table, joined, plan, data)
         columns = plan_columns(rows.select(candidates[table.name]), _without(data, reserved), reserved)
-        table = table.model_copy(update={"readings": columns.readings, "labels": columns.labels})
-        planned.append(table)
-        origins = {field: reading.column for field, reading in table.readings.items()}
-        for summary in choose_summaries(typed_rows(rows, table, table.readings, plan.data), table.name, origins):
-            summaries[_unused_name(summary, schema, table, [*summaries, *plan.data.fields, *joined.table.columns])] = (
-                summary
-            )
+        planned.append(table.model_copy(update={"readings": columns.readings, "labels": columns.labels}))
         notes += [f"In {table.name}: {note}" for note in columns.notes]
-        notes += [f"In {table.name}: Left out ({why}): {name}." for name, why in reserved.items() if why]
+        for reason in dict.fromkeys(filter(None, reserved.values())):
+            names = [name for name in reserved if reserved[name] == reason]
+            notes.append(f"In {table.name}: Left out ({reason}): {', '.join(names)}.")
+    return _with_summaries(
+        plan, _chosen(joined, schema.model_copy(update={"details": planned}), plan, trained), config
+    ), notes
 
-    schema = schema.model_copy(update={"details": planned, "summaries": summaries})
-    return _with_summaries(plan, schema, config), notes
+
+def with_summaries_again(joined: Joined, plan: Plan, trained: pl.Series) -> Plan:
+    """The plan of an export, which withholds the summaries because they name categories, with them chosen anew."""
+    if plan.tables is None or plan.summaries:
+        return plan
+    schema, data = _chosen(joined, plan.tables, plan, trained), plan.data
+    own = [name for name in data.numeric if name not in schema.summaries]
+    numeric = [*own, *(name for name in schema.summaries if name in data.numeric or name not in data.bins)]
+    return plan.model_copy(update={"tables": schema, "data": data.model_copy(update={"numeric": numeric})})
+
+
+def _chosen(joined: Joined, schema: Schema, plan: RecordPlan, trained: pl.Series) -> Schema:
+    summaries: dict[str, Summary] = {}
+    taken = {*joined.table.columns, *plan.data.readings}
+    for table in schema.details:
+        rows = detail_rows(joined, table).filter(pl.col(CRASH).is_in(trained.implode()))
+        columns = {field: reading.column for field, reading in table.readings.items()}
+        for summary in choose_summaries(typed_rows(rows, table, table.readings, plan.data), table.name, columns):
+            summaries[name := _unused_name(summary, schema, table, taken)] = summary
+            taken.add(name)
+    return schema.model_copy(update={"summaries": summaries})
 
 
 def summarised_records(joined: Joined, records: pl.DataFrame, plan: RecordPlan) -> pl.DataFrame:

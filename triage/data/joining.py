@@ -9,11 +9,13 @@ import polars as pl
 
 from triage.config import KEY_JOINER, Config, Data, ReadOptions
 from triage.config.plan import RecordPlan
+from triage.config.presets import with_preset
 from triage.config.tables import Schema, Table
 from triage.data import keys
 from triage.data.cells import as_text
 from triage.data.fields import source_columns
 from triage.data.folders import Sources, TableFile, sources_name, table_files
+from triage.data.header import name_key
 from triage.data.reader import Source, find_column, read_table
 from triage.data.readings import split_part
 from triage.data.records import ROLL_UP_ADVICE, refuse_repeated_ids
@@ -45,8 +47,8 @@ class Joined:
     """The config's, with what the labels say of a target that lies in a detail table."""
 
 
-def join_tables(sources: Sources, config: Config) -> Joined:
-    """Read the tables, and infer how they fit together."""
+def join_tables(sources: Sources, config: Config) -> tuple[Joined, Config]:
+    """Read the tables, and infer how they fit together. The config comes back with any agency's preset beneath it."""
     data, rows = config.data, Counter[TableFile]()
     with table_files(sources) as files:
         if len(files) == 1:
@@ -56,17 +58,29 @@ def join_tables(sources: Sources, config: Config) -> Joined:
         else:
             groups = group_files(files, data.read)
             tables = {name: read_stacked(pieces, data.read, rows) for name, pieces in groups.items()}
-    inputs, notes = rows_by_origin(files, rows), _stacking_notes(groups)
+    columns = {name_key(column) for table in tables.values() for column in table.columns}
+    config, notes = with_preset(config, lambda name: name_key(name) in columns)
+    notes += _stacking_notes(groups)
+    for name in _excluded_tables(tables, [name for name in config.data.excluded if name_key(name) not in columns]):
+        notes.append(f"Left out the table {name}, as data.excluded says.")
+        del tables[name]
+    return _joined(tables, config, sources_name(sources), rows_by_origin(files, rows), notes), config
+
+
+def _joined(
+    tables: Mapping[str, pl.DataFrame], config: Config, place: str, inputs: list[tuple[Source, int]], notes: list[str]
+) -> Joined:
+    data = config.data
     key = keys.find_key(tables, _stated_key(data, tables))
     name = _crash_table(tables, key, data)
-    if tables[name].is_empty() and len(files) > 1:
-        raise InputError(f"{sources_name(sources)}: {name} has a header but no records.")
+    if tables[name].is_empty() and len(tables) > 1:
+        raise InputError(f"{place}: {name} has a header but no records.")
     crashes = Table(name=name, header=tables[name].drop(EDITION).columns, key=keys.key_in(tables[name], key))
     if not key:
         return Joined(tables[name].drop(EDITION), inputs, notes=notes)
 
     details = _linked_tables(tables, crashes, notes)
-    schema, rolls_up = _settle_key(tables, Schema(crashes=crashes, details=details), data, sources_name(sources), notes)
+    schema, rolls_up = _settle_key(tables, Schema(crashes=crashes, details=details), data, place, notes)
     if not details and schema.id == crashes.key[0] and not rolls_up:
         return Joined(tables[name].drop(EDITION), inputs, notes=notes)
     schema = _with_lifted_columns(tables, schema, config)
@@ -140,6 +154,12 @@ def _stacking_notes(groups: Mapping[str, Pieces]) -> list[str]:
         if partial := [c for c in pieces.header if not all(find_column(c, h) for h in pieces.headers.values())]:
             notes.append(f"Blank where a file of {name} lacks them: {', '.join(partial)}.")
     return notes
+
+
+def _excluded_tables(tables: Mapping[str, pl.DataFrame], excluded: Sequence[str]) -> list[str]:
+    """`casualty` names the table "DATA SA Casualty" too."""
+    named = [name for name in tables if any(f" {name_key(name)}".endswith(f" {name_key(each)}") for each in excluded)]
+    return named if len(named) < len(tables) else []
 
 
 def _stated_key(data: Data, tables: Mapping[str, pl.DataFrame]) -> list[str]:

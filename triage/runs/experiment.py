@@ -56,6 +56,8 @@ def run_experiment(config: Config, source: Sources | None = None, out: Path | No
         folder.inputs.extend(describe_input(origin, rows) for origin, rows in joined.inputs)
         if plan.data.labels:
             folder.write_json(layout.LABELS, plan.data.labels)
+        if plan.summaries:
+            folder.write_json(layout.SUMMARIES, plan.model_dump(include={"tables": True, "data": {"numeric"}}))
         logits = []
         for split in range(plan.split.repeats):
             parts = parts_of(records, splits, split)
@@ -82,8 +84,7 @@ def recording(
     return record_folder(
         out,
         kind,
-        # Labels may be field values, so they lie in a file that an export withholds.
-        plan.model_copy(update={"data": plan.data.model_copy(update={"labels": {}})}),
+        plan.without_values(),
         name=plan.name,
         seeds=seeds,
         synthetic=plan.data.synthetic,

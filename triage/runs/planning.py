@@ -48,7 +48,7 @@ def plan_run(config: Config, source: Sources | None) -> Planned:
         raise InputError("There is no table to read. Name one with --data or data.path.")
     if source is None:
         source = demo_cohort() if is_demo else Path(str(config.data.path))
-    joined = join_tables(source, config)
+    joined, config = join_tables(source, config)
     reading, notes = plan_records(joined.table, crash_config(joined, config))
     records = labelled_records(joined.table, reading, sources_name(source))
     splits = split_records(usable(records), reading)

@@ -84,6 +84,8 @@ class Run:
         config = self.manifest.config
         if self.files.has(layout.LABELS):
             config = merge(config, {"data": {"labels": self.files.read_json(layout.LABELS)}})
+        if self.files.has(layout.SUMMARIES):
+            config = merge(config, self.files.read_json(layout.SUMMARIES))
         return Plan.stored(config, self.manifest.format_version, self.path.name)
 
     @property

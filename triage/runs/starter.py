@@ -21,7 +21,18 @@ from triage.data.writer import atomic_output
 from triage.errors import InputError
 from triage.leakage.screen import outcome_name
 
-_ROLES = ("path", "id", "target", "narrative", "categorical", "numeric", "excluded", "severity_map", "roll_up")
+_ROLES = (
+    "path",
+    "preset",
+    "id",
+    "target",
+    "narrative",
+    "categorical",
+    "numeric",
+    "excluded",
+    "severity_map",
+    "roll_up",
+)
 
 
 def write_starter(
@@ -34,7 +45,7 @@ def write_starter(
         raise InputError(f"{out} already exists, and is never overwritten. Give --out another name.")
     config = with_codebook(load_config(None, overrides))
     with fetched(tables) as files:
-        joined = join_tables(files, config)
+        joined, config = join_tables(files, config)
     plan, notes = plan_records(joined.table, crash_config(joined, config))
     try:
         labelled_records(joined.table, plan, sources_name(tables))
