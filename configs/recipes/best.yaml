@@ -3,8 +3,8 @@ split: {validation: 0.1, guarantee: 0.1}
 settings: [full, masked, redacted]
 predictors: [majority, late_fusion, pooled]
 models:
-  pooled: {members: [ordinal, stacked_trees, word_trees]}
   stacked_trees: {iterations: 1500, learning_rate: 0.03}
+  wide_trees: {iterations: 3000, learning_rate: 0.02}
   word_trees: {iterations: 2000, learning_rate: 0.03, depth: 6, words: 800}
 calibration: biased
 decision: {policy: cautious}

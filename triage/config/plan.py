@@ -68,7 +68,7 @@ class Plan(RecordPlan):
         return validate(cls, merge(values, implied), f"{place}, config")
 
     def without_values(self) -> Self:
-        """The plan for a manifest. Labels and the names of counted categories are field values, which it never holds."""
+        """The plan for a manifest. Labels and counted categories are field values, which it never holds."""
         numeric = [name for name in self.data.numeric if name not in self.summaries or name in self.data.bins]
         data, tables = self.data.model_copy(update={"labels": {}, "numeric": numeric}), self.tables
         if tables is not None:

@@ -1,5 +1,6 @@
 """Fields as numbers that a model can take."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -35,18 +36,19 @@ class FieldCoding(BaseModel, frozen=True):
                 knots[column.name] = np.unique(np.quantile(seen, KNOT_QUANTILES)).tolist() if len(seen) else [0.0]
         return cls(levels=levels, knots=knots)
 
-    def for_trees(self, inputs: Inputs) -> np.ndarray:
-        """One indicator for each category, then each number as it is."""
-        codes, numbers = self._read(inputs)
+    def for_trees(self, inputs: Inputs, further: Sequence[np.ndarray] = ()) -> np.ndarray:
+        """One indicator for each category, then each number as it is, then any `further` columns."""
         # The spare last row takes the unseen categories, whose code is -1.
-        matrix = np.zeros((self._indicators + len(self.knots) + 1, len(inputs)), dtype=np.float32)
-        matrix[codes, np.arange(len(inputs))] = 1
-        matrix[self._indicators : -1] = np.clip(numbers, -1e38, 1e38)
+        matrix = np.zeros((self._indicators + len(self.knots) + len(further) + 1, len(inputs)), dtype=np.float32)
+        matrix[self._codes(inputs), np.arange(len(inputs))] = 1
+        numbers = chain((inputs.fields[name].to_numpy() for name in self.knots), further)
+        for row, number in zip(matrix[self._indicators : -1], numbers, strict=True):
+            row[:] = number.clip(-1e38, 1e38) if number.dtype == np.float64 else number
         return matrix[:-1].T
 
     def for_regression(self, inputs: Inputs) -> sparse.csr_array:
         """One indicator for each category; for each number, a linear spline through its knots and a missing flag."""
-        codes, numbers = self._read(inputs)
+        codes, numbers = self._codes(inputs), (inputs.fields[name].to_numpy() for name in self.knots)
         columns, values, start = [*np.maximum(codes, 0)], [*(codes >= 0)], self._indicators
         for number, knots in zip(numbers, self.knots.values(), strict=True):
             position = np.where(np.isnan(number), len(knots), np.interp(number, knots, np.arange(len(knots))))
@@ -74,16 +76,15 @@ class FieldCoding(BaseModel, frozen=True):
     def load(cls, folder: Path) -> Self:
         return cls.model_validate_json((folder / "fields.json").read_bytes())
 
-    def _read(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
-        """(fields, records) arrays of each category's column, and of the numbers."""
+    def _codes(self, inputs: Inputs) -> np.ndarray:
+        """A (fields, records) array of each category's column."""
         codes = np.empty((0, len(inputs)), dtype=np.int32)
         if self.levels:
             # All fields go end to end: on a few records, the cost of each Polars call outweighs its work.
             cells = pl.concat([inputs.fields[name] for name in self.levels], rechunk=len(inputs) < 1000)
             level = cells.to_frame("cell").select(self._level).to_series().to_numpy()
             codes = np.take_along_axis(self._columns, level.reshape(len(self.levels), len(inputs)), axis=1)
-        numbers = np.array([inputs.fields[name].to_numpy() for name in self.knots])
-        return codes, numbers.reshape(len(self.knots), len(inputs))
+        return codes
 
     @cached_property
     def _indicators(self) -> int:

@@ -24,7 +24,8 @@ class Inputs:
 
     ids: pl.Series
     fields: pl.DataFrame
-    """Categories as String and numbers as Float64, null where missing. It may have no columns."""
+    """Categories as String and numbers as Float64 (Float32 for summaries), null where missing.
+    It may have no columns."""
     narrative: pl.Series
     """Empty text where there is none."""
     upstream: dict[str, np.ndarray] = field(default_factory=dict)

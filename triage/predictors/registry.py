@@ -25,6 +25,7 @@ BUILT_IN = {
     "ordinal": "triage.predictors.linear:OrdinalRegression",
     "stacked_trees": "triage.predictors.text_trees:StackedTrees",
     "word_trees": "triage.predictors.text_trees:WordTrees",
+    "wide_trees": "triage.predictors.wide_trees:WideTrees",
     "pooled": "triage.predictors.fusion:Pooled",
     "sklearn": "triage.predictors.scikit.classifier:ScikitLearnClassifier",
 }

@@ -4,15 +4,14 @@ from pathlib import Path
 
 import numpy as np
 from pydantic import Field
-from threadpoolctl import threadpool_limits
 
 from triage.predictors.protocol import InputKind, Inputs, Training
+from triage.predictors.stacking import cross_fit_ridge
 from triage.predictors.trees import TreeOptions, Trees
 from triage.predictors.vocabulary import Vocabulary
 from triage.probability import fit_log_pool, to_logits
 
 MIN_RECORDS = 3
-FOLDS = 4
 RIDGE = 4.0
 
 
@@ -34,7 +33,7 @@ class _TextTrees(Trees):
 
     def _beside_fields(self, inputs: Inputs, text: np.ndarray) -> np.ndarray:
         length = inputs.narrative.str.len_chars().to_numpy()
-        return np.vstack([super()._matrix(inputs).T, text.T, length], dtype=np.float32, casting="unsafe").T
+        return self.coding.for_trees(inputs, [*text.T, length])
 
 
 class StackedOptions(TreeOptions):
@@ -48,26 +47,10 @@ class StackedTrees(_TextTrees):
     Options = StackedOptions
 
     def _training_matrix(self, training: Training) -> np.ndarray:
-        """Each training row is scored by a regression that never saw it, or the trees would overtrust the scores."""
-        from sklearn.linear_model import Ridge
-
         inputs = training.train.inputs
         self.vocabulary = Vocabulary.fit(inputs, MIN_RECORDS)
-        text, cuts = self.vocabulary.transform(inputs), self.scale.size - 1
-        above = training.train.truth[:, None] > np.arange(cuts)
-        target = above - above.mean(axis=0)
-        fold = np.random.default_rng(training.seed).permutation(len(inputs)) % FOLDS
-        weights, offsets, scores = (
-            np.zeros((FOLDS, text.shape[1], cuts)),
-            np.zeros((FOLDS, cuts)),
-            np.zeros(above.shape),
-        )
-        with threadpool_limits(1, "blas"):
-            for held in range(FOLDS if text.shape[1] else 0):
-                model = Ridge(RIDGE, tol=1e-2).fit(text[fold != held], target[fold != held])
-                weights[held], offsets[held] = model.coef_.reshape(cuts, -1).T, model.intercept_
-                scores[fold == held] = text[fold == held] @ weights[held] + offsets[held]
-        self.learnt = {"weights": weights.mean(axis=0), "offset": offsets.mean(axis=0)}
+        scores, weights, offset = cross_fit_ridge(self.vocabulary.transform(inputs), training, RIDGE)
+        self.learnt = {"weights": weights, "offset": offset}
         return self._with_scores(inputs, scores)
 
     def _matrix(self, inputs: Inputs) -> np.ndarray:

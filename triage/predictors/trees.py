@@ -24,6 +24,8 @@ class TreeOptions(Section):
     """Each tree's step."""
     depth: int = Field(4, ge=1, le=12)
     """Splits in each tree."""
+    rows_per_tree: int | None = Field(None, ge=100)
+    """Choose each tree's splits on a random sample of about this many records, which is quicker on a large table."""
 
 
 class Trees(Predictor):
@@ -46,13 +48,14 @@ class Trees(Predictor):
         known = np.isin(validation.truth, train.truth)  # CatBoost refuses a class that it never trained on.
         truth = validation.truth[known]
         stopping = Pool(self._matrix(validation.inputs)[known], truth, weight=weights[truth]) if known.any() else None
+        share = (self.options.rows_per_tree or len(matrix)) / len(matrix)
         self.model = CatBoost(
-            self.options.model_dump(include=set(TreeOptions.model_fields))
+            self.options.model_dump(include={"iterations", "learning_rate", "depth"})
+            | ({"bootstrap_type": "Bernoulli", "subsample": share} if share < 1 else {"bootstrap_type": "No"})
             | {
                 "loss_function": self._loss,
                 "l2_leaf_reg": 10,
                 "border_count": 32,
-                "bootstrap_type": "No",
                 "random_seed": training.seed,
                 "allow_writing_files": False,
                 "logging_level": "Silent",

@@ -118,7 +118,8 @@ def record_analysis(folder: FolderWriter, analysis: Analysis, findings: Findings
             folder.write_json(name, content)
     findings.guarantee = guarantee_note(plan, findings.parts.get("guarantee", {}))
     folder.write_json(layout.FINDINGS, findings)
-    folder.write_json(layout.FUNNEL, findings.model_dump(include=FUNNEL_KEYS))
+    columns = list(dict.fromkeys(map(plan.source_of, findings.fields)))  # A summary's name may hold a category.
+    folder.write_json(layout.FUNNEL, findings.model_dump(include=FUNNEL_KEYS) | {"fields": columns})
     write_report(folder)
 
 

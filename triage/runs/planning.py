@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from triage.config import Config, strictest
+from triage.config.loading import merge
 from triage.config.plan import Plan, RecordPlan
 from triage.data.demo import demo_cohort
 from triage.data.details import crash_config, plan_summaries, summarised_records
@@ -21,6 +22,8 @@ from triage.errors import InputError, suggestion
 from triage.predictors.registry import build_in_order, refuse_unknown_models
 from triage.runs.fitting import ScreenedFields, screen
 from triage.scoring.pipeline import available_inputs
+
+ROWS_PER_TREE = 12_000
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ def plan_run(config: Config, source: Sources | None) -> Planned:
     available = available_inputs(reading, screened.fields)
     if not available:
         raise InputError("No narrative and no usable field is left to learn from. Name a narrative with --text.")
+    reading = _with_models_for_summaries(reading, screened.fields)
     fed = build_in_order(config.predictors, reading, available)
     refuse_unknown_models(config)
     listed = [name for name in config.predictors if name in fed]
@@ -77,6 +81,16 @@ def plan_run(config: Config, source: Sources | None) -> Planned:
     return Planned(
         settle(reading, records, list(fed), scoring, answers), source, joined, records, splits, screened, notes
     )
+
+
+def _with_models_for_summaries(reading: RecordPlan, fields: list[str]) -> RecordPlan:
+    """Summaries make a table wide, which other models suit. What the config states of a model stands."""
+    if reading.recipe == "paper" or not any(name in reading.summaries for name in fields):
+        return reading
+    members = ["ordinal", "wide_trees", "word_trees"] if reading.data.narrative else ["wide_trees", "word_trees"]
+    sampled = {"rows_per_tree": ROWS_PER_TREE}
+    suited = {"pooled": {"members": members}, "catboost": sampled, "word_trees": sampled}
+    return reading.model_copy(update={"models": merge(suited, reading.models)})
 
 
 def settle(
