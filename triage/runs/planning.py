@@ -87,9 +87,8 @@ def _with_models_for_summaries(reading: RecordPlan, fields: list[str]) -> Record
     """Summaries make a table wide, which other models suit. What the config states of a model stands."""
     if reading.recipe == "paper" or not any(name in reading.summaries for name in fields):
         return reading
-    members = ["ordinal", "wide_trees", "word_trees"] if reading.data.narrative else ["wide_trees", "word_trees"]
     sampled = {"rows_per_tree": ROWS_PER_TREE}
-    suited = {"pooled": {"members": members}, "catboost": sampled, "word_trees": sampled}
+    suited = {"pooled": {"members": ["wide_trees", "word_trees"]}, "catboost": sampled, "word_trees": sampled}
     return reading.model_copy(update={"models": merge(suited, reading.models)})
 
 
