@@ -5,6 +5,8 @@ data:
   target: PARINJSEV
   severity_map: {0: O, 1: C, 2: B, 3: A, 4: K, 5: unknown, 6: unknown, 9: unknown}
   narrative: SUMMARY
+  cluster: PSU
+  stratum: PSUSTRAT
   # CISS samples severe crashes far more often than they occur. To describe ordinary traffic, set data.weight=CASEWGT.
   numeric: [EVENTS, VEHICLES, DVSPEED]
   missing: {AGE: [999], HEIGHT: [999], WEIGHT: [999], BMI: [99.9], SPEEDLIMIT: [0, 999], DVSPEED: [998, 999]}

@@ -6,6 +6,8 @@ data:
   # 5 is injured at an unknown level, 6 died before the crash, and 8 involves nobody.
   severity_map: {0: O, 1: C, 2: B, 3: A, 4: K, 5: unknown, 6: unknown, 8: unknown, 9: unknown}
   weight: WEIGHT
+  cluster: PSU_VAR
+  stratum: PSUSTRAT
   numeric: [PEDS, PERNOTMVIT, VE_TOTAL, VE_FORMS, PVH_INVL, PERMVIT]
   missing: {HOUR: [99], AGE: [998, 999], TRAV_SP: [998, 999], VSPD_LIM: [98, 99], MOD_YEAR: [9998, 9999], NUMOCCS: [99]}
   excluded: [
