@@ -30,7 +30,7 @@ from triage.predictors.neural.options import EncoderOptions, LanguageModelOption
 from triage.predictors.neural.prompts import Prompter
 from triage.predictors.protocol import Examples, Inputs, Training
 from triage.probability import log_softmax
-from triage.runs.fitting import screen
+from triage.runs.screening import screen
 from triage.severity import DEFAULT_SCALE
 from triage.severity.grading import level_indices
 

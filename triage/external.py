@@ -18,7 +18,8 @@ from triage.config.plan import Plan, RecordPlan
 from triage.data.cells import as_text
 from triage.data.reader import Source, find_column, read_header, read_table, source_name
 from triage.data.records import labelled_records, refuse_repeated_ids, usable
-from triage.data.splits import PARTS, deal, first_row_with, stated_parts
+from triage.data.same_crash import first_row_with
+from triage.data.splits import PARTS, deal, stated_parts
 from triage.data.survey import survey_units
 from triage.data.values import parse_numbers
 from triage.decision.calibration import Calibrator

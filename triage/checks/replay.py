@@ -28,8 +28,9 @@ from triage.evaluation.subgroups import subgroup_values
 from triage.predictors.registry import for_refit
 from triage.probability import softmax
 from triage.runs.experiment import analysis_files
-from triage.runs.fitting import Fitted, fit_split, logit_rows, screen
+from triage.runs.fitting import Fitted, fit_split, logit_rows
 from triage.runs.run import Run
+from triage.runs.screening import Screened, screen
 from triage.scoring.pipeline import available_inputs
 
 MODEL_TOLERANCE = 1e-3
@@ -161,11 +162,13 @@ class _Stages:
         for split in range(plan.split.repeats):
             parts = self._parts(split)
             if self.run.manifest.format_version == 1:  # Its screen was another, so its choice of fields is kept.
-                fields = self.run.folder.read_json(layout.fields_file(split))
+                screened = Screened(self.run.folder.read_json(layout.fields_file(split)))
             else:
-                fields = screen(parts["train"], plan).fields
-            safe = for_refit(plan, available_inputs(plan, fields), self.run.trust, self.run.folder.manifest.models)
-            for fitted in fit_split(parts, fields, safe, split):
+                screened = screen(parts["train"], plan)
+            safe = for_refit(
+                plan, available_inputs(plan, screened.fields), self.run.trust, self.run.folder.manifest.models
+            )
+            for fitted in fit_split(parts, screened, safe, split):
                 yield from self._logits(fitted, parts, "a model refitted without the test rows")
 
     def _parts(self, split: int) -> dict[str, pl.DataFrame]:

@@ -42,6 +42,8 @@ def summarise(run: Run, as_json: bool, details: bool = False, **more: Any) -> No
         _against_published(run)
         say(f"\n{run.findings.population} Brackets hold 95% intervals.\n{run.findings.guarantee}\n")
     _data(run)
+    if run.findings.outcome_warning:
+        say(f"Warning: {run.findings.outcome_warning}")
     say_headline(caption(run), rows.beside_no_model(run))
     if missed := missed_sentence(run):
         say(missed)
@@ -61,7 +63,7 @@ def _data(run: Run) -> None:
     if run.manifest.kind == "run":
         inputs = [f"{len(findings.fields)} fields"] if findings.fields else []
         if data.narrative:
-            inputs.append(f"the text of {data.narrative}")
+            inputs.append(f"the text of {' and '.join(data.texts)}")
         say(f"The models read {' and '.join(inputs)}. --details and the report list them.")
     if outcomes := [caught.column for caught in findings.outcome_columns]:
         more = f" and {len(outcomes) - _MOST_NAMED} more" if len(outcomes) > _MOST_NAMED else ""

@@ -143,6 +143,8 @@ class Data(Section):
     """The severity column, in any of the tables."""
     narrative: str | None = None
     """The free-text column."""
+    further_text: Names = []
+    """More free-text columns, read after the narrative as part of it."""
     weight: str | None = None
     """A survey weight. Calibration, thresholds and figures then describe the weighted population."""
     cluster: str | None = None
@@ -177,6 +179,11 @@ class Data(Section):
     agree on the crash's own columns."""
 
     @property
+    def texts(self) -> list[str]:
+        """The columns that make up a record's narrative."""
+        return _distinct([self.narrative, *self.further_text]) if self.narrative else []
+
+    @property
     def fields(self) -> list[str]:
         return _distinct([*self.categorical, *self.numeric, *self.bins])
 
@@ -203,7 +210,9 @@ class Split(Section):
     repeats: int = Field(1, ge=1, le=100)
     """How many splits to draw. The first one is the one that scores."""
     separate_narratives: bool = True
-    """Keep all copies of a narrative in one part."""
+    """Keep copies and near copies of a report in one part."""
+    crash: str | None = None
+    """The column that names the crash, where a crash has several records. They stay in one part. Found if not given."""
 
     @model_validator(mode="after")
     def _coherent(self) -> Self:

@@ -27,6 +27,10 @@ class RecordPlan(Config):
     data: DataPlan = DataPlan()
     tables: Schema | None = None
     """None if each row of the input is a record."""
+    split_texts: Names = []
+    """The text columns that the split was drawn on, if the screen then withheld one of them."""
+    exact_copies_only: bool = Field(False, exclude=True)
+    """In format version 1, a split kept together only the exact copies of a narrative."""
 
     @property
     def summaries(self) -> dict[str, Summary]:
@@ -64,7 +68,7 @@ class Plan(RecordPlan):
     def stored(cls, values: Mapping[str, Any], format_version: int, place: str) -> Self:
         """The plan in a run's manifest, with the meaning that it had when the run was sealed."""
         implied: dict[str, Any] = {"scale": DEFAULT_SCALE} if format_version == 1 else {}
-        implied |= dict.fromkeys(["tunes_penalty", "plain_intervals"], format_version == 1)
+        implied |= dict.fromkeys(["tunes_penalty", "plain_intervals", "exact_copies_only"], format_version == 1)
         return validate(cls, merge(values, implied), f"{place}, config")
 
     def without_values(self) -> Self:

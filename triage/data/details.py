@@ -70,6 +70,7 @@ def _varying_columns(joined: Joined, data: Data) -> list[str]:
         return []
     table, header = joined.table, joined.schema.crashes.header
     whole_crash = [data.target or find_role("target", table), data.narrative or find_role("narrative", table)]
+    whole_crash += data.further_text
     return keys.differing(table, table[joined.schema.id], [name for name in header if name not in whole_crash])
 
 

@@ -115,7 +115,7 @@ def pieces_of_one_table(
 ) -> Pieces:
     """Of several files, those that are like the one table of a run that joins none."""
     data = plan.data
-    roles = filter(None, [data.id, data.target, data.narrative, *data.design])
+    roles = filter(None, [data.id, data.target, *data.texts, *data.design])
     table = Table(name="crashes", header=[*roles, *source_columns(data, data.fields), *data.excluded], key=[])
     return match_files(files, Schema(crashes=table), {table.name: columns}, options)[table.name]
 
@@ -260,6 +260,8 @@ def _with_lifted_columns(tables: Mapping[str, pl.DataFrame], schema: Schema, con
     data, crashes = config.data, schema.crashes
     target = data.target or _target(tables, schema, data)
     stated = [target, data.narrative, *data.design, config.split.column, *config.evaluation.subgroups]
+    if data.further_text and not all(locate(name, crashes) for name in data.texts):
+        raise InputError(f"With data.further_text, the narrative and every further text must be in {crashes.name}.")
     wanted = [name for name in stated if name and not locate(name, crashes)]
     lacks_narrative = data.narrative is None and data.others != "ignore"
     lacks_narrative = lacks_narrative and not find_role("narrative", tables[crashes.name])

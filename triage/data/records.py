@@ -41,17 +41,23 @@ def to_records(table: pl.DataFrame, data: Data, place: str, fields: Sequence[str
     A table that was read leniently gives a further column, `fault`: why a record cannot be read, with its row.
     """
     row = pl.int_range(first_row, first_row + len(table))
-    record_id, narrative = pl.format("row-{}", row), pl.lit("")
+    record_id, narrative = pl.format("row-{}", row), joined_text(table, data.texts, data.read.decimal)
     if data.id and data.id in table.columns:
         record_id = pl.lit(as_text(table[data.id], data.read.decimal)).fill_null(record_id)
-    if data.narrative:
-        narrative = composed(pl.lit(as_text(table[data.narrative], data.read.decimal))).fill_null("")
     typed = read_fields(table, {name: data.reading(name) for name in fields}, place, data.read, first_row)
     faults = typed.get_column(FAULT, default=None)
     columns = {"record_id": record_id, "narrative": narrative}
     if faults is not None:
         columns["fault"] = pl.format(UNREADABLE + " data row {}: {}", row, pl.lit(faults))
     return table.select(**columns).hstack([typed[name].alias(FIELD + name) for name in fields])
+
+
+def joined_text(table: pl.DataFrame, columns: Sequence[str], decimal: str | None) -> pl.Expr:
+    """These columns as one text. A blank line parts them, so that no sentence runs from one into the next."""
+    if not columns:
+        return pl.lit("")
+    texts = [pl.lit(as_text(table[column], decimal)) for column in columns]
+    return composed(pl.concat_str(texts, separator="\n\n", ignore_nulls=True))
 
 
 def labelled_records(table: pl.DataFrame, plan: RecordPlan, place: str) -> pl.DataFrame:
@@ -67,6 +73,10 @@ def labelled_records(table: pl.DataFrame, plan: RecordPlan, place: str) -> pl.Da
         else pl.lit(None, pl.String),
     )
     records = records.with_columns(design_columns(table, data))
+    if plan.split.crash:
+        records = records.with_columns(crash=as_text(table[plan.split.crash], data.read.decimal))
+    if plan.split_texts:
+        records = records.with_columns(split_text=joined_text(table, plan.split_texts, data.read.decimal))
     if plan.scale.levels[0] != "O":
         with suppress(InputError):  # The screen must know who was hurt on any scale.
             injured = grade(severities, DEFAULT_SCALE, "", data.severity_map) > 0
@@ -112,7 +122,7 @@ def roll_up(records: pl.DataFrame) -> pl.DataFrame:
 
     def rule(name: str, dtype: pl.DataType) -> pl.Expr:
         column = pl.col(name)
-        if name == "narrative":
+        if name in ("narrative", "split_text"):
             return column.filter(column != "").unique().sort().str.join("\n")
         return column.drop_nulls().mode().min() if dtype == pl.String else column.max()
 

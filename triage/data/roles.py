@@ -9,9 +9,11 @@ import polars as pl
 
 from triage.config import Config, Data, Part, Reading
 from triage.config.plan import RecordPlan
+from triage.data.free_text import is_free_text, narrative_columns
 from triage.data.header import name_key
 from triage.data.labels import by_category
 from triage.data.numbers import MOST_CODES, names_quantity
+from triage.data.personal import PERSONAL, personal_kind
 from triage.data.reader import find_column
 from triage.data.readings import (
     EVERY_COLUMN,
@@ -26,6 +28,7 @@ from triage.data.readings import (
     split_part,
     twin_labels,
 )
+from triage.data.same_crash import crash_column
 from triage.data.severities import COUNTS_ADVICE, counted_columns, infer_counts, labelled_severities, severity_cells
 from triage.data.values import as_category
 from triage.errors import InputError, suggestion
@@ -40,18 +43,15 @@ _TARGETS = (
     r".*\b(severity|sev|kabco)\b.*",
     "(most severe|worst|highest) injury",
 )
-_NARRATIVES = r".*\b(narrative|summary|description|remarks|text)\b.*"
 _BOOKKEEPING = (
     r"((crash|accident|report) ?)?year|site|psu( ?(var|strat))?|strat(um|a)|fold|split|unnamed \d+|index|row|cohort .*"
 )
 _INDEX = r"column \d+|index level \d+|objectid|fid"
-_PERSONAL = r"\b((first|last|middle|given|full|driver|person|officer) ?name|surname|dob|birth|ssn|vin|phone|plate)\b"
 # When the paperwork was done, or help came, follows from how bad the crash was.
 _AFTER_THE_CRASH = (
     r"report|notif|arriv|dispatch|clear|clos|open|updat|modif|edit|load|enter|entry|creat|submi|approv|receiv|proc"
     r"|export|extract|expir|issue|death|hosp|\bems|investig|\btest"
 )
-FREE_TEXT_WORDS = 8
 
 
 def words_of(column: str) -> str:
@@ -63,22 +63,32 @@ def plan_records(table: pl.DataFrame, config: Config) -> tuple[RecordPlan, list[
     """Every role in the table's own spelling, the scale, and a sentence for each thing inferred."""
     answers, notes = _respelt(config, table.columns), []
     data, split_column = config.data.model_copy(update=answers["data"]), answers["split"]["column"]
-    taken = {data.id, data.target, data.narrative, *data.design, split_column, *data.fields, *data.excluded}
+    crash = answers["split"]["crash"]
+    taken = {data.id, data.target, *data.texts, *data.design, split_column, crash, *data.fields, *data.excluded}
     free = [column for column in table.columns if column not in {*taken, *counted_columns(data)}]
     inferring = data.others != "ignore"
 
     found: dict[str, Any] = {}
-    for role in ("target", "id", "narrative") if inferring else ("target", "id"):
+    for role in ("target", "id"):
         is_stated = getattr(data, role) is not None or (role == "target" and data.severity_counts)
         if not is_stated and (column := find_role(role, table.select(free))):
             found[role] = column
             free.remove(column)
             notes.append(f"Inferred {role}: {column}.")
+    if inferring and not data.texts and (texts := narrative_columns(table.select(free), answers["leakage"]["allow"])):
+        found |= {"narrative": texts[0], "further_text": texts[1:]}
+        notes.append(f"Inferred narrative: {', '.join(texts)}.")
     data = data.model_copy(update=found)
     found |= _severity_roles(table, data, config.scale, notes)
     data = data.model_copy(update=found)
 
-    withheld = {data.id, data.target, data.narrative, *data.design, *data.excluded}
+    unused = [column for column in [*free, *data.excluded] if column not in data.texts]
+    is_unstated = crash is None and not data.roll_up
+    if is_unstated and (crash := crash_column(table.select(unused), severity_cells(table, data))):
+        answers["split"]["crash"] = crash
+        notes.append(f"Rows that share a value of {crash} are of one crash, and stay in one part.")
+
+    withheld = {data.id, data.target, *data.texts, *data.design, crash, *data.excluded}
     if config.split.by == "column":
         withheld.add(split_column)
     columns = plan_columns(table, data, reserved={*withheld, split_column})
@@ -158,7 +168,7 @@ def plan_columns(table: pl.DataFrame, data: Data, reserved: Collection[str | Non
             readings[f"{column} ({role})"] = part_reading(values, role)
 
     def meanings(column: str) -> dict[str, str]:
-        if column in twins and column not in labels and not re.search(_PERSONAL, words_of(twins[column])):
+        if column in twins and column not in labels and personal_kind(table[twins[column]]) != PERSONAL:
             labels[column] = twin_labels(table[column], table[twins[column]])
         stated = by_column(data.labels, column)
         return labels.get(column, {}) | (by_category(stated) if stated else {})
@@ -226,6 +236,7 @@ def _respelt(config: Config, header: list[str]) -> dict[str, Any]:
     if len(set(single.values())) < len(single):
         raise InputError(f"One column cannot have two roles: {', '.join(f'{k} is {v}' for k, v in single.items())}.")
     roles = single | {
+        "further_text": [spelt(name, "data.further_text") for name in data.further_text],
         "categorical": [field(name, "data.categorical") for name in data.categorical],
         "numeric": [field(name, "data.numeric") for name in data.numeric],
         "bins": {field(name, "data.bins"): edges for name, edges in data.bins.items()},
@@ -240,7 +251,7 @@ def _respelt(config: Config, header: list[str]) -> dict[str, Any]:
     allowed = [field(name, "leakage.allow") for name in config.leakage.allow]
     return {
         "data": roles,
-        "split": {"column": column},
+        "split": {"column": column, "crash": config.split.crash and spelt(config.split.crash, "split.crash")},
         "evaluation": {"subgroups": subgroups},
         "leakage": {"allow": allowed},
     }
@@ -250,9 +261,7 @@ def find_role(role: str, table: pl.DataFrame) -> str | None:
     """The column that looks like the target, id or narrative."""
     table = table.drop(column for column in table.columns if re.fullmatch(_BOOKKEEPING, words_of(column)))
     if role == "narrative":
-        named = [c for c in table if re.fullmatch(_NARRATIVES, words_of(c.name)) and _is_free_text(c, words=3)]
-        prose = named or [column for column in table if _is_free_text(column)]
-        return max(prose, key=lambda column: column.str.len_bytes().sum()).name if prose else None
+        return next(iter(narrative_columns(table)), None)
     for pattern in _TARGETS if role == "target" else _RECORD_IDS:
         matches = [column for column in table.columns if re.fullmatch(pattern, words_of(column))]
         if role == "target" and len(matches) > 1:
@@ -265,12 +274,6 @@ def find_role(role: str, table: pl.DataFrame) -> str | None:
     return None
 
 
-def _is_free_text(column: pl.Series, words: int = FREE_TEXT_WORDS) -> bool:
-    filled = column.drop_nulls().head(5000)
-    varied = column.dtype == pl.String and filled.n_unique() > min(MOST_CODES, len(filled) / 2)
-    return varied and filled.str.count_matches(" ", literal=True).sum() >= (words - 1) * len(filled)
-
-
 def _infer_roles(column: pl.Series, values: Values, labels: Mapping[str, str]) -> list[str]:
     """`categorical`, `numeric`, the parts that the column is read as, or the reason to leave it out."""
     name = words_of(column.name)
@@ -279,16 +282,16 @@ def _infer_roles(column: pl.Series, values: Values, labels: Mapping[str, str]) -
         return ["constant or empty"]
     if re.fullmatch(_BOOKKEEPING, name):
         return ["date or bookkeeping"]
-    if re.search(_PERSONAL, name):
-        return ["personal"]
+    if kind := personal_kind(column):
+        return [kind]
     if (parts := parts_held(values, name)) is not None:
         if re.search(_AFTER_THE_CRASH, name):
             return ["date or bookkeeping"]
         return parts or ["day and month in doubt; give data.read.date_format"]
     if re.search(r"\bdate\b", name) and distinct > 2:
         return ["date or bookkeeping"]
-    if _is_free_text(column):
-        return ["further free text"]
+    if is_free_text(column):
+        return ["free text that is not read"]
     if distinct > MOST_CODES and distinct == len(column) and _numbers_rows(values, name):
         return ["row numbers"]
     is_code = re.search(rf"\b({_NUMBERED}|code|zip)$", name) is not None

@@ -5,6 +5,9 @@ import polars as pl
 
 from triage.config import Split
 from triage.config.plan import RecordPlan
+from triage.data.names import named_outcome
+from triage.data.records import FIELD
+from triage.data.same_crash import amended_reports, first_row_with, merged, similar_fields, similar_narratives
 from triage.data.survey import survey_units
 from triage.data.values import as_category, parse_times
 from triage.errors import InputError
@@ -13,6 +16,7 @@ from triage.severity.grading import level_indices
 PARTS = ("train", "guarantee", "validation", "test")
 HELD_OUT = ("validation", "guarantee", "test")
 LATER_COPY = "set aside: repeats an earlier part's narrative"
+LATER_RECORD = "set aside: of a crash in an earlier part"
 _PART_SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "dev": "validation"} | {
     "testing": "test",
     **{part: part for part in PARTS},
@@ -30,23 +34,23 @@ BOILERPLATE_SHARE, BOILERPLATE_RECORDS = 0.1, 20
 def split_records(records: pl.DataFrame, plan: RecordPlan) -> pl.DataFrame:
     """`split`, `record_id`, `part` and `unit` for every repeat. Records of one unit are resampled together."""
     options, truth = plan.split, level_indices(records["truth"], plan.scale)
-    copies = narrative_copies(records["narrative"])
-    groups = first_row_with(records.select(as_category(pl.col("split_key"))).to_series())
-    units = groups if options.by == "group" else np.arange(len(records))
-    bound = copies if options.separate_narratives and options.by == "stratified" else units
+    crashes, copies, alike = _same_crash(records, plan)
+    units = crashes
+    if options.by == "group":
+        units = merged(crashes, first_row_with(records.select(as_category(pl.col("split_key"))).to_series()))
     splits = []
     for repeat in range(options.repeats):
         random = np.random.default_rng(plan.seed + repeat)
         if options.by == "column":
-            part = _supplied(records, truth, options, random)
+            part = _supplied(records, truth, alike, options, random)
         elif options.by == "time":
             times = parse_times(records["split_key"], f'Column "{options.column}"', plan.data.read.date_format)
             part = _cut(times.rank("dense").to_numpy(), _shares(options))
         else:
-            part = deal(truth, bound, _shares(options), random)
+            part = deal(truth, units if options.by == "group" else alike, _shares(options), random)
         names = pl.Series("part", PARTS).gather(part)
-        if options.separate_narratives:
-            names = names.set(pl.Series(_later_copies(part, copies)), LATER_COPY)
+        names = names.set(pl.Series(_later_copies(part, copies)), LATER_COPY)
+        names = names.set(pl.Series(_later_copies(part, crashes)), LATER_RECORD)
         _require_parts(names, records["truth"], options)
         splits.append(
             records.select(
@@ -54,6 +58,26 @@ def split_records(records: pl.DataFrame, plan: RecordPlan) -> pl.DataFrame:
             )
         )
     return pl.concat(splits)
+
+
+def _same_crash(records: pl.DataFrame, plan: RecordPlan) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Three groupings, each wider than the last: by the crash's id, by its narrative too, and by its fields too.
+
+    Like fields are the weakest evidence, so they bind records in a random split and never set one aside.
+    """
+    crashes = np.arange(len(records))
+    if not plan.exact_copies_only:
+        crashes = amended_reports(records["record_id"])
+    if plan.split.crash:
+        crashes = merged(crashes, first_row_with(records.select(as_category(pl.col("crash"))).to_series()))
+    if not plan.split.separate_narratives:
+        return crashes, crashes, crashes
+    texts = records["split_text" if plan.split_texts else "narrative"]
+    if plan.exact_copies_only:
+        return crashes, (copies := narrative_copies(texts)), copies
+    copies = merged(crashes, narrative_copies(texts), similar_narratives(texts))
+    fields = [FIELD + name for name in plan.data.fields if name not in plan.summaries and not named_outcome(name)]
+    return crashes, copies, merged(copies, similar_fields(records.select(fields))) if fields else copies
 
 
 def parts_of(records: pl.DataFrame, splits: pl.DataFrame, split: int) -> dict[str, pl.DataFrame]:
@@ -100,12 +124,6 @@ def shared_narratives(records: pl.DataFrame, part: pl.Series) -> int:
     return int(np.isin(copies[tested], copies[part.is_in(PARTS[:-1]).to_numpy()]).sum())
 
 
-def first_row_with(values: pl.Series) -> np.ndarray:
-    rows = values.to_frame("value").with_row_index()
-    first = pl.when(pl.col("value").is_null()).then("index").otherwise(pl.col("index").min().over("value"))
-    return rows.select(first).to_series().to_numpy().astype(np.int64)
-
-
 def _shares(options: Split) -> np.ndarray:
     held_out = [options.guarantee, options.validation, options.test]
     return np.array([1 - sum(held_out), *held_out])
@@ -135,15 +153,15 @@ def _cut(order: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return wanted[np.searchsorted(ends, step, side="right")]
 
 
-def _supplied(records: pl.DataFrame, truth: np.ndarray, options: Split, random: np.random.Generator) -> np.ndarray:
+def _supplied(
+    records: pl.DataFrame, truth: np.ndarray, alike: np.ndarray, options: Split, random: np.random.Generator
+) -> np.ndarray:
     """The user's parts. Those that they leave out, other than test, are drawn from their training rows."""
     part = stated_parts(records["split_key"], f'Column "{options.column}"')
     shares = np.where(np.isin(np.arange(len(PARTS)), part), 0, _shares(options)) * [0, 1, 1, 0]
     if shares.any() and (train := part == 0).any():
         shares[0] = max(train.mean() - shares.sum(), shares.sum())
-        narratives = records["narrative"].filter(train)
-        units = narrative_copies(narratives) if options.separate_narratives else np.arange(train.sum())
-        part[train] = deal(truth[train], units, shares, random)
+        part[train] = deal(truth[train], first_row_with(pl.Series(alike[train])), shares, random)
     return part
 
 

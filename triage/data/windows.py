@@ -118,7 +118,7 @@ def open_tables(
     draft = OpenTables(schema, plan, fields, {}, {}, log or ReadLog())
     columns = {schema.crashes.name: [*schema.crashes.key, *source_columns(plan.data, draft.own_fields)]}
     if draft.own_narrative:
-        columns[schema.crashes.name].append(draft.own_narrative)
+        columns[schema.crashes.name].extend(draft.plan.data.texts)
     for table in draft.details:
         read = [table.readings[name].column for name in draft.detail_fields(table)]
         columns.setdefault(table.name, []).extend([*table.key, *read, *filter(None, [draft.narrative_column(table)])])

@@ -10,7 +10,18 @@ from triage.severity import Scale
 
 FEW_RECORDS = 30
 # What can hold no phrase or field value, and so stays in an export.
-FUNNEL_KEYS = {"rows", "records", "set_aside", "parts", "population", "guarantee", "fields", "reads", "warnings"}
+FUNNEL_KEYS = {
+    "rows",
+    "records",
+    "set_aside",
+    "parts",
+    "population",
+    "guarantee",
+    "fields",
+    "reads",
+    "warnings",
+    "outcome_warnings",
+}
 
 
 class Findings(BaseModel):
@@ -28,9 +39,18 @@ class Findings(BaseModel):
     reads: list[str] | None = None
     """Which of "fields" and "narrative" the scoring predictor reads. Format version 1 did not record it."""
     outcome_columns: list[Caught] = []
+    allowed_columns: list[Caught] = []
+    """Outcome columns that the models read, because `leakage.allow` lists them."""
+    outcome_warnings: list[str] = []
+    """How the outcome reached the model that scores. Empty unless the config let it."""
     notes: list[str] = []
     warnings: list[str] = []
     leakage: LeakageFindings = LeakageFindings()
+
+    @property
+    def outcome_warning(self) -> str:
+        """What goes before any headline figure. Empty where the outcome was kept out."""
+        return " ".join(["These figures are not predictions.", *self.outcome_warnings]) if self.outcome_warnings else ""
 
 
 def class_counts(parts: dict[str, pl.DataFrame], scale: Scale) -> dict[str, dict[str, int]]:

@@ -10,7 +10,7 @@ import polars as pl
 from triage.data.records import OutcomeClass
 
 BANDS = 20
-MOST_VALUES = 60
+MOST_NUMBERS, MOST_CATEGORIES = 60, 250
 RARE = 3
 BLANK, RARE_VALUES = 0, 1
 _USUAL_SHARE = 0.9
@@ -33,7 +33,7 @@ class Groups:
     @classmethod
     def of(cls, field: pl.Series, truth: np.ndarray) -> Self:
         numbers = as_numbers(field)
-        levels, labels = _by_value(field) if numbers is None else _by_size(numbers)
+        levels, labels = _by_value(field) if numbers is None else _by_size(numbers, is_coded=field.dtype == pl.String)
         shape = (len(labels), len(OutcomeClass))
         by_level = np.bincount(np.ravel_multi_index((levels, truth), shape), minlength=np.prod(shape)).reshape(shape)
         return cls(levels, labels, _members(by_level.sum(axis=1), ordered=numbers is not None), by_level)
@@ -72,6 +72,13 @@ class Groups:
         distinct = {self.counts[group].tobytes(): int(group) for group in found}
         return list(distinct.values())[:most]
 
+    @property
+    def is_obvious(self) -> np.ndarray:
+        """The groups that anyone would try first: the blanks, the commonest value, and the complement of each."""
+        sizes = self.by_level.sum(axis=1)
+        obvious = [sizes[BLANK], sizes.max(), sizes.sum() - sizes[BLANK], sizes.sum() - sizes.max()]
+        return np.isin(self.counts.sum(axis=1), obvious)
+
     def records(self, group: int) -> np.ndarray:
         return self.members[group][self.levels]
 
@@ -97,17 +104,17 @@ def as_numbers(field: pl.Series) -> np.ndarray | None:
 
 def _by_value(field: pl.Series) -> tuple[np.ndarray, list[str]]:
     counted = field.drop_nulls().alias("value").value_counts().filter(pl.col("count") >= RARE)
-    common = counted.sort("count", "value", descending=True)["value"].head(MOST_VALUES).to_list()
+    common = counted.sort("count", "value", descending=True)["value"].head(MOST_CATEGORIES).to_list()
     position = field.cast(pl.Enum(common), strict=False).to_physical().cast(pl.Int64)
     levels = (position + 2).fill_null(RARE_VALUES).to_numpy()
     return np.where(field.is_null().to_numpy(), BLANK, levels), ["", "", *common]
 
 
-def _by_size(numbers: np.ndarray) -> tuple[np.ndarray, list[str]]:
+def _by_size(numbers: np.ndarray, is_coded: bool) -> tuple[np.ndarray, list[str]]:
     """A value that fills a band is a level of its own, so that a zero or a code for unknown stands apart."""
     filled = ~np.isnan(numbers)
     values, sizes = np.unique(numbers[filled], return_counts=True)
-    if len(values) > MOST_VALUES:
+    if len(values) > (MOST_CATEGORIES if is_coded else MOST_NUMBERS):
         is_common = sizes >= filled.sum() / BANDS
         band = (sizes * ~is_common).cumsum() * (BANDS - 1) // max(1, sizes[~is_common].sum())
         starts = (np.diff(band, prepend=-1) > 0) | is_common | np.roll(is_common, 1)

@@ -1,16 +1,16 @@
 """Finds the columns that hold the outcome, on training rows: by name, alone, together, by table and by family."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict
 
+from triage.data.names import is_bare_weight, lists_casualties, named_outcome, names_a_cause
 from triage.data.records import OutcomeClass
-from triage.leakage.differences import is_count, suspect_differences
+from triage.leakage.differences import Difference, is_count, suspect_differences
 from triage.leakage.groups import Groups, as_numbers
-from triage.leakage.names import is_bare_weight, lists_casualties, named_outcome, names_a_cause
 from triage.leakage.signs import Sign, signs_of
 from triage.leakage.ties import InjuryCrashes, explained_shares
 
@@ -19,7 +19,7 @@ MOST_PER_CLASS = 5000
 _LEANS, _LEANS_CLEARLY, _LEANS_FAR, _NEARLY_ONLY = 3, 6, 12, 25
 _EXPLAINED = 0.45  # The other columns explain .6 to .9 of who is on foot, and under .3 of who was treated.
 _TIED, _LOOSELY_TIED = 0.5, 0.3  # Correlations within a grade. Belt use and a death reach .25.
-_CHANCE = 3  # Standard errors of a correlation.
+_CHANCE = 2.5  # Standard errors of a correlation.
 _LEVELS_AS_CIRCUMSTANCES = 6
 
 
@@ -90,6 +90,7 @@ class _Screen:
         self.groups = {values.name: Groups.of(values, self.truth) for values in self.fields}
         self.injured = InjuryCrashes(self.truth)
         self.circumstances = np.empty((0, len(self.injured)), dtype=np.float32)
+        self.circumstance_columns: list[str] = []
         self.extra_rows: dict[str, Caught] = {}
 
     def by_name(self) -> None:
@@ -106,13 +107,13 @@ class _Screen:
     def alone(self) -> None:
         signs = {column: list(self._signs(names)) for column, names in self.columns.items()}
         ordinary = [
-            names
+            (column, mask)
             for column, names in self.columns.items()
-            if column not in self.caught
-            and not signs[column]
-            and not any(self.groups[name].leaning(_LEANS_FAR, 1) for name in names)
+            if column not in self.caught and not signs[column] and self._is_ordinary(names)
+            for mask in self._usual_values(names)
         ]
-        self.circumstances = self.injured.vectors([mask for names in ordinary for mask in self._usual_values(names)])
+        self.circumstances = self.injured.vectors([mask for _, mask in ordinary])
+        self.circumstance_columns = [column for column, _ in ordinary]
         doubtful = [
             (name, sign, self.groups[name].records(sign.group))
             for found in signs.values()
@@ -145,10 +146,10 @@ class _Screen:
                 continue
             groups = Groups.of(pl.Series(difference.values), self.truth)
             sign = next(signs_of(groups, self.truth, len(counts) ** (len(columns) - 1)), None)
-            if sign is None or (sign.group is not None and self._explained([groups.records(sign.group)])[0]):
+            if sign is None or (sign.group is not None and self._explained([groups.records(sign.group)], columns)[0]):
                 continue
-            reason = f"take {' less '.join(difference.fields)}, and {sign.reason}"
-            for name in difference.culprits:
+            reason = f"{' less '.join(difference.fields)} gives the grade away: {sign.reason}"
+            for name in self._culprits(difference):
                 caught = Caught(column=self._column_of(name), reason=reason, statistic=round(sign.statistic, 4))
                 self.caught[caught.column] = caught
                 if name in self.origins and self.origins[name].counts_rows:
@@ -198,8 +199,14 @@ class _Screen:
         return self.origins[name].column if name in self.origins else name
 
     def _signs(self, names: list[str]) -> Iterator[tuple[str, Sign]]:
-        tries = max(1, sum(int(self.groups[name].by_level.any(axis=1).sum()) - 1 for name in names))
-        return ((name, sign) for name in names for sign in signs_of(self.groups[name], self.truth, tries))
+        return ((name, sign) for name in names for sign in signs_of(self.groups[name], self.truth, len(names)))
+
+    def _culprits(self, difference: Difference) -> list[str]:
+        """A table's rows less some of those rows are just the other ones, so the column that parts them is at fault."""
+        origins = {name: self.origins[name] for name in difference.fields if name in self.origins}
+        counted = {origin.table for origin in origins.values() if origin.counts_rows}
+        parts = [name for name, origin in origins.items() if origin.table in counted and not origin.counts_rows]
+        return parts or difference.culprits
 
     def _usual_values(self, names: list[str]) -> Iterator[np.ndarray]:
         for groups in map(self.groups.__getitem__, names):
@@ -207,8 +214,15 @@ class _Screen:
             for level in commonest[: _LEVELS_AS_CIRCUMSTANCES if len(names) == 1 else 1]:
                 yield groups.levels == level
 
-    def _explained(self, masks: list[np.ndarray]) -> np.ndarray:
-        return explained_shares(self.injured.vectors(masks), self.circumstances) >= _EXPLAINED
+    def _is_ordinary(self, names: list[str]) -> bool:
+        """Whether a column is far enough from suspicion to speak for another. A count of rows never is."""
+        counts_rows = names[0] in self.origins and self.origins[names[0]].counts_rows
+        return not counts_rows and not any(self.groups[name].leaning(_LEANS_FAR, 1) for name in names)
+
+    def _explained(self, masks: list[np.ndarray], apart_from: Sequence[str] = ()) -> np.ndarray:
+        """For each group, whether the ordinary columns tell who is in it, as they do for a kind of crash."""
+        others = self.circumstances[~np.isin(self.circumstance_columns, apart_from)]
+        return explained_shares(self.injured.vectors(masks), others) >= _EXPLAINED
 
     def _speaks_of_a_cause(self, name: str, group: int) -> bool:
         values = self.groups[name].values(group)
@@ -226,7 +240,7 @@ class _Screen:
         rows, marked = (self.fields[field].fill_null(0).to_numpy() for field in (totals[0], name))
         others = (rows - marked)[marked > 0]
         # An injury column marks rows that every crash has, so it leaves fewer others, and often none.
-        is_extra = (others > 0).mean() > 0.97 and others.mean() > 0.9 * rows[is_mildest].mean()
+        is_extra = (others > 0).mean() > 0.97 and others.mean() > 0.8 * rows[is_mildest].mean()
         return bool(is_extra and (marked[is_mildest] > 0).mean() < 0.01 and (marked[~is_mildest] > 0).mean() > 0.05)
 
     def _weighs_people_or_vehicles(self, name: str) -> bool:

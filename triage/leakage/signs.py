@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import bdtrc
 
 from triage.data.records import OutcomeClass
@@ -50,13 +51,16 @@ GIVEAWAYS = (
     Giveaway("the mildest", "injury", share=0.25, ratio=40, cause_ratio=8),
     Giveaway("injury", "the mildest", share=0.65, ratio=12, cause_ratio=5),
     # Total ejection, in 5% of severe crashes, is 50 times commoner there than in the rest.
-    Giveaway("severe", "milder", share=0.02, ratio=200, cause_ratio=6, cause_can_match=True),
+    Giveaway("severe", "milder", share=0.1, ratio=150, cause_ratio=6, cause_can_match=True),
+    Giveaway("severe", "milder", share=0.02, ratio=500, cause_ratio=10, cause_can_match=True),
     # People on foot or on bicycles, in 17% of injury crashes, are 85 times commoner there than in the rest.
     Giveaway("injury", "the mildest", share=0.4, ratio=20, cause_ratio=6, cause_can_match=True),
     Giveaway("injury", "the mildest", share=0.2, ratio=200, cause_ratio=10, cause_can_match=True),
     Giveaway("injury", "the mildest", share=0.25, ratio=20, cause_ratio=6, needs_constant=True, cause_can_match=True),
     Giveaway("injury", "the mildest", share=0.03, ratio=400, cause_ratio=25, needs_constant=True, cause_can_match=True),
 )
+_LEAST_SHARE = min(giveaway.share for giveaway in GIVEAWAYS)
+_LEAST_RATIO = min(giveaway.ratio for giveaway in GIVEAWAYS)
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,7 @@ ONE_COLUMN = (
     Ranking("injury", "the mildest", 0.85, 0.76),
     Ranking("severe", "milder", 0.85, 0.76),
 )
+_LEAST_DISTANCE = 0.4  # Classes whose total variation distance is less than this give an AUC under .85.
 
 
 @dataclass(frozen=True)
@@ -85,38 +90,43 @@ class Sign:
     """The group that gave the grade away, where a cause could have done the same."""
 
 
-def signs_of(groups: Groups, truth: np.ndarray, tries: int) -> Iterator[Sign]:
-    """Each sign that a field shows, the surest first. `tries` is the number of groups in its column."""
-    by_fold = _by_fold(groups, truth)
-    for ranking in ONE_COLUMN:
-        if auc := too_high_auc(ranking, _ranked(by_fold, ranking)):
-            told = f"{ranking.higher} crashes from {ranking.lower} ones"
-            yield Sign(f"alone it tells {told} with an AUC of {auc:.2f}, as an outcome would", auc)
+def signs_of(groups: Groups, truth: np.ndarray, fields: int) -> Iterator[Sign]:
+    """Each sign that a field shows, the surest first. `fields` is the number of like fields that are tried."""
     counts, totals = groups.counts, groups.totals
+    # Most fields are far from any sign, which two cheap bounds show.
+    by_level, by_group = (table[:, totals > 0] / totals[totals > 0] for table in (groups.by_level, counts))
+    if np.ptp(by_level, axis=1).sum() / 2 >= _LEAST_DISTANCE:
+        by_fold = _by_fold(groups, truth)
+        for ranking in ONE_COLUMN:
+            if auc := too_high_auc(ranking, _ranked(by_fold, ranking)):
+                told = f"{ranking.higher} crashes from {ranking.lower} ones"
+                yield Sign(f"alone it tells {told} with an AUC of {auc:.2f}, as an outcome would", auc)
+    largest = by_group.max(axis=1)
+    if not ((largest >= _LEAST_SHARE) & (largest >= _LEAST_RATIO * by_group.min(axis=1))).any():
+        return
+    tries = fields * np.where(groups.is_obvious, 1, np.count_nonzero(groups.by_level.any(axis=1)))
     for giveaway in GIVEAWAYS:
         if giveaway.needs_constant and not groups.is_constant_when_uninjured:
             continue
-        if (group := giveaway_group(giveaway, counts, totals, tries)) is not None:
+        for group in giveaway_groups(giveaway, counts, totals, tries)[:1].tolist():
             marked, spared = shares(giveaway, counts[group], totals)
-            reason = f"{groups.describe(group)} in {in_both(giveaway, marked, spared)}"
+            reason = f"{groups.describe(group)} for {in_both(giveaway, marked, spared)}"
             yield Sign(reason, marked, group if giveaway.cause_can_match else None)
 
 
-def giveaway_group(giveaway: Giveaway, counts: np.ndarray, totals: np.ndarray, tries: float) -> int | None:
-    """The group that holds most of the marked crashes, among those that show the sign."""
+def giveaway_groups(giveaway: Giveaway, counts: np.ndarray, totals: np.ndarray, tries: ArrayLike) -> np.ndarray:
+    """The groups that show the sign, from the one that holds most of the marked crashes."""
     marked, spared = (count_of(side, counts) for side in (giveaway.marked, giveaway.spared))
     all_marked, all_spared = (count_of(side, totals) for side in (giveaway.marked, giveaway.spared))
     if not all_marked or not all_spared:
-        return None
+        return np.empty(0, dtype=np.int64)
     is_large = marked >= giveaway.share * all_marked
     found = np.flatnonzero(is_large & (marked * all_spared >= giveaway.ratio * spared * all_marked))
-    if not len(found):
-        return None
     # Given the group's size, its marked records are binomial, at the odds that a cause would give.
     odds = giveaway.cause_ratio * all_marked / all_spared
     chance = bdtrc(marked[found] - 1, marked[found] + spared[found], odds / (1 + odds))
-    found = found[chance < ALPHA / tries]
-    return int(found[marked[found].argmax()]) if len(found) else None
+    found = found[chance * np.broadcast_to(tries, len(counts))[found] < ALPHA]
+    return found[np.argsort(-marked[found], kind="stable")]
 
 
 def count_of(side: str, counts: np.ndarray) -> np.ndarray:

@@ -17,6 +17,10 @@ _COST = "Cost is the mean penalty for a wrong grade, by this run's cost matrix; 
 
 
 def answer(run: Run) -> str:
+    return f"{run.findings.outcome_warning} {_answer(run)}".lstrip()
+
+
+def _answer(run: Run) -> str:
     row = rows.at_point(run)
     deferred = 1000 * (1 - row["achieved_coverage"])
     coverage = f"At {run.default_point.coverage * 100:g}% coverage"

@@ -3,6 +3,7 @@
 import polars as pl
 
 from triage.audit import layout
+from triage.leakage.screen import Caught
 from triage.report import charts, rows
 from triage.report.labels import column, columns, difference
 from triage.report.page import Block, Chart, Column, Note, PageSection, Table
@@ -90,11 +91,20 @@ def _probe(run: Run) -> list[Block]:
 def _columns(run: Run) -> list[Block]:
     if not run.files.has(layout.FINDINGS):
         return ["This copy withholds the screened columns and the mined phrases."]
-    if not (caught := run.findings.outcome_columns):
-        return ["The screen found no column that holds the outcome."]
+    findings, allow = run.findings, run.plan.leakage.allow
+    blocks: list[Block] = []
+    if findings.outcome_columns:
+        blocks.append(_caught("outcome_columns", "Columns kept from the models as outcomes", findings.outcome_columns))
+    if findings.allowed_columns:
+        blocks.append(_caught("allowed_columns", "Outcomes that the models read", findings.allowed_columns))
+    elif allow:
+        blocks.append(f"The screen was told to let these columns through: {', '.join(allow)}.")
+    return blocks or ["The screen found no column that holds the outcome."]
+
+
+def _caught(name: str, title: str, caught: list[Caught]) -> Table:
     table = pl.DataFrame([{"column": found.column, "reason": found.reason} for found in caught])
-    shown = [Column("column", "Column"), Column("reason", "Why")]
-    return [Table("outcome_columns", "Columns kept from the models as outcomes", table, shown)]
+    return Table(name, title, table, [Column("column", "Column"), Column("reason", "Why")])
 
 
 def _phrases(run: Run) -> list[Block]:

@@ -151,7 +151,7 @@ def _shown_fields(run: Run) -> list[str]:
 
 
 def _written_rows(files: Sequence[TableFile], plan: Plan, fields: list[str]) -> Iterator[pl.DataFrame]:
-    columns, start = [*source_columns(plan.data, fields), *filter(None, [plan.data.narrative])], 0
+    columns, start = [*source_columns(plan.data, fields), *plan.data.texts], 0
     for _, table in unjoined_batches(files, plan, columns, typed=False):
         rows = as_written(table, plan.data, fields, start + 1)
         yield rows.with_columns(item=pl.int_range(start, start + len(rows)))

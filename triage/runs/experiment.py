@@ -34,8 +34,9 @@ from triage.evaluation.subgroups import subgroup_values
 from triage.predictors.registry import inputs_read
 from triage.report.run_page import write_report
 from triage.review.written import WRITTEN, written_fields
-from triage.runs.fitting import Fitted, fit_split, logit_rows, screen
+from triage.runs.fitting import Fitted, fit_split, logit_rows
 from triage.runs.planning import Planned, plan_run
+from triage.runs.screening import check_result, outcome_warnings, screen
 from triage.scoring.point import OperatingPoint
 
 
@@ -61,9 +62,12 @@ def run_experiment(config: Config, source: Sources | None = None, out: Path | No
         logits = []
         for split in range(plan.split.repeats):
             parts = parts_of(records, splits, split)
-            fields = screen(parts["train"], plan).fields if split else screened.fields
+            inputs = screen(parts["train"], plan) if split else screened
             probe = None if split else Probe(parts, plan)
-            for fitted in fit_split(parts, fields, plan, split, probe):
+            for fitted in fit_split(parts, inputs, plan, split, probe):
+                if split == 0 and fitted.pipeline.control.setting == plan.scoring_setting:
+                    held_out = fitted.predictions[plan.scoring_predictor, "validation"].logits
+                    findings.outcome_warnings += check_result(held_out, parts["validation"], inputs.fields, plan)
                 logits.append(logit_rows(fitted, parts))
                 _record_models(folder, fitted, findings)
             if probe:
@@ -139,6 +143,8 @@ def _findings(planned: Planned) -> Findings:
         population=population(plan),
         fields=screened.fields,
         outcome_columns=screened.caught,
+        allowed_columns=screened.allowed,
+        outcome_warnings=outcome_warnings(screened, plan),
         notes=planned.notes,
         warnings=warnings,
     )

@@ -1,4 +1,4 @@
-"""Fits one split: screens the columns, controls the narrative and fits each predictor. No test label comes here."""
+"""Fits one split: controls the narrative and fits each predictor. No test label comes here."""
 
 import logging
 from collections.abc import Iterator
@@ -7,25 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from triage.config.plan import Plan, RecordPlan
-from triage.data.records import FIELD, model_fields, outcome_classes
+from triage.config.plan import Plan
+from triage.data.records import outcome_classes
 from triage.data.splits import HELD_OUT
 from triage.evaluation.probe import Probe
 from triage.leakage.control import fit_control
-from triage.leakage.screen import Caught, Origin, screen_columns
 from triage.predictors.protocol import Examples, Prediction, Predictor, Training
 from triage.predictors.registry import build_in_order
+from triage.runs.screening import Screened
 from triage.scoring.pipeline import Pipeline, available_inputs
 from triage.severity import Scale
 from triage.severity.grading import level_indices
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ScreenedFields:
-    fields: list[str]
-    caught: list[Caught]
 
 
 @dataclass(frozen=True)
@@ -35,28 +29,17 @@ class Fitted:
     """By predictor and held-out part."""
 
 
-def screen(train: pl.DataFrame, plan: RecordPlan) -> ScreenedFields:
-    """The fields that a model may use: those that are no outcome, and that vary among training rows."""
-    names = plan.data.fields
-    values = pl.DataFrame([train[FIELD + name].alias(name) for name in names])
-    origins = {
-        name: Origin(summary.table, plan.source_of(name), summary.column is None, summary.category)
-        for name, summary in plan.summaries.items()
-    }
-    caught = screen_columns(values, outcome_classes(train, plan.scale), plan.leakage.allow, origins)
-    outcomes = {column.column for column in caught}
-    varying = [column.name for column in model_fields(train, plan.data, names) if column.n_unique() > 1]
-    return ScreenedFields([name for name in varying if plan.source_of(name) not in outcomes], caught)
-
-
 def fit_split(
-    parts: dict[str, pl.DataFrame], fields: list[str], plan: Plan, split: int, probe: Probe | None = None
+    parts: dict[str, pl.DataFrame], screened: Screened, plan: Plan, split: int, probe: Probe | None = None
 ) -> Iterator[Fitted]:
     """One pipeline for each setting. A predictor that never reads the narrative is fitted once for them all."""
+    fields = screened.fields
     shared: dict[str, Predictor] = {}
     for setting in plan.settings:
         train = parts["train"]
         control = fit_control(setting, train["narrative"], outcome_classes(train, plan.scale), plan.leakage)
+        if setting == "redacted":
+            control = control.model_copy(update={"mined": (*control.mined, *screened.phrases)})
         predictors = build_in_order(plan.predictors, plan, available_inputs(plan, fields)) | shared
         pipeline = Pipeline(plan, split, fields, control, predictors)
         inputs = {part: pipeline.inputs(records) for part, records in parts.items()}

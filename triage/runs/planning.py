@@ -1,7 +1,7 @@
 """Settles a config against a table: the columns' roles, the scale, the splits and the predictors."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from triage.config import Config, strictest
 from triage.config.loading import merge
 from triage.config.plan import Plan, RecordPlan
 from triage.data.demo import demo_cohort
-from triage.data.details import crash_config, plan_summaries, summarised_records
+from triage.data.details import crash_config, joined_records, plan_summaries, summarised_records
 from triage.data.folders import Sources, sources_name
 from triage.data.joining import Joined, join_tables
 from triage.data.labels import with_codebook
@@ -20,7 +20,7 @@ from triage.data.roles import plan_records
 from triage.data.splits import parts_of, split_records
 from triage.errors import InputError, suggestion
 from triage.predictors.registry import build_in_order, refuse_unknown_models
-from triage.runs.fitting import ScreenedFields, screen
+from triage.runs.screening import Screened, screen, screen_texts, unread_descriptions
 from triage.scoring.pipeline import available_inputs
 
 ROWS_PER_TREE = 12_000
@@ -35,7 +35,7 @@ class Planned:
     joined: Joined
     records: pl.DataFrame
     splits: pl.DataFrame
-    screened: ScreenedFields
+    screened: Screened
     notes: list[str]
 
     @property
@@ -57,9 +57,19 @@ def plan_run(config: Config, source: Sources | None) -> Planned:
     splits = split_records(usable(records), reading)
     reading, detail_notes = plan_summaries(joined, reading, config, splits.filter(split=0, part="train")["record_id"])
     records, notes = summarised_records(joined, records, reading), [*joined.notes, *notes, *detail_notes]
-    screened = screen(parts_of(records, splits, 0)["train"], reading)
+    reading, records, screened = _screened(joined, reading, config, records, splits)
+    if screened.phrases:
+        notes.append(
+            f"The narrative still gave the outcome away, so {len(screened.phrases)} more phrases are redacted."
+        )
 
     available = available_inputs(reading, screened.fields)
+    if not available and screened.caught:
+        outcomes = "; ".join(f"{found.column} ({found.reason})" for found in screened.caught)
+        raise InputError(
+            f"Nothing is left to learn from once the outcomes are withheld: {outcomes}. Add columns that describe the "
+            "crash, or list under leakage.allow any of these that is known before the injuries are."
+        )
     if not available:
         raise InputError("No narrative and no usable field is left to learn from. Name a narrative with --text.")
     reading = _with_models_for_summaries(reading, screened.fields)
@@ -90,6 +100,26 @@ def _with_models_for_summaries(reading: RecordPlan, fields: list[str]) -> Record
     sampled = {"rows_per_tree": ROWS_PER_TREE}
     suited = {"pooled": {"members": ["wide_trees", "word_trees"]}, "catboost": sampled, "word_trees": sampled}
     return reading.model_copy(update={"models": merge(suited, reading.models)})
+
+
+def _screened(
+    joined: Joined, plan: RecordPlan, config: Config, records: pl.DataFrame, splits: pl.DataFrame
+) -> tuple[RecordPlan, pl.DataFrame, Screened]:
+    """The plan and the records without any text that is about the outcome, and what the screen leaves of the rest."""
+    train = parts_of(records, splits, 0)["train"]
+    screened = screen(train, plan)
+    texts = screen_texts(joined.table, train, plan, screened.narrative)
+    withheld = [found for found in texts if found.column not in plan.leakage.allow]
+    if withheld:
+        kept = [name for name in plan.data.texts if name not in {found.column for found in withheld}]
+        data = {"narrative": kept[0] if kept else None, "further_text": kept[1:]}
+        plan = RecordPlan.settled(plan, {"data": data, "split_texts": plan.data.texts})
+        records = joined_records(joined, plan, "")
+        screened = screen(parts_of(records, splits, 0)["train"], plan)
+    if config.data.others != "ignore":
+        withheld += unread_descriptions(joined.table, [c for c in plan.data.excluded if c not in config.data.excluded])
+    allowed = [found for found in texts if found.column in plan.leakage.allow]
+    return plan, records, replace(screened, caught=screened.caught + withheld, allowed=screened.allowed + allowed)
 
 
 def settle(

@@ -27,6 +27,7 @@ _ROLES = (
     "id",
     "target",
     "narrative",
+    "further_text",
     "categorical",
     "numeric",
     "excluded",

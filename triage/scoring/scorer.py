@@ -93,7 +93,7 @@ def read_records(
         if schema := schema_of(plan):
             yield from stream_records(open_tables(files, schema, plan, fields, log), scratch)
             return
-        columns = [*source_columns(plan.data, fields), *filter(None, [plan.data.narrative])]
+        columns = [*source_columns(plan.data, fields), *plan.data.texts]
         for place, table in unjoined_batches(files, plan, columns, typed=True, log=log):
             yield to_records(table, plan.data, place, fields, row)
             row += len(table)

@@ -42,25 +42,27 @@ _CAUSES = re.compile(
 
 def named_outcome(column: str) -> str | None:
     """The outcome that a column's name speaks of, in snake, camel, spaced or run-together spelling."""
-    words = _HARMLESS.sub("|", _words(column))
+    words = _HARMLESS.sub("|", name_words(column))
     return next((outcome for outcome, pattern in _OUTCOMES.items() if re.search(pattern, words)), None)
 
 
 def names_a_cause(name: str) -> bool:
     """Whether a column's name, or one of its values, speaks of a strong cause of injury and of no outcome."""
-    return _CAUSES.search(_words(name)) is not None and named_outcome(name) is None
+    return _CAUSES.search(name_words(name)) is not None and named_outcome(name) is None
 
 
 def lists_casualties(table: str) -> bool:
     """Whether a table's name says that its rows are the people who were hurt."""
-    return re.search(r"(casualty|casualties|injury|injuries|injured|fatalities|patients?)$", _words(table)) is not None
+    return (
+        re.search(r"(casualty|casualties|injury|injuries|injured|fatalities|patients?)$", name_words(table)) is not None
+    )
 
 
 def is_bare_weight(column: str) -> bool:
     """Whether the name leaves open what is weighed."""
-    return re.fullmatch(_BARE_WEIGHT, _words(column)) is not None
+    return re.fullmatch(_BARE_WEIGHT, name_words(column)) is not None
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
     parted = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
     return " ".join(re.findall(r"[^\W\d_]+", parted.lower()))
