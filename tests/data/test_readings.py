@@ -13,7 +13,10 @@ from triage.data.cells import FAULT
 from triage.data.fields import read_fields
 from triage.data.moments import dates, hours
 from triage.data.reader import read_batches, read_table
+from triage.data.records import read_weights
 from triage.data.roles import plan_columns, plan_records
+from triage.runs.planning import plan_run
+from triage.runs.starter import write_starter
 
 ROWS = 1200
 RANDOM = np.random.default_rng(0)
@@ -169,3 +172,21 @@ def test_a_run_scores_its_columns_as_it_read_them(quick_run, crashes):
     tested = run.forecast(run.key).part("test")["record_id"]
     scored = tested.to_frame().join(run.score(table), "record_id", maintain_order="left")
     np.testing.assert_allclose(scored.select("^p_.*$"), run.forecast(run.key).graded("test").probabilities, atol=1e-6)
+
+
+def test_an_odd_weight_sets_its_record_aside():
+    assert read_weights(pl.Series(every(ROWS, "see note", AGES)), "t").null_count() == 1
+    with pytest.raises(InputError, match="not a number"):
+        read_weights(pl.Series(every(5, "see note", AGES)), "t")
+
+
+def test_a_starter_config_gives_the_readings_that_it_was_written_from(tmp_path):
+    sky, times = RANDOM.integers(2, size=ROWS), [f"{time:%d/%m/%Y %H:%M}" for time in TIMES]
+    common = {"crash_id": range(ROWS), "when": times, "SKY": sky, "SKYNAME": np.array(["Clear", "Rain"])[sky]}
+    pl.DataFrame(common | {"severity": RANDOM.choice(list("OBK"), ROWS)}).write_csv(tmp_path / "crashes.csv")
+    units = {"crash_id": [*range(ROWS)] * 2, "age": every(8, 999, AGES) * 2, "set off": times[::-1] + times}
+    pl.DataFrame(units).write_csv(tmp_path / "units.csv")
+    starter = write_starter([tmp_path], tmp_path / "c.yaml", {})[0]
+    inferred, stated = (plan_run(load_config(config), tmp_path).plan for config in (None, starter))
+    assert (stated.data.readings, stated.data.labels) == (inferred.data.readings, inferred.data.labels)
+    assert stated.tables.details[0].readings == inferred.tables.details[0].readings

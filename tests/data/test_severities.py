@@ -61,6 +61,6 @@ def test_a_persons_numbered_severity_is_read_by_its_twin():
     people = pl.DataFrame({"crash_id": [1, 1, 2, 2, 3, 3], "INJ_SEV": [0, 4, 0, 0, 4, 4]})
     people = people.with_columns(INJ_SEVNAME=pl.col("INJ_SEV").replace_strict(names))
     config = load_config({"data": {"target": "INJ_SEV"}})
-    joined = join_tables({"crashes": crashes, "people": people}, config)
+    joined, _ = join_tables({"crashes": crashes, "people": people}, config)
     plan = plan_records(joined.table, crash_config(joined, config))[0]
     assert labelled_records(joined.table, plan, "t")["truth"].to_list() == ["KA", "O", "KA"]

@@ -93,10 +93,10 @@ def test_sas_stata_and_spss_give_their_records(tmp_path, monkeypatch, writer, bl
     assert read_table(path, columns=["TEXT", "id"]).row(0) == ("Peña Road", "007")
 
 
-@pytest.mark.parametrize("writer", ["sas7bdat", "dta", "sav"])
+@pytest.mark.parametrize("writer", ["sas7bdat", "xport", "dta", "sav"])
 def test_a_statistical_file_that_is_cut_short_or_too_large_is_refused(tmp_path, monkeypatch, writer):
     path = saved_by(writer, tmp_path / "t")
-    (short := tmp_path / "short").write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
+    (short := tmp_path / "short").write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4 + 1])
     with pytest.raises(InputError, match="short"):
         read_table(short)
     monkeypatch.setattr(statistical, "MAX_CELLS", 7)
@@ -142,8 +142,8 @@ def test_a_sqlite_file_is_one_table_or_several(tmp_path):
         FRAME.assign(speed=[35, None]).to_sql('../cra"sh', database, index=False)
         assert read_table(path).equals(EXPECTED)
         pd.DataFrame({"id": ["8", "8", "007"], "age": [20, 30, 40]}).to_sql("notes", database, index=False)
-    joined = join_tables(path, load_config({"data": {"id": "id"}}))
+    joined, _ = join_tables(path, load_config({"data": {"id": "id"}}))
     assert (joined.table["text"][0], len(joined.details["notes"]), joined.inputs) == ("Peña Road", 3, [(path, 5)])
-    path.write_bytes(path.read_bytes()[:5000])
+    path.write_bytes(path.read_bytes()[:-10])
     with pytest.raises(InputError, match="cannot be read as SQLite"):
         read_table(path)

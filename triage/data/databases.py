@@ -111,8 +111,11 @@ def open_sqlite(path: Path) -> Iterator[sqlite3.Connection]:
             sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, check_same_thread=False)
         ) as database:
             database.executescript("PRAGMA trusted_schema = OFF; BEGIN")
+            # SQLite reads the missing end of a page as zeros.
+            if path.stat().st_size % database.execute("PRAGMA page_size").fetchone()[0]:
+                raise sqlite3.DatabaseError("the file is cut short")
             yield database
-    except sqlite3.Error as error:
+    except (sqlite3.Error, UnicodeDecodeError) as error:
         cause = str(error).partition(" with text ")[0]  # The rest quotes a cell.
         raise InputError(f"{path.name} cannot be read as SQLite: {cause}. Copy or export it again.") from None
 

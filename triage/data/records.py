@@ -19,12 +19,13 @@ from triage.data.fields import read_fields
 from triage.data.severities import severity_cells, severity_source
 from triage.data.survey import design_columns
 from triage.data.text import composed
-from triage.data.values import parse_numbers
+from triage.data.values import parse_numbers, read_numbers
 from triage.errors import InputError
 from triage.severity import DEFAULT_SCALE, Scale
 from triage.severity.grading import grade, level_indices, level_names
 
 FIELD = "field."
+_ODD_SHARE = 0.01
 UNREADABLE = "cannot read"
 ROLL_UP_ADVICE = "If these are the people or vehicles of one crash, set data.roll_up=true to join them into one record"
 
@@ -98,7 +99,11 @@ def labelled_records(table: pl.DataFrame, plan: RecordPlan, place: str) -> pl.Da
 
 
 def read_weights(column: pl.Series, place: str, decimal: str | None = None) -> pl.Series:
-    weights = parse_numbers(column, f'{place}, column "{column.name}"', decimal)
+    """An odd cell or two is no weight. More are a sign of the wrong column, and are refused."""
+    where = f'{place}, column "{column.name}"'
+    weights, unread = read_numbers(column, where, decimal)
+    if len(unread) > _ODD_SHARE * len(column):
+        weights = parse_numbers(column, where, decimal)
     if (weights < 0).any():
         raise InputError(f'{place}, column "{column.name}": {(weights < 0).sum():,} weights are negative.')
     if (weights > LARGEST_FACTOR).any():

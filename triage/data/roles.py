@@ -52,6 +52,7 @@ _AFTER_THE_CRASH = (
     r"report|notif|arriv|dispatch|clear|clos|open|updat|modif|edit|load|enter|entry|creat|submi|approv|receiv|proc"
     r"|export|extract|expir|issue|death|hosp|\bems|investig|\btest"
 )
+_TWIN = "labels of another column"
 
 
 def words_of(column: str) -> str:
@@ -101,7 +102,8 @@ def plan_records(table: pl.DataFrame, config: Config) -> tuple[RecordPlan, list[
         "categorical": [name for name in order if not readings[name].is_numeric],
         "numeric": numeric,
         "bins": {name: edges for name, edges in data.bins.items() if name in readings},
-        "excluded": data.excluded + [column for left_out in columns.left_out.values() for column in left_out],
+        # A twin is not excluded, so that a config written from this plan still finds its labels.
+        "excluded": data.excluded + [c for why, left_out in columns.left_out.items() if why != _TWIN for c in left_out],
         "others": "ignore",
         "readings": readings,
         "labels": {name: labels for name, labels in columns.labels.items() if name in readings},
@@ -181,7 +183,7 @@ def plan_columns(table: pl.DataFrame, data: Data, reserved: Collection[str | Non
         if data.others == "ignore":
             left_out.setdefault("not listed", []).append(column)
         elif column in twins.values():
-            left_out.setdefault("labels of another column", []).append(column)
+            left_out.setdefault(_TWIN, []).append(column)
         else:
             values = Values.of(table[column], data)
             for role in _infer_roles(table[column], values, meanings(column)):

@@ -40,6 +40,9 @@ class StatisticalFile:
     def header(self) -> list[str]:
         if self.path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{self.place} is over the limit of {MAX_FILE_BYTES >> 30} GB. Save it as CSV or Parquet.")
+        # A transport file states no number of rows, but is made of whole lines of 80 bytes.
+        if self.reader == "read_xport" and self.path.stat().st_size % 80:
+            raise InputError(f"{self.place} is cut short. Copy or download it again.")
         about = self._read(metadataonly=True)[1]
         names = list(map(str, about.column_names))
         check_width(len(names), self.place)
@@ -87,7 +90,7 @@ class StatisticalFile:
         try:
             with self.path.open("rb") as file:
                 return read(file, encoding=self.options.encoding, output_format="dict", **request)
-        except (readstat.ReadstatError, readstat.PyreadstatError, ValueError, OverflowError) as error:
+        except (readstat.ReadstatError, readstat.PyreadstatError, ValueError, OverflowError, KeyError) as error:
             raise InputError(
                 f"{self.place} is not a readable SAS, Stata or SPSS file. If it is whole, name its text's encoding "
                 "with data.read.encoding (or --encoding), or save it as CSV."
