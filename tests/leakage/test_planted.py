@@ -96,6 +96,8 @@ def test_planted_leaks_are_caught_and_causes_are_kept():
     share_caught = sum(caught[rows] for rows in SIZES) / sum(planted[rows] for rows in SIZES)
     print(*(f"{key}: {caught[key]} of {planted[key]}" for key in planted), sep="\n")
     print(f"Caught {share_caught:.1%}. Lost {lost.total()} of {honest_columns} honest columns: {dict(lost)}.")
-    assert share_caught >= 0.9
-    assert all(caught[rows] == planted[rows] for rows in SIZES[2:])
-    assert lost.total() <= 0.01 * honest_columns
+    assert share_caught >= 0.97
+    assert all(caught[rows] == planted[rows] for rows in SIZES[1:])
+    # Where chance leaves no ejection outside KA, it is a death flag to anyone who cannot read its name.
+    assert {name for name, _ in lost} <= {"ejected"}
+    assert lost.total() <= 0.025 * honest_columns

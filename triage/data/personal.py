@@ -52,11 +52,17 @@ def personal_kind(column: pl.Series) -> str | None:
     if column.dtype != pl.String:
         return None
     values = column.drop_nulls().head(2000).unique().str.strip_chars()
-    if len(values) > _FEW_VALUES and values.str.contains(
-        "|".join(f"(?:{form})" for form in _VALUES)
-    ).sum() >= _MOST * len(values):
-        return PERSONAL
-    return None
+    return PERSONAL if len(values) > _FEW_VALUES and _look_personal(values).sum() >= _MOST * len(values) else None
+
+
+def is_personal(name: str, values: pl.Series) -> bool:
+    """Whether any of these few values of a column might identify someone, and so must not be quoted."""
+    words = name_words(name)
+    return bool(_NAMES.search(words) or _RACE.search(words) or _look_personal(values).any())
+
+
+def _look_personal(values: pl.Series) -> pl.Series:
+    return values.str.contains("|".join(f"(?:{form})" for form in _VALUES))
 
 
 def _is_flag(column: pl.Series) -> bool:

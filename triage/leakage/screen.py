@@ -63,6 +63,7 @@ def screen_columns(
     screen.by_name()
     if len(np.unique(truth)) > 1:
         screen.alone()
+        screen.by_table()
         screen.together()
         screen.by_table()
         screen.by_family()

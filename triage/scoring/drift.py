@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from triage.data.personal import is_personal
 from triage.decision.policies import DEFERRED, Graded
 from triage.scoring.point import OperatingPoint
 from triage.scoring.profile import LOSSES, Fault, InputProfile, Share
@@ -100,7 +101,7 @@ class Tally:
                 self._extremes[name] = [min(extremes), max(extremes)]
             if summary.get(Fault.UNSEEN) and len(self._examples[name]) < EXAMPLES:
                 new = records.select(profile.column).filter(profile.tests[Fault.UNSEEN]).to_series().str.head(40)
-                values = new.unique(maintain_order=True).head(EXAMPLES)
+                values = new.unique(maintain_order=True).head(0 if is_personal(name, new) else EXAMPLES)
                 self._examples[name] = list(dict.fromkeys([*self._examples[name], *values]))[:EXAMPLES]
 
     def excesses(self) -> list[Excess]:
