@@ -25,9 +25,11 @@ def answer(figures: Figures, tables: Tables, config: Config) -> list[str]:
     )
     headline = f"Of {total:,} carriers, {likely:,} very likely have a high risk score."
     if len(named := _surest(tables["carriers"].filter(pl.col("p_above") >= LIKELY)).head(_NAMED)):
-        best, worst = min(named["rank_low"]), max(named["rank_high"])
-        ranks = f"is {best:,}" if best == worst else f"could be anywhere from {best:,} to {worst:,}"
-        headline += f" The evidence is strongest for {', '.join(named['carrier_id'])}, whose true rank {ranks}."
+        headline += (
+            f" The evidence is strongest for {', '.join(named['carrier_id'])}, with {_span(named['inspections'])} "
+            f"inspections each. Their true ranks could be anywhere from {min(named['rank_low']):,} to "
+            f"{max(named['rank_high']):,}."
+        )
     paragraphs = [
         headline,
         f"A score of 0 is average and a higher one is less safe. High means above {config.threshold:g}, and very "
@@ -91,8 +93,13 @@ def _counts(config: Config, trials: str, rate: str, label: str) -> list[Column]:
     ]
 
 
+def _span(counts: pl.Series) -> str:
+    least, most = min(counts), max(counts)
+    return f"{least:,}" if least == most else f"{least:,} to {most:,}"
+
+
 def _surest(carriers: pl.DataFrame) -> pl.DataFrame:
-    """By the low end of the score, so that a carrier does not lead on the luck of an inspection or two."""
+    """By the low end of the score, which counts thin evidence against a carrier's place."""
     return carriers.sort("score_low", "carrier_id", descending=[True, False])
 
 
@@ -101,7 +108,7 @@ def _carriers(scored: pl.DataFrame, config: Config) -> list[Block]:
     trials = "Item checks" if config.model == "binomial" else "Items × 100,000 miles"
     columns = [
         Column("carrier_id", "Carrier"),
-        Column("rank", "Rank of score"),
+        Column("rank", "Likely rank (1 is least safe)"),
         Column("score", "Score", ".2f"),
         Column("p_above", f"Chance above {config.threshold:g}", ".0%"),
         Column("inspections", "Inspections"),

@@ -40,19 +40,20 @@ def score_carriers(patterns: Patterns, items: Items, grid: Grid, threshold: floa
         cut = mean[rows] + (threshold - mean[rows]) / widening[rows]
         above[rows] = (mass * np.clip((edges[1:] - cut[:, None]) / (grid.spacing / 2), 0, 1)).sum(axis=1)
     low, high = mean + widening * (quantiles[:, [_LOW, _HIGH]].T - mean)
-    rank_low, rank_high = _rank_intervals(quantiles, shifts, patterns.of_carrier, np.random.default_rng(seed))
+    ranks = _ranks(quantiles, shifts, patterns.of_carrier, np.random.default_rng(seed))
     columns = {"score": mean, "score_low": low, "score_high": high, "sd": sd, "p_above": np.minimum(above, 1)}
-    scores = pl.DataFrame(columns | {"rank_low": rank_low, "rank_high": rank_high})[patterns.of_carrier]
-    rank = pl.col("score").rank("min", descending=True).cast(pl.Int64)
-    # Scores are shrunk and draws are not, so the top score's draws can all rank below first. The interval holds both.
-    ends = {"rank_low": pl.min_horizontal(rank, "rank_low"), "rank_high": pl.max_horizontal(rank, "rank_high")}
-    return scores.select(*columns, rank=rank, **ends)
+    scores = pl.DataFrame(columns | ranks)[patterns.of_carrier]
+    return scores.with_columns(score_order=pl.col("score").rank("min", descending=True).cast(pl.Int64))
 
 
-def _rank_intervals(
+def _ranks(
     quantiles: np.ndarray, shifts: np.ndarray, of_carrier: np.ndarray, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw the items and then every carrier's score. Carriers with one pattern share the ranks of the first."""
+) -> dict[str, np.ndarray]:
+    """The median rank and its interval, from draws of the items and then of every carrier's score.
+
+    Scores are shrunk towards 0 and true values are not, so the order of the scores can lie outside such an interval.
+    Carriers with one pattern share the ranks of the first.
+    """
     pattern = np.sort(of_carrier)
     first = np.unique(pattern, return_index=True)[1]
     flat, row_start, last = quantiles.ravel(), pattern * len(_SCORES), len(_SCORES) - 1
@@ -66,4 +67,5 @@ def _rank_intervals(
         ranks[:, draw] = len(score) + 1 - np.searchsorted(np.sort(score), score[first], side="right")
     ranks.sort(axis=1)
     tail = RANK_DRAWS // 40
-    return ranks[:, tail - 1].astype(np.int64), ranks[:, -tail].astype(np.int64)
+    places = {"rank": RANK_DRAWS // 2, "rank_low": tail - 1, "rank_high": -tail}
+    return {name: ranks[:, place].astype(np.int64) for name, place in places.items()}

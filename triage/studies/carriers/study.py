@@ -43,7 +43,7 @@ def conduct(config: Config, work: Workspace) -> StudyResult:
     carriers = fleet.carriers.with_columns(**raw).with_columns(raw_rate=pl.col("violations") / pl.col("trials"))
     scored = carriers.filter(seen).hstack(scores)
     tables = {
-        "carriers": pl.concat([scored.sort("rank", "carrier_id"), carriers.filter(~seen)], how="diagonal"),
+        "carriers": pl.concat([scored.sort("score_order", "carrier_id"), carriers.filter(~seen)], how="diagonal"),
         "items": _item_table(fleet, fit.items, violations, trials),
         "curves": _curves(fleet.items, fit.items, config),
         "associations": _associations(scored, config),
