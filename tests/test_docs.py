@@ -57,6 +57,12 @@ def named_files(small_run, tmp_path):
     table.write_csv(tmp_path / "crashes.csv")
     for start, name in enumerate(["2023.csv", "2024.csv", "march.csv"]):
         table.slice(300 * start, 300).write_csv(tmp_path / name)
+    (tmp_path / "agency").mkdir()
+    table.drop("driver_age", "vehicle_year").write_csv(tmp_path / "agency/crashes.csv")
+    units = table.select("crash_id", "driver_age", "vehicle_year")
+    pl.concat([units, units.reverse().with_columns(table["crash_id"]).head(900)]).write_csv(
+        tmp_path / "agency/units.csv"
+    )
     probabilities().write_csv(tmp_path / "probabilities.csv")
     demo_table(0).write_csv(tmp_path / "counts.csv")
     for name in ("RUN", "OTHER"):

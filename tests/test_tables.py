@@ -88,6 +88,13 @@ def test_a_table_of_the_injured_is_withheld_and_not_needed_to_score(run):
         run.score(new | {"units": new["units"].drop("kind")})
 
 
+def test_a_lost_column_of_the_units_defers_the_crashes_that_hang_on_it(run):
+    new = agency(15, seed=1)
+    recoded = new | {"units": new["units"].with_columns(kind=pl.lit("code 7"))}
+    for graded in (run.score(recoded, coverage=1), run.score(new, coverage=1, lost=["units.kind"])):
+        assert graded["reason"].str.starts_with('lost input: "units.kind').sum() > 5
+
+
 def test_scoring_gives_the_runs_own_probabilities_whatever_the_order_of_rows(run, tmp_path, monkeypatch):
     monkeypatch.setattr("triage.data.windows.WINDOW_ROWS", 250)
     monkeypatch.setattr("triage.data.windows.BATCH_ROWS", 400)

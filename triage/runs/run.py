@@ -155,6 +155,7 @@ class Run:
         >>> triage.load("RUN").score("march.csv", coverage=0.8).columns
         ['record_id', 'p_O', 'p_BC', 'p_KA', 'decision', 'deferred', 'expected_cost', 'reason']
         """
+        lost, accept = self.inputs_named(lost), self.inputs_named(accept)
         scorer = self.scorer(self.point(coverage, point), lost)
         first, records = first_records(scorer.records(data, read))
         for warning in check_file(first, scorer.inputs, lost, accept):
@@ -331,6 +332,14 @@ class Run:
     def profile(self) -> list[InputProfile]:
         """What each input looked like in training."""
         return profile_run(self.folder, self.plan)
+
+    def inputs_named(self, names: Collection[str]) -> list[str]:
+        """These names, with each summarised column replaced by those of its summaries that the models read."""
+        read = [profile.name for profile in self.profile] if names and self.plan.summaries else []
+        inputs = []
+        for name in names:
+            inputs += [field for field in read if self.plan.source_of(field) == name] or [name]
+        return inputs
 
     def scorer(self, point: OperatingPoint, lost: Collection[str] = ()) -> Scorer:
         """`lost` names the inputs that no record can be trusted to have."""

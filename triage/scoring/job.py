@@ -62,6 +62,7 @@ def score_file(
     check_suffix(out)
     if batch_size is not None and batch_size < 1:
         raise InputError(f"--batch-size must be at least 1, not {batch_size}.")
+    lost, accept = run.inputs_named(lost), run.inputs_named(accept)
     scorer, read = run.scorer(point, lost), read or ReadOptions()
     files, data, read_log = [Path(str(each)) for each in origins(named)], run.plan.data, ReadLog()
     for path in files:

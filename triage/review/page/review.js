@@ -54,6 +54,10 @@ function showRecord(record) {
   document.querySelectorAll("dd").forEach((cell, index) => {
     cell.textContent = record.fields[index] ?? (record.unreadable ? "not read" : "blank");
     cell.classList.toggle("blank", record.fields[index] === null);
+    // A detail table comes as a line for each unit or person.
+    const isTable = /^(Rows of |Units and people$)/.test(cell.previousElementSibling.textContent);
+    cell.parentElement.classList.toggle("rows", isTable);
+    if (isTable) cell.replaceChildren(...cell.textContent.split("\n").map((line) => element("p", line)));
   });
   const lines = (record.answers ?? []).map(({ reviewer, grade, note }) =>
     element("li", `${reviewer} answered `, element("b", grade), note ? `: “${note}”` : ""));
