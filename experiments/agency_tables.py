@@ -20,7 +20,7 @@ from default_decisions import expert_recipe
 from timing import TRIAGE, baseline_script, data_file, timed
 
 import triage
-from triage.decision.policies import Graded
+from triage.decision.policies import DEFERRED, Graded
 from triage.severity.grading import level_indices
 
 CACHE = Path(tempfile.gettempdir()) / "triage-agency-tables"
@@ -54,7 +54,7 @@ def trial(name: str, seed: int) -> list[dict[str, Any]]:
     scored = pl.DataFrame({"record_id": base.record_id.to_list()}).join(scored, "record_id", maintain_order="left")
     p, grade = scored.select(run.scale.probability_columns).to_numpy(), level_indices(scored["decision"], run.scale)
     sample = Graded(p, base.truth.to_numpy(), base.weight.to_numpy())
-    exactly = run.default_point.policy.ranked_actions(sample, 1 - REVIEWED) == run.scale.size
+    exactly = run.default_point.policy.ranked_actions(sample, 1 - REVIEWED) == DEFERRED
     sides = {
         "published": REFERENCE.published_figures(base, REVIEWED, agency.severe_from),
         "joined": REFERENCE.published_figures(base, REVIEWED, agency.severe_from, "joined"),

@@ -88,6 +88,7 @@ def test_a_table_of_the_injured_is_withheld_and_not_needed_to_score(run):
         run.score(new | {"units": new["units"].drop("kind")})
 
 
+@pytest.mark.filterwarnings("ignore:.*is blank in 100%")
 def test_a_lost_column_of_the_units_defers_the_crashes_that_hang_on_it(run):
     new = agency(15, seed=1)
     recoded = new | {"units": new["units"].with_columns(kind=pl.lit("code 7"))}
@@ -202,6 +203,15 @@ def test_yearly_files_are_stacked_and_their_repeated_ids_kept_apart(tmp_path):
     assert records["record_id"].gather([0, 200]).to_list() == ["2019|C000000", "2020|C000000"]
     assert records["field.units (rows)"].sum() == len(first["units"]) + len(second["units"])
     assert records["field.weather"].null_count() == 200
+
+
+def test_monthly_files_are_stacked_and_orphans_are_warned_of(tmp_path):
+    crash, units, _ = agency().values()
+    months = {"january": crash[:300], "february": crash[300:590].with_columns(wet=pl.col("light") == "day")}
+    found = planned(written(months | {"units": units}, tmp_path))
+    assert len(found.records) == 590
+    orphans = units.filter(pl.col("Crash_ID") >= "C000590").height
+    assert found.joined.warnings == [f"{orphans} of the {len(units):,} rows of units match no crash, and are left out."]
 
 
 def test_a_key_may_have_several_columns():

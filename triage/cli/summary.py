@@ -56,6 +56,10 @@ def summarise(run: Run, as_json: bool, details: bool = False, **more: Any) -> No
 
 def _data(run: Run) -> None:
     findings, data = run.findings, run.plan.data
+    if data.preset not in ("auto", "none"):
+        say(f"Read with the shipped config {data.preset}. To do without it, add --set data.preset=none.")
+    if run.plan.tables and len(names := [table.name for table in run.plan.tables.tables]) > 1:
+        say(f"Joined the tables {', '.join(names)}.")
     graded = f"{findings.records:,} records, graded by {severity_source(data)}"
     if set_aside := sum(findings.set_aside.values()):
         graded += f"; {set_aside:,} set aside ({', '.join(findings.set_aside)})"

@@ -176,7 +176,7 @@ class Data(Section):
     """In place of a target, the columns that count people at each level, such as {K: [killed], injured: [hurt]}."""
     roll_up: bool | None = None
     """Join rows that share an id, such as the people in one crash, into one record. By default they are joined if they
-    agree on the crash's own columns."""
+    agree on the crash's own columns, or are numbered 1, 2, 3."""
 
     @property
     def texts(self) -> list[str]:

@@ -221,7 +221,7 @@ def _reserved_columns(rows: pl.DataFrame, table: Table, joined: Joined, plan: Re
             continue
         elif not is_crash_table and name in crashes.columns and _repeats(rows, crashes, name):
             reserved[name] = "the same as in the crash table"
-        elif _numbers_a_crashs_rows(rows, name):
+        elif keys.numbers_a_crashs_rows(rows[name], rows[CRASH]):
             reserved[name] = "numbers a crash's rows"
     return reserved
 
@@ -248,20 +248,6 @@ def _repeats(rows: pl.DataFrame, crashes: pl.DataFrame, name: str) -> bool:
     numbers, their_numbers = (side.cast(pl.Float64, strict=False) for side in (own, theirs))
     is_close = ((numbers - their_numbers).abs() <= 1e-6 * numbers.abs()).fill_null(False)
     return bool((own.eq_missing(theirs) | is_close).sum() >= _NEARLY_ALL * len(pairs))
-
-
-def _numbers_a_crashs_rows(rows: pl.DataFrame, name: str) -> bool:
-    """Whether it counts 1, 2, 3 within each crash. Agencies often list the worst hurt first."""
-    numbers = rows[name].cast(pl.Float64, strict=False)
-    if numbers.has_nulls() or numbers.min() != 1:
-        return False
-    number = pl.col("number")
-    crashes = (
-        rows.select(CRASH, number=numbers).group_by(CRASH).agg(rows=pl.len(), last=number.max(), total=number.sum())
-    )
-    several = crashes.filter(pl.col("rows") > 1)
-    counted = several.filter(last=pl.col("rows"), total=pl.col("rows") * (pl.col("rows") + 1) / 2)
-    return len(several) > 0 and len(counted) >= _NEARLY_ALL * len(several)
 
 
 def _unused_name(summary: Summary, schema: Schema, table: Table, taken: Collection[str]) -> str:

@@ -43,6 +43,7 @@ class Joined:
     details: dict[str, pl.DataFrame] = field(default_factory=dict)
     rolls_up: bool = False
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     severity_map: dict[str, str] = field(default_factory=dict)
     """The config's, with what the labels say of a target that lies in a detail table."""
 
@@ -56,7 +57,7 @@ def join_tables(sources: Sources, config: Config) -> tuple[Joined, Config]:
             rows[files[0]], groups = len(table), {}
             tables = {files[0].subject: table.with_columns(pl.lit("").alias(EDITION))}
         else:
-            groups = group_files(files, data.read)
+            groups = group_files(files, data.read, data.target)
             tables = {name: read_stacked(pieces, data.read, rows) for name, pieces in groups.items()}
     columns = {name_key(column) for table in tables.values() for column in table.columns}
     config, notes = with_preset(config, lambda name: name_key(name) in columns)
@@ -90,8 +91,9 @@ def _joined(
     table, rows_by_table = _assemble(tables, schema, data, config.scale, target)
     if details:
         notes.append(f"Joined {', '.join(each.name for each in details)} to the crashes of {name}, by {schema.id}.")
-    notes += _linking_notes(table[schema.id], rows_by_table)
-    return Joined(table, inputs, schema, rows_by_table, rolls_up, notes, severities)
+    linking_notes, warnings = _unmatched(table[schema.id], rows_by_table)
+    notes += linking_notes
+    return Joined(table, inputs, schema, rows_by_table, rolls_up, notes, warnings, severities)
 
 
 def join_as_planned(sources: Sources, plan: RecordPlan) -> Joined:
@@ -228,10 +230,11 @@ def _settle_key(
     if data.roll_up or ids.drop_nulls().is_unique().all():
         return schema, bool(data.roll_up)
     others = [column for column in schema.crashes.header if column not in schema.crashes.key]
-    if data.roll_up is False or not keys.agree_beyond_chance(table, ids, others):
+    are_numbered = any(keys.numbers_a_crashs_rows(table[column], ids) for column in others)
+    if data.roll_up is False or not (are_numbered or keys.agree_beyond_chance(table, ids, others)):
         advice = f"If they are different crashes, add a column to the key with a second --id. {ROLL_UP_ADVICE}"
         refuse_repeated_ids(ids.drop_nulls(), place, advice)
-    notes.append("Rows that share an id agree on the crash's own columns, so they are joined into one record.")
+    notes.append("Rows that share an id are one crash's units or people, so they are joined into one record.")
     return schema, True
 
 
@@ -315,17 +318,19 @@ def worst_cells(rows: pl.DataFrame, name: str, data: Data, scale: Scale | None) 
     return rows.sort(*map(pl.lit, ranks), name).unique(CRASH, keep="last")
 
 
-def _linking_notes(ids: pl.Series, details: Mapping[str, pl.DataFrame]) -> list[str]:
-    notes, crashes = [], ids.drop_nulls().unique()
+def _unmatched(ids: pl.Series, details: Mapping[str, pl.DataFrame]) -> tuple[list[str], list[str]]:
+    """Notes on the crashes that have no rows, and warnings of the rows that have no crash."""
+    notes, warnings, crashes = [], [], ids.drop_nulls().unique()
     for name, rows in details.items():
         orphans = len(rows) - rows[CRASH].is_in(crashes.implode()).sum()
         if orphans == len(rows) > 0:
             raise InputError(
                 f'No row of {name} matches a crash: its ids look like "{rows[CRASH][0]}", and the crashes\' like '
-                f'"{crashes.min()!s}". Name the key that they share with --id, or leave that table out.'
+                f'"{crashes.min()!s}". Write them alike, with any leading zeros, name another key with --id, '
+                "or leave that table out."
             )
         if orphans:
-            notes.append(f"{orphans:,} of the {len(rows):,} rows of {name} match no crash, and are left out.")
+            warnings.append(f"{orphans:,} of the {len(rows):,} rows of {name} match no crash, and are left out.")
         if without := len(crashes) - crashes.is_in(rows[CRASH].implode()).sum():
             notes.append(f"{without:,} of the {len(crashes):,} crashes have no row in {name}.")
-    return notes
+    return notes, warnings

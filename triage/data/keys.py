@@ -129,5 +129,17 @@ def agree_beyond_chance(table: pl.DataFrame, ids: pl.Series, columns: Sequence[s
     return log_chance < math.log(_BY_CHANCE)
 
 
+def numbers_a_crashs_rows(column: pl.Series, ids: pl.Series) -> bool:
+    """Whether it counts 1, 2, 3 within nearly every crash that has several rows, as a unit's number does."""
+    numbers = column.cast(pl.Float64, strict=False)
+    if numbers.has_nulls() or numbers.min() != 1:
+        return False
+    number, rows = pl.col("number"), pl.col("rows")
+    crashes = pl.DataFrame({"id": ids, "number": numbers}).group_by("id")
+    several = crashes.agg(rows=pl.len(), last=number.max(), total=number.sum()).filter(rows > 1)
+    counted = several.filter(last=rows, total=rows * (rows + 1) / 2)
+    return len(counted) >= max(0.95 * len(several), 10)
+
+
 def is_date(column: str) -> bool:
     return "date" in column.lower()

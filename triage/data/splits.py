@@ -81,7 +81,9 @@ def _same_crash(records: pl.DataFrame, plan: RecordPlan) -> tuple[np.ndarray, np
 
 
 def parts_of(records: pl.DataFrame, splits: pl.DataFrame, split: int) -> dict[str, pl.DataFrame]:
-    joined = records.join(splits.filter(split=split), on="record_id", maintain_order="left")
+    # Only the ids are joined, which spares a copy of a wide table.
+    dealt = records.select("record_id").join(splits.filter(split=split), "record_id", "left", maintain_order="left")
+    joined = records.hstack(dealt.drop("record_id"))
     return {part: joined.filter(part=part) for part in ("train", *HELD_OUT)}
 
 

@@ -36,12 +36,12 @@ class Pieces:
         return list(spellings.values())
 
 
-def group_files(files: Sequence[TableFile], options: ReadOptions) -> dict[str, Pieces]:
+def group_files(files: Sequence[TableFile], options: ReadOptions, target: str | None) -> dict[str, Pieces]:
     """By a name for each table. Files are of one table if they are named alike or have nearly the same columns."""
     groups: list[Pieces] = []
     for file in files:
         header = read_header(file.source, options)
-        group = next((group for group in groups if _belongs(file, header, group)), None)
+        group = next((group for group in groups if _belongs(file, header, group, target)), None)
         if group is None:
             groups.append(group := Pieces())
         group.headers[file] = header
@@ -51,13 +51,14 @@ def group_files(files: Sequence[TableFile], options: ReadOptions) -> dict[str, P
     return dict(zip(names, groups, strict=True))
 
 
-def _belongs(file: TableFile, header: list[str], group: Pieces) -> bool:
+def _belongs(file: TableFile, header: list[str], group: Pieces, target: str | None) -> bool:
     for other, columns in group.headers.items():
         overlap = _overlap(header, columns)
         if name_key(file.subject) == name_key(other.subject) and overlap >= _SAME_NAMED_TABLE:
             return True
-        # In narrow tables, a few shared names such as the key, age and sex prove nothing.
-        if overlap == 1 or (overlap >= _SAME_TABLE and len(header) >= 10):
+        # In narrow tables, a few shared names such as the key, age and sex prove nothing, but the target does.
+        share_target = all(find_column(target or "severity", each) for each in (header, columns))
+        if overlap == 1 or (overlap >= _SAME_TABLE and (len(header) >= 10 or share_target)):
             return True
     return False
 

@@ -44,17 +44,14 @@ from triage.scoring.point import OperatingPoint
 def run_experiment(config: Config, source: Sources | None = None, out: Path | None = None) -> Path:
     """Make a sealed run folder and return where it is."""
     planned = plan_run(config, source)
-    plan, source, joined, records, splits = (
-        planned.plan,
-        planned.source,
-        planned.joined,
-        planned.records,
-        planned.splits,
-    )
-    screened, findings = planned.screened, _findings(planned)
+    plan, records, splits, screened = planned.plan, planned.records, planned.splits, planned.screened
+    findings = _findings(planned)
 
-    with recording(out, "run", plan, parents_of(source)) as folder:
-        folder.inputs.extend(describe_input(origin, rows) for origin, rows in joined.inputs)
+    with recording(out, "run", plan, parents_of(planned.source)) as folder:
+        folder.inputs.extend(describe_input(origin, rows) for origin, rows in planned.joined.inputs)
+        tested = splits.filter(split=0, part="test")["record_id"]
+        folder.write_table(layout.table_file(WRITTEN), written_fields(planned.joined, plan, screened.fields, tested))
+        del planned  # The tables as they were read are larger than the records, and fitting needs the room.
         if plan.data.labels:
             folder.write_json(layout.LABELS, plan.data.labels)
         if plan.summaries:
@@ -74,8 +71,6 @@ def run_experiment(config: Config, source: Sources | None = None, out: Path | No
                 findings.leakage = probe.findings()
         folder.write_table(layout.DATA, records)
         folder.write_table(layout.SPLITS, splits)
-        tested = splits.filter(split=0, part="test")["record_id"]
-        folder.write_table(layout.table_file(WRITTEN), written_fields(joined, plan, screened.fields, tested))
         analysis = analyse(pl.concat(logits), plan, subgroup_values(records, plan))
         record_analysis(folder, analysis, findings, plan)
     return folder.path
@@ -130,9 +125,9 @@ def record_analysis(folder: FolderWriter, analysis: Analysis, findings: Findings
 def _findings(planned: Planned) -> Findings:
     plan, records, splits, screened = planned.plan, planned.records, planned.splits, planned.screened
     part = splits.filter(split=0)["part"]
-    counts = class_counts(parts_of(records, splits, 0), plan.scale)
+    counts = class_counts(parts_of(records.select("record_id", "truth"), splits, 0), plan.scale)
     later_copies = part.filter(part.str.starts_with("set aside")).str.strip_prefix("set aside: ")
-    warnings = scarcity_warnings(counts, plan)
+    warnings = [*planned.joined.warnings, *scarcity_warnings(counts, plan)]
     if not plan.split.separate_narratives and (overlap := shared_narratives(usable(records), part)):
         warnings.append(f"{overlap:,} test records repeat a narrative from another part, which flatters the figures.")
     return Findings(

@@ -211,6 +211,8 @@ def _number_profile(name: str, values: pl.Series, truth: np.ndarray, weight: np.
         usual=(lowest, highest),
         common=common["value"].to_list() if is_discrete else None,
     )
+    if low == high and values.dtype == pl.Float32:  # A summary's count is mostly 0, yet a motorcycle is no rarity.
+        low, high = np.quantile(numbers, [RARE, 1 - RARE], method="nearest")
     typical = [low, median, high]
     if truth[present][numbers <= low].mean() > truth[present][numbers >= high].mean():
         typical.reverse()
