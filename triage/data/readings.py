@@ -1,7 +1,6 @@
 """Decides how one column is read, from its name and its own values. The outcome plays no part."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from triage.data.cells import as_text
 from triage.data.fields import part_of, without_codes
 from triage.data.header import name_key
 from triage.data.moments import CLOCK_ALONE, dates, infer_day_first
-from triage.data.numbers import MOST_CODES, are_codes, unknown_codes, written
+from triage.data.numbers import MOST_CODES, MOST_NUMBERED_LEVELS, are_codes, unknown_codes, written
 from triage.data.values import MAYBE_THOUSANDS, MISSING_MARKERS, as_category, as_number
 
 Value = TypeVar("Value")
@@ -43,7 +42,7 @@ class Values:
         codes = by_column(data.missing, column.name)
         everywhere = data.missing.get(EVERY_COLUMN, [])
         text = without_codes(as_text(counts["cell"], data.read.decimal), [*(codes or []), *everywhere])
-        counts = counts.with_columns(cell=text).drop_nulls().sort("count", "cell", descending=[True, False])
+        counts = counts.with_columns(cell=text).drop_nulls().sort("cell")
         return cls(column.name, counts["cell"], counts["count"], codes, data)
 
     @property
@@ -60,12 +59,13 @@ class Values:
 
     @cached_property
     def counts(self) -> dict[float, int]:
-        """The records that hold each number."""
-        counts: Counter[float] = Counter()
-        known = self.numbers.is_not_null()
-        for number, records in zip(self.numbers.filter(known), self.records.filter(known), strict=True):
-            counts[number] += records
-        return counts
+        """The records that hold each number. Of very many, only 0 and those at each end, where codes lie."""
+        rows = pl.DataFrame({"number": self.numbers, "records": self.records}).drop_nulls()
+        counts = rows.group_by("number").agg(pl.col("records").sum()).sort("number")
+        if len(counts) > 2 * MOST_NUMBERED_LEVELS:
+            ends = counts.head(MOST_NUMBERED_LEVELS), counts.filter(number=0), counts.tail(MOST_NUMBERED_LEVELS)
+            counts = pl.concat(ends)
+        return dict(counts.iter_rows())
 
     @cached_property
     def is_doubtful(self) -> pl.Series:
@@ -94,7 +94,7 @@ def split_part(field: str) -> tuple[str, str] | None:
 
 def holds_numbers(values: Values) -> bool:
     """Whether all but a few odd cells, or a few words for unknown, are numbers."""
-    words, numbers = values.text.filter(values.is_word), len(values.counts) + values.is_doubtful.sum()
+    words, numbers = values.text.filter(values.is_word), values.numbers.count() + values.is_doubtful.sum()
     if len(words) >= numbers:
         return False
     # "3 or more" is a level, and no word for unknown.
