@@ -83,7 +83,7 @@ def plan_records(table: pl.DataFrame, config: Config) -> tuple[RecordPlan, list[
     found |= _severity_roles(table, data, config.scale, notes)
     data = data.model_copy(update=found)
 
-    unused = [column for column in [*free, *data.excluded] if column not in data.texts]
+    unused = [column for column in dict.fromkeys([*free, *data.excluded]) if column not in data.texts]
     is_unstated = crash is None and not data.roll_up
     if is_unstated and (crash := crash_column(table.select(unused), severity_cells(table, data))):
         answers["split"]["crash"] = crash
