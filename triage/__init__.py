@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from triage.api import compare, evaluate, load, run
     from triage.counting.counts import count
     from triage.estimator import TriageClassifier
+    from triage.rechecking.ranking import recheck
     from triage.runs.run import Run
     from triage.severity import Scale
 
@@ -22,9 +23,11 @@ __all__ = [
     "count",
     "evaluate",
     "load",
+    "recheck",
     "run",
 ]
 _MODULES = {
+    "recheck": "triage.rechecking.ranking",
     "count": "triage.counting.counts",
     "Run": "triage.runs.run",
     "Scale": "triage.severity",

@@ -14,6 +14,7 @@ from triage.cli import (
     choosing,
     counting,
     evaluating,
+    rechecking,
     reporting,
     reviewing,
     running,
@@ -31,7 +32,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # They would print local variables, narratives among them.
     rich_markup_mode=None,
 )
-for commands in (running, evaluating, choosing, scoring, reviewing, counting, reporting, checking, searching, studying):
+for commands in (
+    running,
+    evaluating,
+    choosing,
+    scoring,
+    reviewing,
+    rechecking,
+    counting,
+    reporting,
+    checking,
+    searching,
+    studying,
+):
     app.add_typer(commands.app)
 
 

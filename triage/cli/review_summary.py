@@ -45,6 +45,8 @@ def say_results(figures: dict[str, Any], written: list[Path]) -> None:
         _say_system(system)
     if service := figures.get("in_service"):
         _say_service(service)
+    if rechecked := figures.get("recheck"):
+        _say_recheck(rechecked)
     say(f"\nThe chain holds {figures['events']:,} events. Keep its head elsewhere: {figures['head']}")
     if written:
         say(f"Wrote {', '.join(map(str, written))}.")
@@ -85,6 +87,17 @@ def _say_system(system: dict[str, Any]) -> None:
             f"{system['open']:,} open records count at their provisional decision ({system['ungraded']:,} have none). "
             f"If every KA among them were missed, missed KA would be {number(system['missed_ka_at_worst'])}."
         )
+
+
+def _say_recheck(found: dict[str, Any]) -> None:
+    say(
+        f"\nPeople changed the codes of {found['suspects_wrong']:,} of the {found['suspects_read']:,} suspects that "
+        f"they graded, and of {found['sampled_wrong']:,} of {found['sampled_read']:,} other records in the sample."
+    )
+    if number(found["error_rate"]) == "undefined":
+        say("Too little of the queue has been read to estimate how many of all the codes are wrong.")
+    else:
+        say(f"Of all {found['records']:,} codes, they would change {with_interval(found, 'error_rate', '.1%')}.")
 
 
 def _say_service(service: dict[str, Any]) -> None:

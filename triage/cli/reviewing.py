@@ -200,6 +200,9 @@ def results(
     out: Annotated[Path | None, typer.Option(help="The final table: .csv, .xlsx or .parquet.")] = None,
     labels: Annotated[Path | None, typer.Option(help="Write the reviewed records, to train on.")] = None,
     answers: Annotated[Path | None, typer.Option(help="Write each person's answers, notes and times.")] = None,
+    corrections: Annotated[
+        Path | None, typer.Option(help="For a list from `triage recheck`: write the codes that people changed.")
+    ] = None,
     carried: Annotated[
         list[str] | None, typer.Option("--with", metavar="COL", help="Add this column of the input to the final table.")
     ] = None,
@@ -214,11 +217,19 @@ def results(
     """Give every record's final grade and its source, and measure reviewers and the whole system."""
     from triage.cli.review_summary import say_results
     from triage.data.writer import write_table
+    from triage.rechecking.results import is_recheck, recheck_results
     from triage.review.results import summarise, training_labels, with_input_columns
 
     with _opened(batch, twice=twice, sample=sample, seed=seed, run=run, data=data) as queue:
-        _check_outputs(batch, queue, *filter(None, (out, labels, answers)))
+        _check_outputs(batch, queue, *filter(None, (out, labels, answers, corrections)))
         found = summarise(queue, parsed_confusion(confusion))
+        if is_recheck(queue):
+            rechecked = recheck_results(queue)
+            found.figures["recheck"] = rechecked.figures
+            if corrections:
+                write_table(rechecked.corrections, corrections)
+        elif corrections:
+            raise InputError(f"{batch.name} was not written by `triage recheck`. Leave out --corrections.")
         if labels and _is_cohort(batch):
             from triage.cohort import write_confirmed
 
@@ -232,7 +243,7 @@ def results(
     if as_json:
         say_json(found.figures)
     else:
-        say_results(found.figures, [path for path in (out, labels, answers) if path])
+        say_results(found.figures, [path for path in (out, labels, answers, corrections) if path])
         if "in_service" in found.figures and batch.is_file():
             say(f"Adding up these grades does not count crashes. For counts: triage count {quoted(batch)}")
 

@@ -48,11 +48,11 @@ def batch_evidence(batch: Batch, run: Run) -> Reviewed:
 
 
 def queue_evidence(queue: Queue, in_turn: np.ndarray, scale: Scale) -> tuple[Design, np.ndarray]:
-    """How a queue was drawn, and the levels that its reviewers left open for each record, as `Evidence.answers`."""
+    """How a queue was drawn, and the levels that its reviewers left open for each record."""
     require_whole(queue)
     decisions = queue.table(DECISIONS)
     with queue.reading():
-        settled, given = queue.settled(), queue.answers()
+        settled, answers = queue.settled(), levels_left_open(queue, len(decisions), scale)
     position = np.full(len(decisions), np.inf)
     position[settled["item"].to_numpy()] = settled["position"].to_numpy()
     if "inclusion_probability" in decisions.columns:
@@ -60,10 +60,15 @@ def queue_evidence(queue: Queue, in_turn: np.ndarray, scale: Scale) -> tuple[Des
     else:  # 0.1.0 drew every automatic decision with the same chance.
         inclusion = np.full(len(decisions), (len(settled) - len(in_turn)) / max(len(decisions) - len(in_turn), 1))
         inclusion[in_turn] = 1
+    return Design(in_turn, inclusion, position), answers
 
+
+def levels_left_open(queue: Queue, records: int, scale: Scale) -> np.ndarray:
+    """By item and level, as `Evidence.answers`. A disputed record may have any of the levels that it was given."""
+    settled, given = queue.settled(), queue.answers()
     disputed = given.join(settled.filter(status="disputed"), "item", "semi")
     standing = pl.concat([rows.select("item", "grade") for rows in (settled.drop_nulls("grade"), disputed)])
-    answers = np.zeros((len(decisions), scale.size), dtype=bool)
+    answers = np.zeros((records, scale.size), dtype=bool)
     for index, level in enumerate(scale.levels):
         answers[standing.filter(pl.col("grade").is_in([level, CANNOT_TELL]))["item"].to_numpy(), index] = True
-    return Design(in_turn, inclusion, position), answers
+    return answers

@@ -72,7 +72,7 @@ def _joined(
     tables: Mapping[str, pl.DataFrame], config: Config, place: str, inputs: list[tuple[Source, int]], notes: list[str]
 ) -> Joined:
     data = config.data
-    key = keys.find_key(tables, _stated_key(data, tables))
+    key = keys.find_key(tables, stated_key(data, tables))
     name = _crash_table(tables, key, data)
     if tables[name].is_empty() and len(tables) > 1:
         raise InputError(f"{place}: {name} has a header but no records.")
@@ -164,7 +164,7 @@ def _excluded_tables(tables: Mapping[str, pl.DataFrame], excluded: Sequence[str]
     return named if len(named) < len(tables) else []
 
 
-def _stated_key(data: Data, tables: Mapping[str, pl.DataFrame]) -> list[str]:
+def stated_key(data: Data, tables: Mapping[str, pl.DataFrame]) -> list[str]:
     if data.id is None:
         return []
     is_one_column = any(find_column(data.id, table.columns) for table in tables.values())

@@ -110,16 +110,19 @@ def _for_batch(path: Path, options: QueueOptions, run_path: Path | str | None, d
     decisions = with_positions(pl.concat(batch.grades()), options, batch.point, batch.digest)
     with table_files(source) as files:
         decisions = decisions.with_columns(truth=_known_truth(files, plan, decisions["record_id"]))
-        queued = _queued(decisions, run.scale)
-        if schema := schema_of(plan):
-            crashes = written_crashes(open_tables(files, schema, plan, fields), queued["record_id"])
-            records: Iterable[pl.DataFrame] = [queued.join(crashes, "record_id", maintain_order="left")]
-        else:
-            rows = _written_rows(files, plan, fields)
-            records = (
-                each.drop("record_id").join(_within(queued, each), "item", maintain_order="left") for each in rows
-            )
+        records = queued_records(files, plan, fields, _queued(decisions, run.scale))
         return _create(path, run, batch.folder, plan.data, options, decisions, records)
+
+
+def queued_records(
+    files: Sequence[TableFile], plan: Plan, fields: list[str], queued: pl.DataFrame
+) -> Iterable[pl.DataFrame]:
+    """The `queued` rows, which are in order of `item`, each with its narrative and fields as they were written."""
+    if schema := schema_of(plan):
+        crashes = written_crashes(open_tables(files, schema, plan, fields), queued["record_id"])
+        return [queued.join(crashes, "record_id", maintain_order="left")]
+    rows = _written_rows(files, plan, fields)
+    return (each.drop("record_id").join(_within(queued, each), "item", maintain_order="left") for each in rows)
 
 
 def input_columns(batch: Batch, run: Run, names: Sequence[str], data_path: MovedData = None) -> pl.DataFrame:
@@ -158,20 +161,26 @@ def _written_rows(files: Sequence[TableFile], plan: Plan, fields: list[str]) -> 
         start += len(rows)
 
 
-def _known_truth(files: Sequence[TableFile], plan: Plan, ids: pl.Series) -> pl.Expr | pl.Series:
-    """The input's own severities, if it has any. They measure reviewers, who never see them."""
+def coded_levels(files: Sequence[TableFile], plan: Plan, ids: pl.Series) -> pl.Series | None:
+    """The index of the level that the input itself gives each record. None if it has no severities."""
     data = plan.data
     if data.target is None or (rows := crash_cells(files, plan, data.target)) is None:
-        return pl.lit(None, pl.String)
-    try:
-        levels = grade(rows["cell"], plan.scale, f'{files[0].label}, column "{data.target}"', data.severity_map)
-    except InputError as error:
-        log.warning("Reviewers will not be measured against the input's severities. %s", error)
-        return pl.lit(None, pl.String)
+        return None
+    levels = grade(rows["cell"], plan.scale, f'{files[0].label}, column "{data.target}"', data.severity_map)
     if schema_of(plan):
         worst = roll_up(rows.select("record_id", level=levels))
-        levels = ids.to_frame().join(worst, "record_id", "left", maintain_order="left")["level"]
-    return level_names(levels, plan.scale)
+        return ids.to_frame().join(worst, "record_id", "left", maintain_order="left")["level"]
+    return levels
+
+
+def _known_truth(files: Sequence[TableFile], plan: Plan, ids: pl.Series) -> pl.Expr | pl.Series:
+    """The input's own severities, if it has any. They measure reviewers, who never see them."""
+    try:
+        levels = coded_levels(files, plan, ids)
+    except InputError as error:
+        log.warning("Reviewers will not be measured against the input's severities. %s", error)
+        levels = None
+    return pl.lit(None, pl.String) if levels is None else level_names(levels, plan.scale)
 
 
 def _queued(decisions: pl.DataFrame, scale: Scale) -> pl.DataFrame:

@@ -1,0 +1,1 @@
+"""Finds the records whose severity code looks wrong, has people read them, and gives the corrections."""

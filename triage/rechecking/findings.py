@@ -1,0 +1,186 @@
+"""What the rest of a record shows of its injuries: a statement in the narrative, a person's injury, or a count.
+
+Findings are a frame with a row for each record and source that shows something:
+
+item      the record's row
+source    the narrative, or a column
+kind      what was found, the same for every record with such a finding
+least     the mildest level that agrees with it
+trust     how often the codes of records with such a finding do agree with it
+text      the finding, for a person to read
+"""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from triage.config.plan import Plan
+from triage.data.folders import TableFile
+from triage.data.header import name_key
+from triage.data.joining import CRASH
+from triage.data.reader import read_header
+from triage.data.stacking import match_files
+from triage.data.windows import OpenTables, ReadLog, schema_of, unjoined_batches
+from triage.errors import InputError
+from triage.leakage.names import named_outcome
+from triage.leakage.statements import Stated, worst_stated
+from triage.severity import Scale
+from triage.severity.grading import grade
+from triage.severity.spellings import letters_of
+
+NARRATIVE = "the narrative"
+SCHEMA = pl.Schema({"item": pl.Int64, "source": str, "kind": str, "least": pl.Int64, "trust": float, "text": str})
+# A value shows a level if this share of the crashes that have it are coded at least so high.
+LEAST_TRUST = 0.7
+# What a value plainly means counts as so many crashes that agree. Any other needs so many of its own.
+MEANING_COUNTS_AS, FEWEST_CRASHES = 6, 5
+MOST_VALUES, MOST_COLUMNS, LARGEST_COUNT, LONGEST_CLAUSE = 60, 12, 50, 300
+_ANY = "\ufdd0any"
+_OUTCOMES = ("injuries", "deaths", "severity", "medical care")
+_COUNTS = re.compile(r"tot|num|no of|cnt|count|killed|fatalities|deaths|injured|injuries", re.IGNORECASE)
+_SEVERE = re.compile(r"serious|severe|(?<!non)(?<!non[_ -])incap", re.IGNORECASE)
+_UNHURT = re.compile(r"\b(?:un|no|non|not)[_ -]?inj|unk", re.IGNORECASE)
+
+
+def stated_findings(narratives: pl.Series, first_item: int, scale: Scale) -> pl.DataFrame:
+    """Their `trust` is left for `with_trust`, which needs every record."""
+    least = {Stated.INJURY: _first_injury(scale), Stated.SEVERE_INJURY: scale.severe, Stated.DEATH: scale.size - 1}
+    found = worst_stated(narratives).with_columns(item=pl.int_range(pl.len()) + first_item)
+    kind = pl.col("stated").cast(pl.String)
+    return found.filter(kind != Stated.NOTHING.value).select(
+        "item",
+        source=pl.lit(NARRATIVE),
+        kind=kind,
+        least=kind.replace_strict({stated.value: level for stated, level in least.items()}, default=0).cast(pl.Int64),
+        trust=pl.lit(None, pl.Float64),
+        text=pl.format('The narrative states {}: "{}"', kind, pl.col("clause").str.head(LONGEST_CLAUSE)),
+    )
+
+
+def with_trust(stated: pl.DataFrame, coded: pl.Series) -> pl.DataFrame:
+    agrees = pl.lit(coded.gather(stated["item"])) >= pl.col("least")
+    counted = stated.with_columns(agrees=agrees)
+    trust = (pl.col("agrees").sum() + MEANING_COUNTS_AS) / (pl.col("agrees").count() + MEANING_COUNTS_AS + 1)
+    return counted.with_columns(trust=trust.over("kind")).drop("agrees")
+
+
+def column_findings(
+    files: Sequence[TableFile], plan: Plan, records: pl.DataFrame, withheld: Collection[str], left_out: Collection[str]
+) -> pl.DataFrame:
+    """From the columns, in any table, that hold outcomes. `records` has each `record_id` and its `coded` level.
+
+    `withheld` are the columns that no model may read, and `left_out` those that the user wants nothing to read.
+    """
+    found = []
+    for source, column, cells in _outcome_cells(files, plan, records["record_id"], withheld, left_out):
+        if len(findings := _findings_of(source, column, cells, records["coded"], plan)):
+            found.append(findings)
+    found.sort(key=lambda findings: -findings["trust"].mean())  # type: ignore[operator]
+    return pl.concat([pl.DataFrame(schema=SCHEMA), *found[:MOST_COLUMNS]])
+
+
+def _outcome_cells(
+    files: Sequence[TableFile], plan: Plan, ids: pl.Series, withheld: Collection[str], left_out: Collection[str]
+) -> Iterator[tuple[str, str, pl.DataFrame]]:
+    """Each such column's qualified name, its own name, and the distinct `value`s that each `item` has in it."""
+    data, schema = plan.data, schema_of(plan)
+    roles = set(map(name_key, filter(None, [data.id, data.target, data.narrative, data.weight, *left_out])))
+    suspected = set(map(name_key, withheld))
+
+    def chosen(table: str, header: Sequence[str]) -> list[str]:
+        names = {column: {name_key(column), name_key(table), name_key(f"{table}.{column}")} for column in header}
+        usable = [column for column in header if not names[column] & roles]
+        return [column for column in usable if named_outcome(column) in _OUTCOMES or names[column] & suspected]
+
+    def distinct(batches: Iterator[pl.DataFrame], columns: list[str]) -> Iterator[tuple[str, pl.DataFrame]]:
+        parts: dict[str, list[pl.DataFrame]] = {column: [] for column in columns}
+        for rows in batches:
+            for column in list(parts):
+                cells = rows.select(item=CRASH, value=pl.col(column).cast(pl.String)).drop_nulls().unique()
+                parts[column].append(cells)
+                if cells["value"].n_unique() > MOST_VALUES:
+                    del parts[column]
+        return ((column, pl.concat(cells).unique()) for column, cells in parts.items())
+
+    if schema is None:
+        if columns := chosen("", read_header(files[0].source, data.read)):
+            batches = (rows for _, rows in unjoined_batches(files, plan, columns, typed=False))
+            for column, cells in distinct(_numbered(batches), columns):
+                yield column, column, cells
+        return
+    items = ids.to_frame("item").with_columns(row=pl.int_range(pl.len()))
+    for table in schema.tables:
+        if columns := chosen(table.name, [column for column in table.header if column not in table.key]):
+            pieces = match_files(files, schema, {table.name: table.key}, data.read)
+            batches = (
+                rows for _, _, rows in OpenTables(schema, plan, [], pieces, {}, ReadLog()).batches(table, columns)
+            )
+            for column, cells in distinct(batches, columns):
+                yield (
+                    schema.qualified(table.name, column),
+                    column,
+                    cells.join(items, "item").select("value", item="row"),
+                )
+
+
+def _numbered(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    start = 0
+    for rows in batches:
+        yield rows.with_columns(pl.int_range(start, start + len(rows)).alias(CRASH))
+        start += len(rows)
+
+
+def _findings_of(source: str, column: str, cells: pl.DataFrame, coded: pl.Series, plan: Plan) -> pl.DataFrame:
+    """Each value shows the worst level that its crashes' codes bear out. Small positive numbers are also pooled."""
+    scale, number = plan.scale, pl.col("value").cast(pl.Float64, strict=False)
+    if named_outcome(column) not in _OUTCOMES:  # Its words may be personal, so only its numbers are used.
+        cells = cells.filter(number.is_between(0, LARGEST_COUNT))
+    pooled = cells.filter(number.is_between(1, LARGEST_COUNT)).with_columns(key=pl.lit(_ANY))
+    keyed = pl.concat([cells.with_columns(key="value"), pooled])
+    usual = _at_least(coded, scale) / coded.count()
+    rules = []
+    for (key,), rows in keyed.partition_by("key", as_dict=True).items():
+        agreeing = _at_least(coded.gather(rows["item"].unique()), scale)
+        meant = _count_means(column, scale) if key == _ANY else _value_means(key, column, plan)
+        prior = MEANING_COUNTS_AS * (np.arange(scale.size) <= meant)
+        trust = (agreeing + prior) / (agreeing[0] + prior + 1)
+        # It must also close most of the gap to certainty, since on some tables nearly every crash is an injury.
+        shows = (trust >= np.maximum(LEAST_TRUST, (1 + usual) / 2)) & (agreeing[0] + prior >= FEWEST_CRASHES)
+        if shows.any():
+            least = int(np.flatnonzero(shows)[-1])
+            rules.append((key, least, float(trust[least])))
+    found = keyed.join(pl.DataFrame(rules, {"key": str, "least": int, "trust": float}, orient="row"), "key")
+    worst = found.sort("least", "trust", "value").unique("item", keep="last")
+    text = pl.concat_str(pl.lit(f'{source} is "'), pl.col("value").str.head(60), pl.lit('"'))
+    return worst.with_columns(source=pl.lit(source), kind=pl.col("least").cast(str), text=text).select(*SCHEMA)
+
+
+def _at_least(coded: pl.Series, scale: Scale) -> np.ndarray:
+    """How many of these codes are at each level or above it."""
+    return np.bincount(coded.drop_nulls().to_numpy(), minlength=scale.size)[::-1].cumsum()[::-1]
+
+
+def _count_means(column: str, scale: Scale) -> int:
+    """The level that a positive count in this column plainly means, or 0."""
+    outcome = named_outcome(column)
+    if outcome not in ("injuries", "deaths") or not _COUNTS.search(column) or _UNHURT.search(column.replace("_", " ")):
+        return 0
+    if outcome == "deaths":
+        return scale.size - 1
+    return scale.severe if _SEVERE.search(column) else _first_injury(scale)
+
+
+def _value_means(value: str, column: str, plan: Plan) -> int:
+    """The level that a person's injury plainly means, or 0."""
+    if named_outcome(column) in ("injuries", "severity") and not _COUNTS.search(column):
+        with suppress(InputError):
+            return grade(pl.Series([value]), plan.scale, "", plan.data.severity_map)[0] or 0
+    return 0
+
+
+def _first_injury(scale: Scale) -> int:
+    """1 if the mildest level is that of no injury. Otherwise any level may hold an injury."""
+    return int(letters_of(scale.levels[0]) == "O")

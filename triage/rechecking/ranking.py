@@ -1,0 +1,154 @@
+"""Ranks coded records by doubt that the code is right."""
+
+import logging
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from triage.config import Config
+from triage.config.loading import ConfigSource, load_config
+from triage.config.plan import Plan
+from triage.data.folders import Sources, TableFile, table_files
+from triage.data.records import usable
+from triage.data.windows import ReadLog
+from triage.errors import InputError, names_arguments
+from triage.rechecking.cross_fitting import PREDICTOR, FoldModels
+from triage.rechecking.doubt import Doubts, weigh
+from triage.rechecking.findings import NARRATIVE, column_findings, stated_findings, with_trust
+from triage.rechecking.sampling import sample_of
+from triage.review.opening import coded_levels
+from triage.runs.planning import plan_run
+from triage.scoring.scorer import read_records
+from triage.scoring.workers import Progress
+from triage.severity import Scale
+from triage.severity.grading import level_names
+
+COLUMNS = ("record_id", "coded", "suggested", "doubt", "evidence")
+MOST_QUOTED = 3
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    records: pl.DataFrame
+    """Each coded record, most doubtful first: `COLUMNS`, its `item` in the input, and its chance of being `wrong`."""
+    uncoded: int
+    sources: list[str]
+    """Where findings came from, besides the model."""
+    plan: Plan
+    fields: list[str]
+    """Those that the model read, and that reviewers may see."""
+
+    @property
+    def table(self) -> pl.DataFrame:
+        return self.records.select(COLUMNS)
+
+
+@names_arguments
+def recheck(
+    config: ConfigSource = None,
+    *,
+    data: Sources,
+    target: str | None = None,
+    text: str | None = None,
+    id: str | Sequence[str] | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> pl.DataFrame:
+    """Rank coded records by doubt that the code is right, as `triage recheck` does.
+
+    Parameters
+    ----------
+    config, data, target, text, id, overrides : as for `triage.run`.
+
+    Returns
+    -------
+    A row for each record that has a code, the most doubtful first.
+
+    Examples
+    --------
+    >>> triage.recheck(data="march.csv").columns
+    ['record_id', 'coded', 'suggested', 'doubt', 'evidence']
+    """
+    roles = {"data.target": target, "data.narrative": text, "data.id": id}
+    stated = {key: value for key, value in roles.items() if value is not None}
+    return rank(load_config(config, {**(overrides or {}), **stated}), data).table
+
+
+def rank(config: Config, sources: Sources, scratch: Path | None = None) -> Ranking:
+    """Models are fitted on a sample, and every record is then streamed past them. Joins wait under `scratch`."""
+    with table_files(sources, scratch) as files, tempfile.TemporaryDirectory(prefix=".rows-", dir=scratch) as folder:
+        planned = plan_run(_for_recheck(config), sample_of(sources, files, config.data))
+        plan, fields = planned.plan, planned.screened.fields
+        withheld = [*plan.data.excluded, *(caught.column for caught in planned.screened.caught)]
+        log.info("Fitting the models that judge each code.")
+        models = FoldModels.fit(usable(planned.records), fields, plan)
+        del planned
+
+        ids, probabilities, stated, progress, start = [], [], [], Progress("Checked", 0), 0
+        for batch in read_records(sources, plan, fields, plan.data.read, Path(folder), ReadLog()):
+            ids.append(batch["record_id"])
+            probabilities.append(models.probabilities(batch))
+            stated.append(stated_findings(batch["narrative"], start, plan.scale))
+            start += len(batch)
+            progress.add(len(batch))
+        records = _with_codes(pl.concat(ids), files, plan)
+        in_columns = column_findings(files, plan, records, withheld, config.data.excluded)
+    findings = pl.concat([with_trust(pl.concat(stated), records["coded"]), in_columns])
+
+    coded = records.with_columns(item=pl.int_range(pl.len())).drop_nulls("coded")
+    renumbered = coded.select("item", row=pl.int_range(pl.len()))
+    findings = findings.join(renumbered, "item", maintain_order="left").with_columns(item="row")
+    levels = coded["coded"].to_numpy().astype(np.int64)
+    doubts = weigh(np.concatenate(probabilities)[coded["item"].to_numpy()], findings, levels, plan.scale)
+    ranked = coded.with_columns(
+        coded=level_names(levels, plan.scale),
+        suggested=level_names(doubts.suggested, plan.scale),
+        doubt=doubts.doubt,
+        evidence=_evidence(findings, doubts, levels, plan.scale),
+        wrong=doubts.wrong,
+    )
+    ranked = ranked.sort("doubt", descending=True, maintain_order=True).with_columns(pl.col("doubt").round(4))
+    return Ranking(ranked, len(records) - len(coded), findings["source"].unique().sort().to_list(), plan, fields)
+
+
+def _for_recheck(config: Config) -> Config:
+    """The config's reading of the table, without what only a run needs."""
+    data = config.data.model_copy(update={"weight": None})
+    defaults = {name: getattr(load_config(), name) for name in ("split", "decision", "evaluation")}
+    return config.model_copy(update=defaults | {"data": data, "settings": ["full"], "predictors": [PREDICTOR]})
+
+
+def _with_codes(ids: pl.Series, files: Sequence[TableFile], plan: Plan) -> pl.DataFrame:
+    if (levels := coded_levels(files, plan, ids)) is None:
+        raise InputError(f'{files[0].label} has no column "{plan.data.target}". Name the codes with --target.')
+    return pl.DataFrame({"record_id": ids, "coded": levels})
+
+
+def _evidence(findings: pl.DataFrame, doubts: Doubts, coded: np.ndarray, scale: Scale) -> pl.Series:
+    """The findings that speak against each code, and then how unusual that code is."""
+    code, is_too_high = coded[findings["item"].to_numpy()], (doubts.suggested < coded)[findings["item"].to_numpy()]
+    is_milder = (pl.col("least") < code) & pl.lit(is_too_high)
+    against = findings.filter((pl.col("least") > code) | is_milder).sort("least", "trust", "text", descending=True)
+    ended = pl.col("text").str.replace(r'([^.!?])"$', '${1}".')
+    quoted = against.with_columns(text=ended).group_by("item").agg(pl.col("text").head(MOST_QUOTED).str.join(" "))
+
+    in_columns = findings.filter(pl.col("source") != NARRATIVE)
+    unsupported = doubts.suggested < coded
+    unsupported[in_columns["item"].to_numpy()] = False
+    no_support = "No count and no person's injury shows that anyone was hurt." if len(in_columns) else None
+    rows = pl.DataFrame(
+        {
+            "item": np.arange(len(coded)),
+            "coded": level_names(coded, scale),
+            "percent": np.rint(100 * doubts.expected[np.arange(len(coded)), coded]).astype(np.int64),
+            "unsupported": unsupported,
+        }
+    ).join(quoted, "item", "left", maintain_order="left")
+    unusual = pl.format("Of records like this one, {}% are coded {}.", "percent", "coded")
+    parts = ["text", pl.when("unsupported").then(pl.lit(no_support, pl.String)), unusual]
+    return rows.select(pl.concat_str(parts, separator=" ", ignore_nulls=True)).to_series()
