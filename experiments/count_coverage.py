@@ -16,7 +16,7 @@ from scipy.special import softmax
 import triage
 from triage.counting.design import Design
 from triage.counting.estimator import Evidence, Totals, limits
-from triage.decision.capacity import QueueShares
+from triage.decision.capacity import SAMPLED_WITHOUT_CAPACITY, QueueShares
 from triage.decision.policies import FLAG_FROM, Graded
 from triage.review.selection import draw_queue
 
@@ -90,7 +90,7 @@ def main() -> None:
     parser.add_argument("run")
     parser.add_argument("--trials", type=int, default=500)
     parser.add_argument("--records", type=int, default=5000)
-    parser.add_argument("--sampled", type=float, default=QueueShares().sampled)
+    parser.add_argument("--sampled", type=float, default=SAMPLED_WITHOUT_CAPACITY)
     options = parser.parse_args()
     run = triage.load(options.run)
     pool, rows = run.forecast(run.key).graded("test"), []

@@ -53,7 +53,7 @@ def probabilities(records=3000):
 @pytest.fixture
 def named_files(small_run, tmp_path):
     """What the manual's examples take for granted."""
-    table = demo_cohort(seed=2, records=2000)
+    table = demo_cohort(seed=2, records=2000).with_columns(crash_id=pl.format("new-{}", "crash_id"))
     table.write_csv(tmp_path / "crashes.csv")
     for start, name in enumerate(["2023.csv", "2024.csv", "march.csv"]):
         table.slice(300 * start, 300).write_csv(tmp_path / name)
@@ -63,6 +63,7 @@ def named_files(small_run, tmp_path):
     pl.concat([units, units.reverse().with_columns(table["crash_id"]).head(900)]).write_csv(
         tmp_path / "agency/units.csv"
     )
+    table.head(300).select(record_id="crash_id", grade="severity").write_csv(tmp_path / "reviewed-2023.csv")
     probabilities().write_csv(tmp_path / "probabilities.csv")
     demo_table(0).write_csv(tmp_path / "counts.csv")
     for name in ("RUN", "OTHER"):
@@ -102,7 +103,7 @@ def test_examples_run(page, named_files, small_run, cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("module", ["api", "counting.counts", "estimator", "runs.run", "severity.scale"])
+@pytest.mark.parametrize("module", ["api", "counting.counts", "estimator", "rechecking.ranking", "runs.run", "severity.scale"])
 def test_docstring_examples_run(module, named_files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     found = doctest.testmod(importlib.import_module(f"triage.{module}"), extraglobs={"triage": triage})

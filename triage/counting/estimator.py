@@ -65,6 +65,8 @@ class Totals:
     expected_variance: np.ndarray
     """The sampling variance if the probabilities are right. It is known even for a group with no sampled record."""
     observed_variance: np.ndarray
+    unread_weight: np.ndarray
+    """Over unreviewed records, how many others each would have stood for if it had been sampled."""
     calibration_error: np.ndarray
     """The standard error that modelled records share, through the held-out records that calibrated the model."""
 
@@ -97,6 +99,7 @@ class Totals:
             "unsure_above": (1 + stands_for) * (possibly - found),
             "expected_variance": (stands_for + modelled) * spread,
             "observed_variance": stands_for * (1 + stands_for) * residual**2 + modelled * spread,
+            "unread_weight": ~reviewed * stands_for,
             "calibration_error": modelled * spread / np.sqrt(evidence.calibrated_on * spread.mean(axis=0) + _TINY),
         }
         return cls(**{name: members @ values.astype(float) for name, values in sums.items()})
@@ -112,35 +115,25 @@ class Totals:
 def limits(totals: Totals) -> tuple[np.ndarray, np.ndarray]:
     """The 95% interval of each count.
 
-    A normal interval fails where few sampled records are severe. So the unreviewed records' share gets Jeffreys'
-    interval at the effective sample size (Korn and Graubard, 1998; Dean and Pagano, 2015).
-    """
-    unreviewed = np.maximum(totals.unreviewed, 1)
-    share = np.clip((totals.predicted + totals.correction) / unreviewed, 0, 1)
-    size = _effective_size(totals, share)
-    low = totals.found + totals.unreviewed * _lower_limit(share, size) - totals.unsure_below
-    high = totals.found + totals.unreviewed * (1 - _lower_limit(1 - share, size)) + totals.unsure_above
-    low, high = np.floor(low + _TINY), np.ceil(high - _TINY)  # A count is a whole number.
-    return np.maximum(low, totals.surely_found), np.minimum(high, totals.possibly_found + totals.unreviewed)
-
-
-def _effective_size(totals: Totals, share: np.ndarray) -> np.ndarray:
-    """The size of a simple random sample that would be as precise.
-
-    The sample shows its own variance, but says little where it holds few records of a level. So one more record is
-    imagined, of the weight that the model's probabilities lead one to expect.
+    A normal interval fails where few sampled records are severe. So the unreviewed records' share gets a beta
+    distribution with the estimate's mean and variance (Korn and Graubard, 1998). As in Jeffreys' interval, half a
+    record is imagined on either side. It weighs as much as one that the sample may well have missed (Tiwari, Clegg
+    and Zou, 2006), so that a model which is sure and wrong cannot narrow the interval.
     """
     unreviewed, shared = np.maximum(totals.unreviewed, 1), totals.calibration_error**2
     predicted = np.clip(totals.predicted / unreviewed, _TINY, 1 - _TINY)
-    weight = (totals.expected_variance + shared + _TINY) / (unreviewed * predicted * (1 - predicted))
-    return unreviewed * (unreviewed * share * (1 - share) + weight) / (totals.observed_variance + shared + weight**2)
+    expected_weight = (totals.expected_variance + shared + _TINY) / (unreviewed * predicted * (1 - predicted))
+    weight = np.maximum(expected_weight, totals.unread_weight / unreviewed)
 
+    found = np.clip(totals.predicted + totals.correction, 0, unreviewed)
+    share = (found + weight / 2) / (unreviewed + weight)
+    variance = (totals.observed_variance + shared + weight**2 / 2) / unreviewed**2
+    size = share * (1 - share) / variance
+    least, most = (stats.beta.ppf(tail, share * size, (1 - share) * size) for tail in (_TAIL, 1 - _TAIL))
 
-def _lower_limit(share: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """Jeffreys' limit, which gives way to Clopper and Pearson's at either end, where it would cover too seldom."""
-    hits, misses = share * size, (1 - share) * size
-    exact = np.clip(2 - np.minimum(hits, misses), 0, 1) / 2
-    return stats.beta.ppf(_TAIL, hits + 0.5 - exact + _TINY, misses + 0.5 + exact)
+    low = np.floor(totals.found + totals.unreviewed * least - totals.unsure_below + _TINY)
+    high = np.ceil(totals.found + totals.unreviewed * most + totals.unsure_above - _TINY)
+    return np.maximum(low, totals.surely_found), np.minimum(high, totals.possibly_found + totals.unreviewed)
 
 
 def estimates(totals: Totals, levels: int) -> np.ndarray:

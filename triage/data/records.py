@@ -26,6 +26,9 @@ from triage.severity.grading import grade, level_indices, level_names
 
 FIELD = "field."
 _ODD_SHARE = 0.01
+
+ADDED = "added"
+"""True for a reviewed record that retraining added to a run. It is always a training row."""
 UNREADABLE = "cannot read"
 ROLL_UP_ADVICE = "If these are the people or vehicles of one crash, set data.roll_up=true to join them into one record"
 

@@ -6,7 +6,7 @@ import polars as pl
 from triage.config import Split
 from triage.config.plan import RecordPlan
 from triage.data.names import named_outcome
-from triage.data.records import FIELD
+from triage.data.records import ADDED, FIELD
 from triage.data.same_crash import amended_reports, first_row_with, merged, similar_fields, similar_narratives
 from triage.data.survey import survey_units
 from triage.data.values import as_category, parse_times
@@ -33,6 +33,8 @@ BOILERPLATE_SHARE, BOILERPLATE_RECORDS = 0.1, 20
 
 def split_records(records: pl.DataFrame, plan: RecordPlan) -> pl.DataFrame:
     """`split`, `record_id`, `part` and `unit` for every repeat. Records of one unit are resampled together."""
+    if ADDED in records.columns:
+        return _with_added(records, plan)
     options, truth = plan.split, level_indices(records["truth"], plan.scale)
     crashes, copies, alike = _same_crash(records, plan)
     units = crashes
@@ -78,6 +80,14 @@ def _same_crash(records: pl.DataFrame, plan: RecordPlan) -> tuple[np.ndarray, np
     copies = merged(crashes, narrative_copies(texts), similar_narratives(texts))
     fields = [FIELD + name for name in plan.data.fields if name not in plan.summaries and not named_outcome(name)]
     return crashes, copies, merged(copies, similar_fields(records.select(fields))) if fields else copies
+
+
+def _with_added(records: pl.DataFrame, plan: RecordPlan) -> pl.DataFrame:
+    """The other records are dealt exactly as they were before any was added."""
+    own = split_records(records.filter(pl.col(ADDED).is_null()).drop(ADDED), plan)
+    added = records.select("record_id", ADDED, part=pl.lit("train"), unit=pl.int_range(pl.len())).drop_nulls()
+    repeats = own.select("split").unique(maintain_order=True)
+    return pl.concat([own, repeats.join(added, how="cross", maintain_order="left_right").select(own.columns)])
 
 
 def parts_of(records: pl.DataFrame, splits: pl.DataFrame, split: int) -> dict[str, pl.DataFrame]:
