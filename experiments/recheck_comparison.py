@@ -49,9 +49,7 @@ def sgo(seeds: range) -> None:
         noisy = table.with_columns(table["severity"].clone().scatter(np.sort(recoded), "O"))
         found.append([np.isin(recoded, rank(noisy)[: 2 * len(recoded)]).mean() for rank in (by_recheck, by_cleanlab)])
     ours, theirs = np.mean(found, axis=0)
-    print(
-        f"SGO, {len(recoded)} recoded: recheck {ours:.1%}, cleanlab {theirs:.1%}, {ours / theirs:.2f}x"
-    )
+    print(f"SGO, {len(recoded)} recoded: recheck {ours:.1%}, cleanlab {theirs:.1%}, {ours / theirs:.2f}x")
 
 
 def ciss() -> None:

@@ -77,6 +77,8 @@ def serve_and_answer(arguments, folder):
             assert any("/?token=" in line for line in server.stdout)
         finally:
             server.terminate()
+    if arguments[0] == "serve":
+        return
     with closing(Queue(folder / f"{arguments[2]}.review")) as queue:
         if "yes" in queue.question.values:  # A cohort must be confirmed before the page can go on.
             queue.record("reviewer", dict.fromkeys(queue.settled()["record_id"], "yes"))
@@ -86,7 +88,7 @@ def serve_and_answer(arguments, folder):
 @pages(lambda page: commands(page) or blocks(page, "python"))
 def test_examples_run(page, named_files, small_run, cli, tmp_path, monkeypatch):
     for arguments in commands(page):
-        if arguments[:2] == ["review", "serve"] and not ONLY_PARSED.search(shlex.join(arguments)):
+        if "serve" in arguments[:2] and not ONLY_PARSED.search(shlex.join(arguments)):
             serve_and_answer(arguments, tmp_path)
         elif not ONLY_PARSED.search(shlex.join(arguments)):
             cli(*(small_run.predictions["record_id"][0] if word == "RECORD_ID" else word for word in arguments))
@@ -103,7 +105,9 @@ def test_examples_run(page, named_files, small_run, cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("module", ["api", "counting.counts", "estimator", "rechecking.ranking", "runs.run", "severity.scale"])
+@pytest.mark.parametrize(
+    "module", ["api", "counting.counts", "estimator", "rechecking.ranking", "runs.run", "severity.scale"]
+)
 def test_docstring_examples_run(module, named_files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     found = doctest.testmod(importlib.import_module(f"triage.{module}"), extraglobs={"triage": triage})

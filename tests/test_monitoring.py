@@ -37,7 +37,11 @@ def new_records(seed, records):
 
 def test_reviews_join_only_the_training_rows_and_many_of_them_win(weak_run, crashes, tmp_path):
     copies = crashes.head(400).with_columns(crash_id=pl.format("copy-{}", "crash_id"))
-    batch = scored(weak_run, pl.concat([new_records(7, 2000), crashes.head(400), copies], how="vertical_relaxed"), tmp_path / "batch.csv")
+    batch = scored(
+        weak_run,
+        pl.concat([new_records(7, 2000), crashes.head(400), copies], how="vertical_relaxed"),
+        tmp_path / "batch.csv",
+    )
     verdict = retrain(weak_run, [batch], tmp_path / "new")
     new, before = triage.load(verdict.run), weak_run.folder.read_table(layout.SPLITS)
     after, held_out = new.folder.read_table(layout.SPLITS), pl.col("part") != "train"

@@ -51,7 +51,7 @@ def history_page(paths: Sequence[str | Path], names: Sequence[str] = (), runs: S
         Column("missed_share", f"As a share of all {severe}", ".1%", _NOT_YET),
     ]
     counts = [Column(f"count of {level}", level, ",.0f") for level in scale.levels] + [Column("basis", "Rests on")]
-    sections = {
+    sections: dict[str, list[Block]] = {
         "Counts": [
             Table("counts", "Crashes at each level", rows, [first, *counts], "Brackets hold 95% intervals."),
             _trend(rows, "severe", f"{severe} crashes", ",.0f"),
@@ -65,13 +65,18 @@ def history_page(paths: Sequence[str | Path], names: Sequence[str] = (), runs: S
         ],
         "Drift by field": _drift(batches, labels),
     }
-    last, warned = rows.row(-1, named=True), [label for label, b in zip(labels, batches, strict=True) if b.facts.drift.warnings]
+    last, warned = (
+        rows.row(-1, named=True),
+        [label for label, b in zip(labels, batches, strict=True) if b.facts.drift.warnings],
+    )
     return Page(
         title=f"History of {len(batches):,} {'batch' if len(batches) == 1 else 'batches'}",
         answer=f"The latest, {last['batch']}, has about {last['severe']:,.0f} {severe} crashes "
         f"({last['severe_low']:,} to {last['severe_high']:,}) among {last['records']:,}, "
         f"and {last['deferred']:,} were deferred to people.",
-        opening=[Note(f"These differ from the training records: {', '.join(warned)}. See the drift.")] if warned else [],
+        opening=[Note(f"These differ from the training records: {', '.join(warned)}. See the drift.")]
+        if warned
+        else [],
         sections=[PageSection(title, blocks) for title, blocks in sections.items()],
         synthetic=any(batch.synthetic for batch in batches),
     )
@@ -128,7 +133,9 @@ def _drift(batches: Sequence[Batch], labels: Sequence[str]) -> list[Block]:
     warnings = [f"{label}: {warning}" for label, batch in pairs for warning in batch.facts.drift.warnings]
     blocks: list[Block] = [Bullets(warnings) if warnings else "No batch raised a drift warning."]
     if unchecked := [label for label, batch in pairs if not batch.facts.drift.inputs]:
-        blocks.append(Note(f"These were scored before fields were compared, so theirs are unchecked: {', '.join(unchecked)}."))
+        blocks.append(
+            Note(f"These were scored before fields were compared, so theirs are unchecked: {', '.join(unchecked)}.")
+        )
     if moved:
         table = pl.DataFrame([{"field": field} | rises[field] for field in moved], infer_schema_length=None)
         columns = [Column(str(number), label, "+.1f", "not read") for number, label in enumerate(labels)]

@@ -16,7 +16,7 @@ from triage.config.plan import Plan
 from triage.counting.counts import moved, open_batches
 from triage.data.joining import Joined
 from triage.data.records import ADDED, usable
-from triage.data.splits import HELD_OUT, narrative_copies, parts_of, split_records
+from triage.data.splits import HELD_OUT, PARTS, narrative_copies, parts_of, split_records
 from triage.errors import InputError
 from triage.predictors.registry import for_refit
 from triage.report.comparison import compare
@@ -25,9 +25,9 @@ from triage.review.opening import open_queue
 from triage.review.verification import require_whole
 from triage.review.written import WRITTEN
 from triage.runs.experiment import run_planned
-from triage.runs.fitting import screen
 from triage.runs.planning import Planned
 from triage.runs.run import Run
+from triage.runs.screening import screen
 from triage.scoring.batch import Batch
 from triage.scoring.pipeline import available_inputs
 from triage.scoring.scorer import read_records
@@ -55,7 +55,7 @@ def retrain(current: Run, paths: Sequence[str | Path], out: Path | None, data: S
     batches, plan = open_batches(paths), _plan_to_refit(current)
     if batches[0].point.policy.scale.levels != plan.scale.levels:
         raise InputError(f"{batches[0].path.name} was reviewed on another scale than that of {current.path.name}.")
-    stored = current.folder.read_table(layout.DATA)
+    stored = _stored_records(current)
     parts = parts_of(stored, split_records(usable(stored), plan), 0)
     screened = screen(parts["train"], plan)
     plan = for_refit(plan, available_inputs(plan, screened.fields), current.trust, current.manifest.models)
@@ -72,7 +72,7 @@ def retrain(current: Run, paths: Sequence[str | Path], out: Path | None, data: S
         planned,
         out,
         parents=[current.digest, *(batch.digest for batch in batches)],
-        inputs=[file for folder in (current.folder, *(b.folder for b in batches)) for file in folder.manifest.inputs],
+        read=[file for folder in (current.folder, *(b.folder for b in batches)) for file in folder.manifest.inputs],
         written=current.table(WRITTEN) if current.folder.has(layout.table_file(WRITTEN)) else None,
     )
     paired = compare([current, Run(path, current.trust)]).paired
@@ -95,7 +95,20 @@ def _plan_to_refit(current: Run) -> Plan:
     """In today's format. It is mirrored to no server, since a run from someone else could name any."""
     values = current.plan.model_dump()
     values["tracking"] |= {"uri": None}
+    if current.manifest.format_version < FORMAT_VERSION:
+        values["split"] |= {"by": "column", "column": "part", "repeats": 1}
     return Plan.stored(values, FORMAT_VERSION, current.path.name)
+
+
+def _stored_records(current: Run) -> pl.DataFrame:
+    """An earlier format dealt records in another way, so each of its records is told its part."""
+    records = current.folder.read_table(layout.DATA)
+    if current.manifest.format_version == FORMAT_VERSION:
+        return records
+    dealt = current.folder.read_table(layout.SPLITS).filter(pl.col("part").is_in(PARTS), split=0)
+    return records.drop("split_key").join(
+        dealt.select("record_id", split_key="part"), "record_id", maintain_order="left"
+    )
 
 
 def _reviewed_records(batch: Batch, plan: Plan, fields: list[str], data: Sequence[Path]) -> pl.DataFrame:

@@ -203,6 +203,13 @@ def test_a_batch_without_a_queue_is_given_one_of_the_same_size(golden, command):
     assert final["inclusion_probability"].count() == stored["inclusion_probability"].count()
 
 
+def test_a_run_is_retrained_and_judged_on_its_own_test_rows(golden, command):
+    verdict = command("retrain", "run", "batch.csv", "--out", "retrained")
+    tested = pl.read_parquet("run/splits.parquet").filter(split=0, part="test")
+    assert verdict["added"] > 0 and verdict["differences"]["records"] >= 0.95 * len(tested)
+    assert command("replay", "retrained")["ok"]
+
+
 def test_a_queue_gives_counts(golden, command):
     counted, stored = command("count", "batch.csv"), pl.read_csv("expected/final.csv")
     graded = stored.filter(pl.col("source").is_in(["reviewer", "adjudicated"]))

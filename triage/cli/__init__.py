@@ -21,6 +21,7 @@ from triage.cli import (
     running,
     scoring,
     searching,
+    serving,
     studying,
 )
 from triage.cli.console import escape_unprintable, fail, say, show_progress
@@ -42,6 +43,7 @@ for commands in (
     rechecking,
     counting,
     monitoring,
+    serving,
     reporting,
     checking,
     searching,

@@ -20,7 +20,8 @@ def recheck(
     out: Annotated[Path, typer.Option(help="The .csv, .xlsx or .parquet file to write.")],
     config: Annotated[str | None, typer.Argument(help="A YAML file or a shipped config, as for `run`.")] = None,
     data: Annotated[
-        list[Path] | None, typer.Option(help="A table, or a folder or zip of tables. May be repeated.")
+        list[str] | None,
+        typer.Option(help="A table, a folder or zip of tables, or a database address. May be repeated."),
     ] = None,
     target: Target = None,
     text: Text = None,

@@ -117,7 +117,7 @@ def _tables_in(folder: Path) -> list[Path]:
         folders[:] = [name for name in folders if not _is_skipped(name) and not Path(parent, name, "SEAL").exists()]
         # What `score` wrote into the folder is no input.
         files += [
-            Path(parent, name) for name in names if _is_table(name) and not Path(parent, f"{name}.audit").exists()
+            Path(parent, name) for name in names if is_table_name(name) and not Path(parent, f"{name}.audit").exists()
         ]
         if len(files) > MAX_FILES:
             raise InputError(f"{folder} holds over {MAX_FILES:,} tables, which is the limit. Name a folder within it.")
@@ -130,7 +130,7 @@ def _is_skipped(name: str) -> bool:
     return name.startswith((".", "~$")) or name.endswith(_OURS)
 
 
-def _is_table(name: str) -> bool:
+def is_table_name(name: str) -> bool:
     return (
         not _is_skipped(name) and bool(re.search(_TABLE_SUFFIX, name.lower())) and not re.match(_DOCUMENT, name.lower())
     )
@@ -163,7 +163,7 @@ def _checked_members(archive: zipfile.ZipFile, path: Path) -> list[zipfile.ZipIn
     members = [
         member
         for member in archive.infolist()
-        if _is_table((name := PurePosixPath(member.filename)).name) and not name.is_relative_to("__MACOSX")
+        if is_table_name((name := PurePosixPath(member.filename)).name) and not name.is_relative_to("__MACOSX")
     ]
     size = sum(member.file_size for member in members)
     if len(members) > MAX_FILES:

@@ -21,11 +21,11 @@ from triage.config.plan import Plan
 from triage.data.folders import TableFile
 from triage.data.header import name_key
 from triage.data.joining import CRASH
+from triage.data.names import named_outcome
 from triage.data.reader import read_header
 from triage.data.stacking import match_files
 from triage.data.windows import OpenTables, ReadLog, schema_of, unjoined_batches
 from triage.errors import InputError
-from triage.leakage.names import named_outcome
 from triage.leakage.statements import Stated, worst_stated
 from triage.severity import Scale
 from triage.severity.grading import grade

@@ -10,6 +10,7 @@ import polars as pl
 
 from triage.audit.folder import refuse_inside_sealed
 from triage.config import Config
+from triage.data.databases import takes_addresses
 from triage.data.folders import Sources, origins, table_files
 from triage.data.writer import check_suffix, refuse_overwriting_input, refuse_replacing, write_table
 from triage.decision.capacity import MOST_SAMPLED, QueueShares
@@ -24,6 +25,7 @@ SUSPECTS = "suspects"
 USUAL_SHARE, FEWEST = 0.05, 30
 
 
+@takes_addresses("sources")
 def write_suspects(
     config: Config, sources: Sources, out: Path, suspects: int | None = None, sample: int | None = None
 ) -> Ranking:

@@ -13,7 +13,11 @@ import polars as pl
 from triage.config import Config
 from triage.config.loading import ConfigSource, load_config
 from triage.config.plan import Plan
+from triage.config.presets import with_preset
+from triage.data.databases import takes_addresses
 from triage.data.folders import Sources, TableFile, table_files
+from triage.data.header import name_key
+from triage.data.reader import read_header
 from triage.data.records import usable
 from triage.data.windows import ReadLog
 from triage.errors import InputError, names_arguments
@@ -50,6 +54,7 @@ class Ranking:
 
 
 @names_arguments
+@takes_addresses("data")
 def recheck(
     config: ConfigSource = None,
     *,
@@ -82,9 +87,10 @@ def recheck(
 def rank(config: Config, sources: Sources, scratch: Path | None = None) -> Ranking:
     """Models are fitted on a sample, and every record is then streamed past them. Joins wait under `scratch`."""
     with table_files(sources, scratch) as files, tempfile.TemporaryDirectory(prefix=".rows-", dir=scratch) as folder:
-        planned = plan_run(_for_recheck(config), sample_of(sources, files, config.data))
+        reading, outcome_tables = _for_recheck(config, files)
+        planned = plan_run(reading, sample_of(sources, files, reading.data))
         plan, fields = planned.plan, planned.screened.fields
-        withheld = [*plan.data.excluded, *(caught.column for caught in planned.screened.caught)]
+        withheld = [*outcome_tables, *plan.data.excluded, *(caught.column for caught in planned.screened.caught)]
         log.info("Fitting the models that judge each code.")
         models = FoldModels.fit(usable(planned.records), fields, plan)
         del planned
@@ -116,11 +122,23 @@ def rank(config: Config, sources: Sources, scratch: Path | None = None) -> Ranki
     return Ranking(ranked, len(records) - len(coded), findings["source"].unique().sort().to_list(), plan, fields)
 
 
-def _for_recheck(config: Config) -> Config:
-    """The config's reading of the table, without what only a run needs."""
-    data = config.data.model_copy(update={"weight": None})
+def _for_recheck(config: Config, files: Sequence[TableFile]) -> tuple[Config, list[str]]:
+    """The config's reading of the tables, without what only a run needs.
+
+    An agency's preset leaves out any table of casualties. Here that table is evidence, so it is kept, and named.
+    """
+    columns = {name_key(column) for file in files for column in read_header(file.source, config.data.read)}
+    settled = with_preset(config, lambda name: name_key(name) in columns)[0]
+    preset_only = [name for name in settled.data.excluded if name not in config.data.excluded]
+    tables = [name for name in preset_only if name_key(name.rpartition(".")[2]) not in columns]
+    kept = {
+        "preset": "none",
+        "weight": None,
+        "excluded": [name for name in settled.data.excluded if name not in tables],
+    }
     defaults = {name: getattr(load_config(), name) for name in ("split", "decision", "evaluation")}
-    return config.model_copy(update=defaults | {"data": data, "settings": ["full"], "predictors": [PREDICTOR]})
+    changes = {"data": settled.data.model_copy(update=kept), "settings": ["full"], "predictors": [PREDICTOR]}
+    return settled.model_copy(update=defaults | changes), tables
 
 
 def _with_codes(ids: pl.Series, files: Sequence[TableFile], plan: Plan) -> pl.DataFrame:

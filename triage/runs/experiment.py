@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +11,7 @@ from pydantic import BaseModel
 
 from triage.audit import layout
 from triage.audit.folder import FolderWriter
-from triage.audit.manifest import describe_input
+from triage.audit.manifest import InputFile, describe_input
 from triage.audit.outputs import parents_of
 from triage.audit.recording import recording as record_folder
 from triage.config import Config
@@ -44,14 +45,25 @@ from triage.scoring.point import OperatingPoint
 def run_experiment(config: Config, source: Sources | None = None, out: Path | None = None) -> Path:
     """Make a sealed run folder and return where it is."""
     planned = plan_run(config, source)
+    tested = planned.splits.filter(split=0, part="test")["record_id"]
+    written = written_fields(planned.joined, planned.plan, planned.screened.fields, tested)
+    read = [describe_input(origin, rows) for origin, rows in planned.joined.inputs]
+    # The tables as they were read are larger than the records, and fitting needs the room.
+    planned = replace(planned, joined=replace(planned.joined, table=planned.table[:, :1], details={}))
+    return run_planned(planned, out, parents_of(planned.source), read, written)
+
+
+def run_planned(
+    planned: Planned, out: Path | None, parents: Sequence[str], read: Sequence[InputFile], written: pl.DataFrame | None
+) -> Path:
+    """Fit, evaluate and seal. `read` is what the records came from, and `written` the test records for reviewers."""
     plan, records, splits, screened = planned.plan, planned.records, planned.splits, planned.screened
     findings = _findings(planned)
 
-    with recording(out, "run", plan, parents_of(planned.source)) as folder:
-        folder.inputs.extend(describe_input(origin, rows) for origin, rows in planned.joined.inputs)
-        tested = splits.filter(split=0, part="test")["record_id"]
-        folder.write_table(layout.table_file(WRITTEN), written_fields(planned.joined, plan, screened.fields, tested))
-        del planned  # The tables as they were read are larger than the records, and fitting needs the room.
+    with recording(out, "run", plan, parents) as folder:
+        folder.inputs.extend(read)
+        if written is not None:
+            folder.write_table(layout.table_file(WRITTEN), written)
         if plan.data.labels:
             folder.write_json(layout.LABELS, plan.data.labels)
         if plan.summaries:

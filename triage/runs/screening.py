@@ -8,7 +8,7 @@ import polars as pl
 from triage.config import strictest
 from triage.config.plan import Plan, RecordPlan
 from triage.data.free_text import describes_outcome, is_free_text
-from triage.data.records import FIELD, model_fields, outcome_classes, roll_up, to_records
+from triage.data.records import ADDED, FIELD, model_fields, outcome_classes, roll_up, to_records
 from triage.errors import InputError
 from triage.evaluation.text_check import TextCheck, check_text
 from triage.leakage.last_check import check_fields, too_good
@@ -35,6 +35,8 @@ class Screened:
 
 def screen(train: pl.DataFrame, plan: RecordPlan) -> Screened:
     """The fields that a model may use: those that are no outcome, and that vary among training rows."""
+    if ADDED in train.columns:  # Those records were read without the withheld columns, so they cannot speak of them.
+        train = train.filter(pl.col(ADDED).is_null())
     names, truth = plan.data.fields, outcome_classes(train, plan.scale)
     values = pl.DataFrame([train[FIELD + name].alias(name) for name in names])
     column_of = {name: plan.source_of(name) for name in names}

@@ -16,6 +16,22 @@ LEAST_RISE = 0.1
 UNIT_RATIO, UNIT_VALUES = 1.3, 4
 
 
+class UnlikeColumns(InputError):
+    """The file check stopped. Someone must say of each of these columns that it is lost, or right."""
+
+    def __init__(self, findings: str, columns: list[str]) -> None:
+        self.findings, self.columns = findings, columns
+        super().__init__(
+            f"{findings} Nothing was graded. Correct the file, or name each such column: "
+            f'--lost "{columns[0]}" defers the records whose decision hangs on it, and --accept "{columns[0]}" says '
+            "that its values are right. In Python, these are lost=[...] and accept=[...]."
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[str, list[str]]]:
+        """Spark sends an error from one process to another."""
+        return type(self), (self.findings, self.columns)
+
+
 def first_records(batches: Iterable[pl.DataFrame]) -> tuple[pl.DataFrame, Iterator[pl.DataFrame]]:
     """The start of a stream, however it is cut up, and the whole stream again."""
     rest, taken = iter(batches), []
@@ -60,12 +76,7 @@ def check_file(
         else:
             refusals[profile.name] = finding
     if refusals:
-        name = next(iter(refusals))
-        raise InputError(
-            f"{' '.join(refusals.values())} Nothing was graded. Correct the file, or name each such column: "
-            f'--lost "{name}" defers the records whose decision hangs on it, and --accept "{name}" says that its '
-            "values are right. In Python, these are lost=[...] and accept=[...]."
-        )
+        raise UnlikeColumns(" ".join(refusals.values()), list(refusals))
     return list(warnings.values())
 
 
