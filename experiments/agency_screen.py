@@ -8,6 +8,8 @@ from the outcome columns that got through.
 
 import re
 import sys
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import log_loss
 from timing import data_file
 
+import triage
 from triage.config.loading import load_config
 from triage.data.records import model_fields
 from triage.data.splits import HELD_OUT, parts_of
@@ -39,11 +42,39 @@ OUTCOMES = {
     r"|\w+COND|SPINEDEGEN|OBESITY|COMORBOTH|CAUSE\d|MAIS|ISS|HOSP\w+|EMS\w+|GCS\w+)",
 }
 MOST_TRAINING_ROWS = 40_000
+SHUFFLED_CRASHES = 3000
+
+
+def settings(name: str, roles: dict[str, str | None]) -> dict[str, Any]:
+    return STATED[name] | {"data.preset": "none"} | {f"data.{role}": column for role, column in roles.items() if column}
+
+
+def moved_by_shuffling(tables: dict[str, pl.DataFrame], name: str, roles: dict[str, str | None], crash: str) -> int:
+    """How many of a quick run's predictions change when the outcome columns are shuffled among the rows."""
+    ids = tables[crash][str(roles["id"])].sample(SHUFFLED_CRASHES, seed=0)
+    tables = {table: rows.filter(pl.col(ids.name).is_in(ids.implode())) for table, rows in tables.items()}
+    shuffled = {
+        table: rows.with_columns(
+            pl.col(column).shuffle(seed=0)
+            for column in rows.columns
+            if column != ids.name
+            and (
+                column == roles["target"]
+                or re.fullmatch(OUTCOMES[name], column if table == crash else f"{table}.{column}")
+            )
+        )
+        for table, rows in tables.items()
+    }
+    quick = {"predictors": ["catboost"], "models.catboost.iterations": 30, "settings": ["redacted"]}
+    quick |= {"tracking.enabled": False, "evaluation.resamples": 100}
+    with tempfile.TemporaryDirectory() as folder:
+        run = triage.run(data=tables, out=Path(folder) / "run", overrides=settings(name, roles) | quick)
+        before, after = (run.score(each)[run.scale.probability_columns].to_numpy() for each in (tables, shuffled))
+    return int((~np.isclose(before, after, rtol=0, atol=0, equal_nan=True)).any(axis=1).sum())
 
 
 def planned(tables: dict[str, pl.DataFrame], name: str, roles: dict[str, str | None]) -> Planned:
-    stated = {f"data.{role}": column for role, column in roles.items() if column}
-    return plan_run(load_config(None, STATED[name] | stated), tables)
+    return plan_run(load_config(None, settings(name, roles)), tables)
 
 
 def column_of(field: str, run: Planned) -> str:
@@ -70,6 +101,9 @@ def report(name: str, agency: Any) -> None:
         for table, listed in agency.categories.items()
         for column in [*listed.split("|"), *agency.numbers.get(table, {})]
     }
+
+    moved = moved_by_shuffling(tables, name, roles, agency.crash)
+    print(f"{name}: shuffling the outcomes moved {moved} of {SHUFFLED_CRASHES:,} crashes' predictions.")
 
     names = sorted({*tables, *(column for table in tables.values() for column in table.columns)})
     bland = dict(zip(names, (f"c{number}" for number in np.random.default_rng(0).permutation(len(names))), strict=True))

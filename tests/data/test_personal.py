@@ -6,6 +6,9 @@ from triage.config.loading import load_config
 from triage.data.personal import PERSONAL, RACE, personal_kind
 from triage.data.records import FIELD, labelled_records
 from triage.data.roles import plan_records
+from triage.scoring.drift import Tally
+from triage.scoring.profile import profile_records
+from triage.severity import DEFAULT_SCALE
 
 PERSONAL_NAMES = """MasterFile, Officer ID, investigator_name, Driver License No, Home Address, LastName, FNAME,
     BadgeNo, DL_NUM, Drvr_Zip, Owner Name, Case File Number, date_of_birth, Phone, VIN, License Plate, Reported By,
@@ -54,3 +57,11 @@ def test_honest_texts_are_all_read_and_neither_an_injury_nor_an_address_is():
     plan, _ = plan_records(table, load_config(None, {}))
     assert (plan.data.texts, plan.data.fields) == (["Officer Notes", "Witness Statement"], [])
     assert labelled_records(table, plan, "table")["narrative"][1] == "Unit 1 left the road\n\nIt was 1 mph"
+
+
+@pytest.mark.parametrize(("name", "quoted"), [("Officer Name", []), ("light", ["new"])])
+def test_the_drift_record_quotes_no_personal_value(name, quoted):
+    train = pl.DataFrame({FIELD + name: ["a", "b"] * 50, "truth": ["O", "KA"] * 50, "weight": 1.0})
+    tally = Tally(profile_records(train, [name], None, DEFAULT_SCALE))
+    tally.add(pl.DataFrame({FIELD + name: ["new"] * 5}))
+    assert [(found.records, found.examples) for found in tally.unseen()] == [(5, quoted)]

@@ -99,6 +99,11 @@ def guarantee_obstacle(plan: Plan, guarantee_records: int) -> str | None:
         return "its records come in clusters, and the bound needs independent ones."
     if plan.split.by == "group":
         return "its records come in groups, and the bound needs independent ones. Run again without a group split."
+    if crash := plan.split.crash:
+        return (
+            f"several records share a {crash}, and the bound needs independent ones. "
+            f"Run again with --id {crash} and data.roll_up=true."
+        )
     if not guarantee_records:
         return "it kept no rows that nothing was fitted on. Run again with split.guarantee=0.1."
     return None

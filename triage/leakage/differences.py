@@ -30,7 +30,7 @@ class Difference:
 
 def is_count(numbers: np.ndarray) -> bool:
     filled = numbers[~np.isnan(numbers)]
-    return len(filled) > 0 and bool(((filled % 1 == 0) & (filled >= 0) & (filled <= _LARGEST_COUNT)).all())
+    return len(filled) > 0 and bool(((filled == filled.round()) & (filled >= 0) & (filled <= _LARGEST_COUNT)).all())
 
 
 def suspect_differences(counts: Mapping[str, np.ndarray], truth: np.ndarray) -> Iterator[Difference]:

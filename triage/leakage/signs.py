@@ -44,7 +44,7 @@ class Giveaway:
 
 
 GIVEAWAYS = (
-    # Motorcyclists and the unbelted are each about 5 times commoner in severe crashes than in lesser injury ones.
+    # Motorcyclists and the unbelted are up to 5 times commoner in severe crashes than in lesser injury ones.
     Giveaway("severe", "lesser injury", share=0.25, ratio=12, cause_ratio=4),
     Giveaway("severe", "milder", share=0.35, ratio=40, cause_ratio=8),
     Giveaway("lesser injury", "severe", share=0.2, ratio=15, cause_ratio=3),
