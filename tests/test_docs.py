@@ -106,7 +106,7 @@ def test_examples_run(page, named_files, small_run, cli, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "module", ["api", "counting.counts", "estimator", "rechecking.ranking", "runs.run", "severity.scale"]
+    "module", ["api", "counting.counts", "estimator", "rechecking.ranking", "runs.run", "severity.scale", "transformer"]
 )
 def test_docstring_examples_run(module, named_files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

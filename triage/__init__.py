@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from triage.rechecking.ranking import recheck
     from triage.runs.run import Run
     from triage.severity import Scale
+    from triage.transformer import LeakageControl
 
 __all__ = [
     "CheckFailed",
     "InputError",
+    "LeakageControl",
     "Run",
     "Scale",
     "TriageClassifier",
@@ -28,6 +30,7 @@ __all__ = [
 ]
 _MODULES = {
     "recheck": "triage.rechecking.ranking",
+    "LeakageControl": "triage.transformer",
     "count": "triage.counting.counts",
     "Run": "triage.runs.run",
     "Scale": "triage.severity",

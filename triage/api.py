@@ -28,6 +28,8 @@ def run(
     predictors: Sequence[Any] | None = None,
     out: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
+    ray: str | None = None,
+    reuse: bool = True,
     **keys: Any,
 ) -> Run:
     """Fit, evaluate and seal a run, as `triage run` does. With no arguments, run the demo.
@@ -43,6 +45,8 @@ def run(
         pair of a name and a classifier. By default the recipe's.
     out : the folder to create. By default a new one in audit_logs.
     overrides : config values by dotted key, such as {"decision.coverage": 0.8}.
+    ray : the HOST:PORT of a running Ray cluster, on which splits, ablations and trials run side by side.
+    reuse : if `out` already holds this very run, return it, so that a notebook's cell can be run again.
     **keys : further top-level config keys, such as `recipe="paper"` or `seed=3`.
 
     Returns
@@ -67,7 +71,7 @@ def run(
     if data is None and is_address(request.data.path):
         data = request.data.path
     # The caller has just named whatever this config names.
-    return Run(run_experiment(request, data, None if out is None else Path(out)), trust=None)
+    return Run(run_experiment(request, data, None if out is None else Path(out), ray, reuse), trust=None)
 
 
 @names_arguments
@@ -77,6 +81,7 @@ def evaluate(
     scale: Scale | Mapping[str, Any] | str | None = None,
     out: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
+    reuse: bool = True,
     **keys: Any,
 ) -> Run:
     """Calibrate, decide and evaluate another model's probabilities, as `triage evaluate` does.
@@ -85,7 +90,7 @@ def evaluate(
     ----------
     data : a frame or file with `record_id`, `truth`, and `p_LEVEL` for each level.
     scale : by default the known scale whose probability columns the table has.
-    out, overrides, **keys : as for `run`.
+    out, overrides, reuse, **keys : as for `run`.
 
     Returns
     -------
@@ -99,7 +104,7 @@ def evaluate(
     from triage.external import evaluate_probabilities
 
     stated = {**keys, **(overrides or {}), **_given({"scale": scale})}
-    return Run(evaluate_probabilities(data, stated, None if out is None else Path(out)))
+    return Run(evaluate_probabilities(data, stated, None if out is None else Path(out), reuse))
 
 
 def compare(*runs: Run | str | Path) -> "Comparison":

@@ -102,7 +102,7 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.classes_ = np.unique(self.estimator_.classes_)
         if not np.isin(y, self.classes_).all():
             raise InputError(f"y holds labels that the classifier does not know; it knows {self.classes_.tolist()}.")
-        self.scale_, self.severities_ = _severities(self.classes_, options.scale, self.severity_map)
+        self.scale_, self.severities_ = label_severities(self.classes_, options.scale, self.severity_map)
         require_square("cost", options.cost, self.scale_)
 
         rows, by_label = self._held_out(X, y, training_weight, groups)
@@ -217,7 +217,9 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self.calibrator_.probabilities(self._logits(by_label))
 
 
-def _severities(labels: np.ndarray, scale: Scale | None, stated: Mapping[Any, str] | None) -> tuple[Scale, np.ndarray]:
+def label_severities(
+    labels: np.ndarray, scale: Scale | None, stated: Mapping[Any, str] | None
+) -> tuple[Scale, np.ndarray]:
     column, meanings = pl.Series(map(str, labels), dtype=pl.String), {str(k): v for k, v in (stated or {}).items()}
     scale = scale or spelt_scale(column, meanings)
     if stated is None and labels.dtype.kind in "iuf" and np.isin(labels, range(scale.size)).all():

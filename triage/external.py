@@ -32,6 +32,7 @@ from triage.evaluation.results import Evaluator
 from triage.evaluation.subgroups import subgroup_values
 from triage.runs.experiment import record_analysis, recording
 from triage.runs.planning import settle
+from triage.runs.repeating import is_already_made
 from triage.runs.run import Run
 from triage.severity import DEFAULT_SCALE, KNOWN_SCALES
 from triage.severity.grading import level_indices
@@ -44,7 +45,9 @@ NO_PROBABILITIES = "no probabilities given"
 TRAINED_ON = "set aside: used to train the model"
 
 
-def evaluate_probabilities(source: Source, overrides: Mapping[str, Any] | None = None, out: Path | None = None) -> Path:
+def evaluate_probabilities(
+    source: Source, overrides: Mapping[str, Any] | None = None, out: Path | None = None, reuse: bool = False
+) -> Path:
     """Make a sealed evaluation folder and return where it is. `overrides` has dotted config keys."""
     place = source_name(source)
     config = load_config({"name": "evaluation"}, overrides)
@@ -74,6 +77,8 @@ def evaluate_probabilities(source: Source, overrides: Mapping[str, Any] | None =
     logits = _logit_rows(dealt.filter(pl.col("part") != TRAINED_ON), answers, plan.scale.logit_columns)
     findings = _findings(len(table), records, dealt, logits, plan, notes)
 
+    if out and reuse and is_already_made(out, "evaluation", plan, [describe_input(source, len(table))]):
+        return out
     with recording(out, "evaluation", plan, parents_of(source)) as folder:
         folder.inputs.append(describe_input(source, len(table)))
         folder.write_table(layout.DATA, records)

@@ -58,8 +58,8 @@ def test_the_command_rebuilds_beside_the_seal_and_quotes_the_digest(small_run, c
     shutil.copytree(small_run.path, tmp_path / "my run")
     written = json.loads(cli("report", "my run", "--json").stdout)
     html = unescape((tmp_path / "my run.report/report.html").read_text(encoding="utf-8"))
-    assert small_run.digest in html and "triage choose 'my run' --coverage 0.7" in html
-    assert {name.rpartition(".")[2] for name in written["files"]} == {"csv", "md", "tex", "svg", "pdf"}
+    assert small_run.digest in html and 'triage choose "my run" --coverage 0.7' in html
+    assert {name.rpartition(".")[2] for name in written["files"]} == {"csv", "md", "tex", "svg", "pdf", "bib"}
     table = pl.read_csv(tmp_path / "my run.report/tables/predictors.csv")
     expected = small_run.results.filter(setting="redacted", calibration="scaled", policy="confidence", coverage=1)
     assert table.rows() == expected.select(table.columns).rows()

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
+import triage
 from triage.cohort import find_cohort
 from triage.errors import InputError
 from triage.scoring.cluster import on_ray
@@ -66,6 +68,16 @@ def test_a_cluster_finds_the_same_cohort(cluster, cli, crashes, tmp_path):
     cli("cohort", "all.csv", "--terms", "dementia", "--out", "ray.csv", "--ray", cluster.address)
     local = find_cohort(tmp_path / "all.csv", "dementia", tmp_path / "local.csv")
     assert (tmp_path / "ray.csv").read_bytes() == local.path.read_bytes()
+
+
+@pytest.mark.slow
+def test_a_cluster_fits_the_same_folds_trials_and_ablations(cluster, quick_run, crashes, tmp_path):
+    options = {"predictors": ["ordinal"], "settings": ["redacted"], "ablations": ["narrative"], "split.folds": 2}
+    options |= {"tuning": {"predictors": ["ordinal"], "trials": 2, "seconds": 3600}, "tracking.enabled": False}
+    remote = triage.run("demo", data=crashes, out=tmp_path / "run", overrides=options, ray=cluster.address)
+    local = quick_run(crashes, **options)
+    for name in ("predictions.parquet", "variants.parquet"):
+        assert_frame_equal(remote.folder.read_table(name), local.folder.read_table(name))
 
 
 @pytest.mark.slow

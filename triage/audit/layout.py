@@ -8,6 +8,8 @@ LOG = "run.log"
 DATA = "data.parquet"
 SPLITS = "splits.parquet"
 PREDICTIONS = "predictions.parquet"
+VARIANTS = "variants.parquet"
+TRIALS = "tables/trials.csv"
 RESULTS = "results.csv"
 PROMPTS = "prompts.jsonl"
 REPORT = "report.html"
@@ -22,12 +24,27 @@ UNLISTED = frozenset({SEAL, MANIFEST, WITHHELD})
 
 TEXT_SUFFIXES = (".csv", ".json", ".jsonl", ".html", ".log", ".txt")
 RUN_KINDS = ("run", "evaluation")
-OPEN_TABLES = ("agreement", "reliability", "frontier", "comparison", "penalties", "summary", "comparison_summary")
+POOLED_TABLES = ("leads", "discrimination", "sets", "pooled", "ablations", "learning_curve")
+"""The tables that take every split's test records together. Format version 1 has none."""
+OPEN_TABLES = (
+    *POOLED_TABLES,
+    "agreement",
+    "reliability",
+    "frontier",
+    "comparison",
+    "penalties",
+    "summary",
+    "comparison_summary",
+)
 """A run's tables that hold figures alone."""
 
 
 def model_folder(split: int, setting: str, predictor: str) -> str:
     return f"models/split-{split}/{_segment(setting)}/{_segment(predictor)}"
+
+
+def tuned_file(split: int, setting: str, predictor: str) -> str:
+    return f"{model_folder(split, setting, predictor)}/tuned.json"
 
 
 def fields_file(split: int) -> str:
@@ -53,7 +70,7 @@ def is_sensitive(name: str, kind: str) -> bool:
     """
     if kind not in RUN_KINDS:
         return name not in {SEAL, MANIFEST, LOG}
-    return not (name in {SEAL, MANIFEST, LOG, SPLITS, PREDICTIONS, FUNNEL} or is_derived(name))
+    return not (name in {SEAL, MANIFEST, LOG, SPLITS, PREDICTIONS, VARIANTS, TRIALS, FUNNEL} or is_derived(name))
 
 
 def is_derived(name: str) -> bool:

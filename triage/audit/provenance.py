@@ -12,8 +12,8 @@ from typing import Any
 _PACKAGE = Path(__file__).resolve().parents[1]
 _DISTRIBUTION = "crash-triage"
 _LIBRARIES = (
-    *(_DISTRIBUTION, "altair", "catboost", "fastexcel", "mlflow", "netcal", "numpy", "polars", "pyarrow"),
-    *("pydantic", "scikit-learn", "scipy", "torch", "transformers", "vl-convert-python"),
+    *(_DISTRIBUTION, "altair", "catboost", "fastexcel", "lightgbm", "mlflow", "netcal", "numpy", "polars"),
+    *("pyarrow", "optuna", "pydantic", "scikit-learn", "scipy", "skops", "torch", "transformers", "vl-convert-python"),
 )
 
 

@@ -17,6 +17,7 @@ from triage.decision.policies import Policy, expected_costs
 from triage.errors import CheckFailed, InputError
 from triage.leakage.control import Control, Span
 from triage.predictors.protocol import Evidence
+from triage.research.shap_values import Explainer
 from triage.runs.run import Run
 from triage.scoring.point import OperatingPoint
 
@@ -167,9 +168,14 @@ def _with_evidence(
             raise CheckFailed(
                 f"The stored {member} model does not give the stored logits. Run `triage replay --models`."
             )
-        evidence = sorted(predictor.evidence(inputs), key=lambda found: -np.ptp(found.effect))[:STRONGEST]
+        evidence = predictor.evidence(inputs)
+        if not evidence and member == name and pipeline.sources(name) and fresh.failure is None:
+            explainer = Explainer.of_run(run, pipeline)
+            values = explainer.by_column(explainer.contributions(name, inputs))
+            evidence = [Evidence(column, tuple(effects[0].tolist())) for column, effects in values.items()]
+        evidence = sorted(evidence, key=lambda found: -np.ptp(found.effect))[:STRONGEST]
         members = [used for used in predictor.members if used in pipeline.predictors]
-        opinions[member] = sealed.model_copy(update={"evidence": evidence, "members": members})
+        opinions[member] = sealed.model_copy(update={"evidence": evidence or sealed.evidence, "members": members})
     return opinions
 
 

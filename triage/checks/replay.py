@@ -27,11 +27,15 @@ from triage.evaluation.analysis import analyse
 from triage.evaluation.subgroups import subgroup_values
 from triage.predictors.registry import for_refit
 from triage.probability import softmax
+from triage.research import importance
+from triage.research.jobs import SplitRecords, SplitSetup, side_by_side
+from triage.research.tuning import tuned_plan
+from triage.research.variants import fit_variants
 from triage.runs.experiment import analysis_files
 from triage.runs.fitting import Fitted, fit_split, logit_rows
 from triage.runs.run import Run
 from triage.runs.screening import Screened, screen
-from triage.scoring.pipeline import available_inputs
+from triage.scoring.pipeline import Pipeline, available_inputs
 
 MODEL_TOLERANCE = 1e-3
 """On a model's own probabilities. Neural ones move by up to this much with the batch and the processor."""
@@ -122,7 +126,12 @@ class _Stages:
     def check_figures(self) -> Iterator[Difference]:
         folder, plan = self.run.folder, self.run.plan
         groups = None if self.records is None else subgroup_values(self.records, plan)
-        files = analysis_files(analyse(self.run.predictions, plan, groups), plan)
+        variants = folder.read_table(layout.VARIANTS) if folder.has(layout.VARIANTS) else None
+        files = analysis_files(analyse(self.run.predictions, plan, groups, variants), plan)
+        if folder.manifest.format_version == 1:
+            files = {
+                n: content for n, content in files.items() if n not in map(layout.table_file, layout.POOLED_TABLES)
+            }
         for name, content in files.items():
             expected = as_sealed_by(folder.manifest.format_version, content)
             if name in folder.withheld and layout.is_sensitive(name, folder.manifest.kind):
@@ -155,10 +164,24 @@ class _Stages:
             answers = {part: pipeline.predict(parts[part]) for part in HELD_OUT}
             predictions = {(name, part): answers[part][name] for name in pipeline.predictors for part in HELD_OUT}
             yield from self._logits(Fitted(pipeline, predictions), parts, "the stored model")
+            if (split, setting) == (0, plan.scoring_setting) and self.run.manifest.format_version > 1:
+                yield from self._importance(pipeline, parts)
         self.compared |= set(filter(layout.is_fitted, self.run.folder.manifest.files))
 
+    def _importance(self, pipeline: Pipeline, parts: dict[str, pl.DataFrame]) -> Iterator[Difference]:
+        folder, keys = self.run.folder, [self.run.key._replace(predictor=name) for name in pipeline.predictors]
+        calibrators = {key: self.run.calibrator(key) for key in keys}
+        tables = importance.importance_tables(pipeline, parts, self.run.predictions, calibrators)
+        for name in importance.TABLES:
+            self.compared.add(file := layout.table_file(name))
+            if folder.has(file) != (name in tables):
+                yield Difference(file, "the stored models give this file and the run lacks it, or the other way about")
+            elif name in tables:
+                yield from table_differences(file, folder.read_table(file), tables[name], self.tolerance, quote=False)
+
     def check_refit(self) -> Iterator[Difference]:
-        plan = self.run.plan
+        plan, setups = self.run.plan, []
+        trials = self.run.folder.read_table(layout.TRIALS) if plan.tuning.predictors else pl.DataFrame()
         for split in range(plan.split.repeats):
             parts = self._parts(split)
             if self.run.manifest.format_version == 1:  # Its screen was another, so its choice of fields is kept.
@@ -166,27 +189,46 @@ class _Stages:
             else:
                 screened = screen(parts["train"], plan)
             safe = for_refit(
-                plan, available_inputs(plan, screened.fields), self.run.trust, self.run.folder.manifest.models
+                tuned_plan(plan, trials, split),
+                available_inputs(plan, screened.fields),
+                self.run.trust,
+                self.run.folder.manifest.models,
             )
             for fitted in fit_split(parts, screened, safe, split):
                 yield from self._logits(fitted, parts, "a model refitted without the test rows")
+            setups.append(SplitSetup(split, screened, safe))
+        if plan.ablations or plan.learning_curve:
+            yield from self._variants(setups)
+
+    def _variants(self, setups: list[SplitSetup]) -> Iterator[Difference]:
+        assert self.records is not None
+        with side_by_side(
+            SplitRecords(setups[0].plan, self.records, self.run.folder.read_table(layout.SPLITS))
+        ) as work:
+            refitted = fit_variants(setups, work)
+        if refitted is not None:
+            self.compared.add(layout.VARIANTS)
+            stored, fresh = map(self._as_probabilities, (self.run.folder.read_table(layout.VARIANTS), refitted))
+            yield from table_differences(layout.VARIANTS, stored, fresh, self.tolerance)
+
+    def _as_probabilities(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Logits are compared as uncalibrated probabilities, since adding a constant to a row changes nothing."""
+        scale = self.run.scale
+        probabilities = softmax(rows.select(scale.logit_columns).to_numpy())
+        return rows.drop(scale.logit_columns).hstack(
+            pl.DataFrame(probabilities, scale.probability_columns, orient="row")
+        )
 
     def _parts(self, split: int) -> dict[str, pl.DataFrame]:
         assert self.records is not None
         return parts_of(self.records, self.run.folder.read_table(layout.SPLITS), split)
 
     def _logits(self, fitted: Fitted, parts: dict[str, pl.DataFrame], by: str) -> Iterator[Difference]:
-        """Compared as uncalibrated probabilities, since adding a constant to a row of logits changes nothing."""
         pipeline, scale = fitted.pipeline, self.run.scale
         stored = self.run.predictions.filter(split=pipeline.split, setting=pipeline.control.setting)
+        columns = [*Key._fields, "part", "record_id", "failure", *scale.logit_columns]
         tables = [
-            rows.select(*Key._fields, "part", "record_id", "failure")
-            .hstack(
-                pl.DataFrame(
-                    softmax(rows.select(scale.logit_columns).to_numpy()), scale.probability_columns, orient="row"
-                )
-            )
-            .sort("predictor", "record_id")
+            self._as_probabilities(rows.select(columns).sort("predictor", "record_id"))
             for rows in (stored, logit_rows(fitted, parts))
         ]
         for found in table_differences(layout.PREDICTIONS, tables[0], tables[1], self.tolerance):
@@ -224,10 +266,12 @@ def _renders_alike(run: Run) -> bool:
 def _why(name: str, run: Run) -> str:
     if name in run.folder.withheld:
         return "withheld"
-    if layout.is_fitted(name):
+    if layout.is_fitted(name) or name in map(layout.table_file, importance.TABLES):
         return "needs --models"
     reasons = {
         layout.DATA: "needs --source",
+        layout.VARIANTS: "needs --refit",
+        layout.TRIALS: "trials are not run again; --refit checks that the best ones' options give the run's logits",
         layout.SPLITS: "only a run's own splits can be drawn again, and only from its records",
         layout.REPORT: "it differs here, as other versions or fonts may cause; use the one that `triage report` makes",
         layout.FINDINGS: "only its counts of records are checked",

@@ -17,6 +17,7 @@ from triage.cli.options import (
     one_or_several,
     takes_read,
 )
+from triage.cli.scoring import Ray
 from triage.shell import quoted
 
 app = typer.Typer()
@@ -40,6 +41,7 @@ def run(
     text: Text = None,
     id_: Id = None,
     out: NewFolder = None,
+    ray: Ray = None,
     assignments: Assignments = None,
     encoding: Encoding = None,
     reading: Reading = None,
@@ -51,7 +53,9 @@ def run(
     from triage.cli.summary import summarise
 
     overrides = config_overrides(assignments, encoding, reading, target=target, narrative=text, id=id_)
-    summarise(api.run(config, data=one_or_several(data), out=out, overrides=overrides), as_json, details)
+    summarise(
+        api.run(config, data=one_or_several(data), out=out, overrides=overrides, ray=ray, reuse=False), as_json, details
+    )
 
 
 @app.command()

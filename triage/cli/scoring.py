@@ -24,6 +24,9 @@ def score(
     out: Annotated[Path, typer.Option(help="The .csv or .parquet file to write.")],
     coverage: Annotated[float | None, typer.Option(help="Use the threshold stored for this coverage.")] = None,
     point: Annotated[Path | None, typer.Option(help="Use an operating point from `triage choose`.")] = None,
+    sets: Annotated[
+        float | None, typer.Option(metavar="CONFIDENCE", help="Add conformal sets of adjacent levels, such as 0.9.")
+    ] = None,
     ray: Ray = None,
     batch_size: Annotated[int | None, typer.Option(help="Records for each task. It changes no result.")] = None,
     lost: Annotated[
@@ -51,6 +54,7 @@ def score(
         file,
         out,
         read,
+        sets=sets,
         ray=ray,
         batch_size=batch_size,
         lost=lost or (),

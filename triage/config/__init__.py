@@ -209,21 +209,38 @@ class Split(Section):
     """The share kept untouched for guarantees. Training takes what is left."""
     repeats: int = Field(1, ge=1, le=100)
     """How many splits to draw. The first one is the one that scores."""
+    folds: int | None = Field(None, ge=2, le=20)
+    """K-fold validation, in which each record is tested once. It sets `repeats` and `test`."""
+    years: int | None = Field(None, ge=1, le=20)
+    """With a split by time, test on each of the last so many years, and train on the years before it."""
     separate_narratives: bool = True
     """Keep copies and near copies of a report in one part."""
     crash: str | None = None
     """The column that names the crash, where a crash has several records. They stay in one part. Found if not given."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _one_split_for_each_fold_or_year(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or not (count := values.get("folds") or values.get("years")):
+            return values
+        if (values.get("folds") and values.get("years")) or values.get("repeats", 1) not in (1, count):
+            raise ValueError("give only one of repeats, folds and years")
+        is_folded = isinstance(values.get("folds"), int) and count > 1
+        return values | {"repeats": count} | ({"test": 1 / count} if is_folded else {})
+
     @model_validator(mode="after")
     def _coherent(self) -> Self:
+        if self.years and self.by != "time":
+            raise ValueError("split.years needs split.by: time")
         if self.validation + self.test + self.guarantee >= 1:
             raise ValueError("validation, test and guarantee leave nothing to train on")
         if self.by != "stratified" and self.column is None:
             raise ValueError(f'a split by "{self.by}" needs split.column')
         if self.by == "stratified" and self.column is not None:
             raise ValueError("split.column needs split.by: group, time or column")
-        if self.by in ("time", "column") and self.repeats > 1:
-            raise ValueError(f'a split by "{self.by}" is always the same, so it cannot be repeated')
+        if self.by in ("time", "column") and self.repeats > 1 and not self.years:
+            advice = ". To test on several years in turn, give split.years" if self.by == "time" else ""
+            raise ValueError(f'a split by "{self.by}" is always the same, so it cannot be repeated{advice}')
         return self
 
 
@@ -267,6 +284,51 @@ class Evaluation(Section):
     """The predictor that the others are compared with; by default early fusion, or else the baseline."""
     subgroups: Names = []
     """Columns to break the figures down by. Binned columns use their bins."""
+    set_confidence: float = Field(0.9, gt=0, lt=1)
+    """The confidence of the conformal sets whose coverage is reported."""
+
+
+class Importance(Section):
+    predictors: Names = []
+    """Predictors to explain besides the one that scores."""
+    records: int = Field(2000, ge=0)
+    """The most test records to explain, drawn at random. With 0, importance is left out."""
+
+
+class Range(Section):
+    """Whole numbers, if both ends are."""
+
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _coherent(self) -> Self:
+        if self.low > self.high or (self.log and self.low <= 0):
+            raise ValueError("low must not be above high, and must be above 0 on a log scale")
+        return self
+
+
+class Tuning(Section):
+    predictors: Names = []
+    """The predictors to tune. A fusion's members are tuned in its place."""
+    seconds: float = Field(120.0, gt=0)
+    """The time budget for all trials together. A round of trials that has begun is finished."""
+    trials: int = Field(20, ge=1, le=10_000)
+    """The most trials for each predictor and split. The first is the predictor as stated."""
+    space: dict[str, dict[str, Range | Annotated[list[str | bool | int | float | None], Field(min_length=1)]]] = {}
+    """By predictor and option, a list of choices or a range such as {low: 0.01, high: 0.3, log: true}."""
+
+
+def _named_ablations(stated: Any) -> Any:
+    stated = _listed(stated)
+    return {str(name): [name] for name in stated} if isinstance(stated, list | tuple) else stated
+
+
+def _usual_shares(stated: Any) -> Any:
+    if isinstance(stated, bool):
+        return [0.125, 0.25, 0.5] if stated else []
+    return _listed(stated)
 
 
 class Review(Section):
@@ -314,6 +376,13 @@ class Config(Section):
     """One temperature, a temperature with a bias for each class, or one of netcal's calibrators."""
     decision: Decision = Decision()
     evaluation: Evaluation = Evaluation()
+    importance: Importance = Importance()
+    tuning: Tuning = Tuning()
+    ablations: Annotated[dict[str, Annotated[Names, Field(min_length=1)]], BeforeValidator(_named_ablations)] = {}
+    """Inputs to fit again without: a list, to drop each in turn, or named groups such as {driver: [age, sex]}. An
+    input is a column, a pattern such as `person.*`, `narrative` or `fields`."""
+    learning_curve: Annotated[list[Annotated[float, Field(gt=0, le=1)]], BeforeValidator(_usual_shares)] = []
+    """Shares of the training records to fit again on. `true` is an eighth, a quarter and a half."""
     review: Review = Review()
     tracking: Tracking = Tracking()
 

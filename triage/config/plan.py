@@ -59,6 +59,8 @@ class Plan(RecordPlan):
 
     absent_levels: Names = []
     """Levels that no record has. Macro-F1 averages over the others."""
+    tuned: dict[str, dict[str, Any]] = Field({}, exclude=True)
+    """In one split's plan, the options that tuning chose. `models` includes them."""
     tunes_penalty: bool = Field(False, exclude=True)
     """In format version 1, `cautious` tuned a penalty where none was stated."""
     plain_intervals: bool = Field(False, exclude=True)
@@ -79,6 +81,9 @@ class Plan(RecordPlan):
             details = [table.model_copy(update={"labels": {}}) for table in tables.details]
             tables = tables.model_copy(update={"details": details, "summaries": {}})
         return self.model_copy(update={"data": data, "tables": tables})
+
+    def with_tuned(self, options: Mapping[str, Any]) -> Self:
+        return self.model_copy(update={"models": merge(self.models, options), "tuned": dict(options)})
 
     def reviewers(self, minutes: float | None, confusion: list[list[float]] | None) -> Review:
         """The run's assumptions about reviewers, with any that are given in their place."""

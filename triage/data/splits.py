@@ -17,6 +17,7 @@ PARTS = ("train", "guarantee", "validation", "test")
 HELD_OUT = ("validation", "guarantee", "test")
 LATER_COPY = "set aside: repeats an earlier part's narrative"
 LATER_RECORD = "set aside: of a crash in an earlier part"
+LATER_YEAR = "set aside: later than the test year"
 _PART_SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "dev": "validation"} | {
     "testing": "test",
     **{part: part for part in PARTS},
@@ -47,10 +48,17 @@ def split_records(records: pl.DataFrame, plan: RecordPlan) -> pl.DataFrame:
             part = _supplied(records, truth, alike, options, random)
         elif options.by == "time":
             times = parse_times(records["split_key"], f'Column "{options.column}"', plan.data.read.date_format)
-            part = _cut(times.rank("dense").to_numpy(), _shares(options))
+            if options.years:
+                part = _by_year(times.dt.year().to_numpy(), repeat, truth, alike, options, random)
+            else:
+                part = _cut(times.rank("dense").to_numpy(), _shares(options))
+        elif options.folds:
+            bound = units if options.by == "group" else alike
+            fold = deal(truth, bound, np.ones(options.folds), np.random.default_rng(plan.seed))
+            part = _around_test(fold == repeat, np.full(len(truth), True), truth, bound, options, random)
         else:
             part = deal(truth, units if options.by == "group" else alike, _shares(options), random)
-        names = pl.Series("part", PARTS).gather(part)
+        names = pl.Series("part", [*PARTS, LATER_YEAR]).gather(part)
         names = names.set(pl.Series(_later_copies(part, copies)), LATER_COPY)
         names = names.set(pl.Series(_later_copies(part, crashes)), LATER_RECORD)
         _require_parts(names, records["truth"], options)
@@ -174,6 +182,34 @@ def _supplied(
     if shares.any() and (train := part == 0).any():
         shares[0] = max(train.mean() - shares.sum(), shares.sum())
         part[train] = deal(truth[train], first_row_with(pl.Series(alike[train])), shares, random)
+    return part
+
+
+def _by_year(
+    year: np.ndarray, back: int, truth: np.ndarray, alike: np.ndarray, options: Split, random: np.random.Generator
+) -> np.ndarray:
+    """Tests on the year that is `back` before the last, so the split that scores is the newest."""
+    if len(years := np.unique(year)) <= options.repeats:
+        raise InputError(
+            f'Column "{options.column}" spans {len(years)} years, and split.years={options.years} needs one more than '
+            "it tests, to train on. Test on fewer years, or leave split.years out."
+        )
+    tested = years[-1 - back]
+    return _around_test(year == tested, year <= tested, truth, alike, options, random)
+
+
+def _around_test(
+    is_test: np.ndarray,
+    is_used: np.ndarray,
+    truth: np.ndarray,
+    unit: np.ndarray,
+    options: Split,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """Deals the used records that are not tested into the other parts. One that is not used is past every part."""
+    part, rest = np.where(is_test, PARTS.index("test"), len(PARTS)), is_used & ~is_test
+    if rest.any():
+        part[rest] = deal(truth[rest], first_row_with(pl.Series(unit[rest])), _shares(options)[:-1], random)
     return part
 
 

@@ -16,6 +16,7 @@ from triage.evaluation.behaviour import agreement, reliability
 from triage.evaluation.bootstrap import across_splits
 from triage.evaluation.frontier import Row, comparison, frontier, penalty_sweep
 from triage.evaluation.intervals import defensible
+from triage.evaluation.pooled_tables import pooled_tables
 from triage.evaluation.results import CALIBRATIONS, COMPARED, KEYS, Evaluator, split_results
 from triage.evaluation.subgroups import subgroup_rows
 
@@ -31,8 +32,13 @@ class Analysis:
 
 
 @threadpool_limits.wrap(1, "blas")  # Thousands of small products: threads cost more than they give.
-def analyse(logits: pl.DataFrame, plan: Plan, groups: pl.DataFrame | None = None) -> Analysis:
-    """`groups` comes from `subgroup_values`; without it there is no table of subgroups."""
+def analyse(
+    logits: pl.DataFrame, plan: Plan, groups: pl.DataFrame | None = None, variants: pl.DataFrame | None = None
+) -> Analysis:
+    """`groups` comes from `subgroup_values`; without it there is no table of subgroups.
+
+    `variants` holds the logits of any ablations and learning curves.
+    """
     columns = [*Key._fields, "record_id", "part", "unit", "truth", "weight", *plan.scale.logit_columns, "failure"]
     forecasts, policies = fit_forecasts(logits.select(columns), plan)
     scoring = [key for key in forecasts if key[1:] == (plan.scoring_setting, plan.scoring_predictor)]
@@ -49,6 +55,7 @@ def analyse(logits: pl.DataFrame, plan: Plan, groups: pl.DataFrame | None = None
     rows["penalties"] = list(penalty_sweep(forecasts[scoring[0]], policies[scoring[0]], plan))
     rows["agreement"] = list(_agreement(forecasts))
     rows["reliability"] = list(_reliability(forecasts, plan.evaluation.bins))
+    rows |= pooled_tables(forecasts, plan, variants)
     if len(scoring) > 1:
         rows["summary"] = list(_over_splits(results, plan))
         rows["comparison_summary"] = list(_over_splits(rows["comparison"], plan))
@@ -56,12 +63,12 @@ def analyse(logits: pl.DataFrame, plan: Plan, groups: pl.DataFrame | None = None
         predictions=pl.concat(_predictions(forecast, policies[key]) for key, forecast in forecasts.items()),
         calibrators={key: forecast.calibrator for key, forecast in forecasts.items()},
         policies=policies,
-        results=_table(results, plan),
-        tables={name: _table(table, plan) for name, table in rows.items() if table},
+        results=figure_table(results, plan),
+        tables={name: figure_table(table, plan) for name, table in rows.items() if table},
     )
 
 
-def _table(rows: Iterable[Row], plan: Plan) -> pl.DataFrame:
+def figure_table(rows: Iterable[Row], plan: Plan) -> pl.DataFrame:
     """Undefined figures become empty cells."""
     return pl.DataFrame(rows, infer_schema_length=None).fill_nan(None).with_columns(synthetic=plan.data.synthetic)
 

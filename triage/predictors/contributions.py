@@ -9,6 +9,7 @@ from scipy import sparse
 
 NARRATIVE = "narrative"
 _STEP = 1e-4
+_DAMPING = 0.05
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,21 @@ class Contributions:
             for name in names
         }
         return cls(by_input, np.hstack([member.base for member in members]))
+
+    def share_out(self, name: str, score: "Contributions", column: int) -> "Contributions":
+        """Hand the contribution of `name`, a model's input that is itself a column of `score`, on to that one's inputs.
+
+        Each gets a part in proportion to its own, as in DeepSHAP. Where they nearly cancel, that ratio would be huge,
+        so it is damped, and the rest goes to them by their squares.
+        """
+        parts = np.stack([values[:, column] for values in score.by_input.values()])
+        net, squares = parts.sum(axis=0), parts**2 + _STEP**4
+        shares = parts * net / (net**2 + _DAMPING * squares.sum(axis=0))
+        shares += (1 - shares.sum(axis=0)) * squares / squares.sum(axis=0)
+        by_input = {other: values for other, values in self.by_input.items() if other != name}
+        for other, share in zip(score.by_input, shares, strict=True):
+            by_input[other] = by_input.get(other, 0) + share[:, None] * self.by_input[name]
+        return Contributions(by_input, self.base)
 
     def through(self, link: Callable[[np.ndarray], np.ndarray]) -> "Contributions":
         """Contributions to `link(scores)`, by the chain rule along the line from the base to each record's scores.

@@ -1,5 +1,6 @@
 """LightGBM for wide tables, such as the summaries of units and people make."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from triage.config import Section
 from triage.errors import InputError
+from triage.predictors.contributions import NARRATIVE, Contributions
 from triage.predictors.fields import FieldCoding
 from triage.predictors.protocol import Evidence, Inputs, Prediction, Predictor, Training
 from triage.predictors.stacking import cross_fit_ridge
@@ -94,6 +96,26 @@ class WideTrees(Predictor):
             Evidence(name, tuple(effects[sources == name].sum(axis=0).tolist()))
             for name in dict.fromkeys(sources.tolist())
         ]
+
+    def contributions(self, inputs: Inputs, background: Inputs, members: Mapping[str, Contributions]) -> Contributions:
+        return self._by_input(self.model.predict(self._matrix(inputs), pred_contrib=True), inputs, background)
+
+    def _by_input(self, by_column: np.ndarray, inputs: Inputs, background: Inputs) -> Contributions:
+        """What the trees owe to the fields' ridge scores is handed on to the fields."""
+        size = self.scale.size
+        scores = [f"(ridge score {column})" for column in range(size)]
+        sources = [*self.coding.sources(splines=False), *scores, *[NARRATIVE] * size]
+        found = Contributions.of_columns(by_column.reshape(len(inputs), size, -1), sources)
+        if inputs.fields.width:
+            counts = [name for name in self.coding.knots if name not in self.ridge_coding.knots]
+            features = self._ridge_features(inputs, "fields"), self._ridge_features(background, "fields")
+            weights = np.column_stack([self.learnt["fields weights"], self.learnt["fields weights"].sum(axis=1)])
+            columns = [*self.ridge_coding.sources(splines=True), *counts]
+            ridge = Contributions.of_linear(*features, weights, np.zeros(size), columns)
+            for column, score in enumerate(scores):
+                found = found.share_out(score, ridge, column)
+        by_input = {name: values for name, values in found.by_input.items() if name not in scores}
+        return Contributions(by_input, found.base + self.learnt["absent"])
 
     def save(self, folder: Path) -> None:
         self.coding.save(folder)

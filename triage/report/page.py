@@ -24,7 +24,7 @@ import hashlib
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple, TypeVar
@@ -209,6 +209,8 @@ class Page:
     """What qualifies the answer, shown straight after it."""
     opening_stands_alone: bool = False
     """In print, give the answer and the opening a sheet of their own."""
+    documents: Mapping[str, str] = field(default_factory=dict)
+    """Texts for the paper output, by file name."""
 
     def blocks(self, kind: type[_Kind]) -> Iterator[_Kind]:
         every = [*self.opening, *(block for section in self.sections for block in section.blocks)]

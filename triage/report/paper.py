@@ -26,10 +26,10 @@ _MARKDOWN = re.compile(r"[\\`*_<>|&~$#!@^{}]|(?<=\])[(\[:]|\[(?=\[)|:(?=//)|(?<=
 
 
 def paper_files(page: Page) -> dict[str, bytes]:
-    """tables/NAME.{csv,md,tex} and figures/NAME.{svg,pdf}."""
+    """tables/NAME.{csv,md,tex} and figures/NAME.{svg,pdf}, and the page's documents."""
     import vl_convert
 
-    files = {}
+    files = {name: text.encode() for name, text in page.documents.items()}
     for table in page.blocks(Table):
         for suffix, form in [("csv", csv), ("md", markdown), ("tex", latex)]:
             files[f"tables/{table.name}.{suffix}"] = form(table, page.synthetic).encode()

@@ -3,7 +3,7 @@
 import polars as pl
 
 from triage.evaluation.metrics import SCENARIOS, scenario_cost
-from triage.report import charts, rows
+from triage.report import charts, research, rows
 from triage.report.labels import POLICIES, PUBLISHED, column, columns, difference
 from triage.report.page import Block, Chart, Column, Note, PageSection, Table
 from triage.runs.run import Run
@@ -14,6 +14,7 @@ SMALLEST_SUBGROUP = 20
 _NAMED_POLICY = pl.col("policy").replace(POLICIES)
 DECISIONS = ("missed_ka", "ka_as_o", "false_ka", "cost", "macro_f1")
 PAIRED = "A difference is beyond chance where its interval leaves out 0."
+UNCORRECTED = "These intervals are not corrected for the number of comparisons, and do not say which is best."
 
 
 def predictors(run: Run) -> PageSection:
@@ -34,14 +35,15 @@ def predictors(run: Run) -> PageSection:
             f"{rows.at_point(run)['records']:,} test records, {inputs}calibrated. Brackets hold 95% intervals.",
         ),
     ]
+    blocks += [*research.leads(run), *research.pooled(run), *research.discrimination(run)]
     if len(others := rows.by_predictor(run).filter(pl.col("predictor") != reference)):
         shown = [column("predictor"), *(difference(name, "_vs_reference") for name in compared)]
-        note = f"Each predictor less {reference}, on the test records that both answered. {PAIRED}"
-        blocks.append(Table("differences", f"Paired differences from {reference}", others, shown, note))
+        note = f"Each predictor less {reference}, on the test records that both answered. {UNCORRECTED}"
+        blocks.append(Table("differences", f"Paired differences from {reference}", others, shown, note, folded=True))
     repeated = run.figures("summary", setting=setting, calibration="scaled", policy="confidence", coverage=1)
     if len(repeated):
-        caption = f"Means over {run.plan.split.repeats} splits"
-        note = "Intervals allow for the records that splits share. Other tables show the first split, which scores."
+        caption = f"Means over {research.splits_in_words(run)}"
+        note = "Intervals allow for the records that splits share. A table that is not pooled shows the first split."
         blocks.append(Table("predictors_splits", caption, repeated, columns("predictor", *compared), note))
     return PageSection("Predictors", blocks)
 

@@ -3,7 +3,7 @@
 from triage.audit import layout
 from triage.audit.folder import FolderWriter
 from triage.config import Review
-from triage.report import background, performance
+from triage.report import background, citing, performance, research
 from triage.report.dial import dial_section
 from triage.report.headline import answer, opening
 from triage.report.leakage import leakage_audit
@@ -36,12 +36,17 @@ def run_page(run: Run, place: str = "RUN", digest: str | None = None, review: Re
         opening=opening(run, review),
         opening_stands_alone=True,
         synthetic=run.plan.data.synthetic,
+        documents=citing.documents(run, digest),
         sections=[
             dial_section(run, review, place),
             against_published(run, review, place),
             performance.predictors(run),
+            research.drivers(run),
+            research.refits(run),
+            research.tuning(run),
             performance.deferral(run),
             performance.calibration(run),
+            research.conformal_sets(run),
             leakage_audit(run),
             performance.behaviour(run),
             performance.costs(run),

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -34,33 +35,50 @@ from triage.evaluation.probe import Probe
 from triage.evaluation.subgroups import subgroup_values
 from triage.predictors.registry import inputs_read
 from triage.report.run_page import write_report
+from triage.research.importance import importance_tables
+from triage.research.jobs import SplitRecords, SplitSetup, fit_job, screen_job, side_by_side
+from triage.research.tuning import tunable, tune, tuned_plan
+from triage.research.variants import check_ablations, fit_variants
 from triage.review.written import WRITTEN, written_fields
 from triage.runs.fitting import Fitted, fit_split, logit_rows
 from triage.runs.planning import Planned, plan_run
-from triage.runs.screening import check_result, outcome_warnings, screen
+from triage.runs.repeating import is_already_made
+from triage.runs.screening import check_result, outcome_warnings
+from triage.scoring.pipeline import Pipeline
 from triage.scoring.point import OperatingPoint
 
 
 @takes_addresses("source")
-def run_experiment(config: Config, source: Sources | None = None, out: Path | None = None) -> Path:
-    """Make a sealed run folder and return where it is."""
+def run_experiment(
+    config: Config, source: Sources | None = None, out: Path | None = None, ray: str | None = None, reuse: bool = False
+) -> Path:
+    """Make a sealed run folder and return where it is. With `reuse`, an `out` that holds this very run is kept."""
     planned = plan_run(config, source)
     tested = planned.splits.filter(split=0, part="test")["record_id"]
     written = written_fields(planned.joined, planned.plan, planned.screened.fields, tested)
     read = [describe_input(origin, rows) for origin, rows in planned.joined.inputs]
+    if out and reuse and is_already_made(out, "run", planned.plan, read):
+        return out
     # The tables as they were read are larger than the records, and fitting needs the room.
     planned = replace(planned, joined=replace(planned.joined, table=planned.table[:, :1], details={}))
-    return run_planned(planned, out, parents_of(planned.source), read, written)
+    return run_planned(planned, out, parents_of(planned.source), read, written, ray)
 
 
 def run_planned(
-    planned: Planned, out: Path | None, parents: Sequence[str], read: Sequence[InputFile], written: pl.DataFrame | None
+    planned: Planned,
+    out: Path | None,
+    parents: Sequence[str],
+    read: Sequence[InputFile],
+    written: pl.DataFrame | None,
+    ray: str | None = None,
 ) -> Path:
     """Fit, evaluate and seal. `read` is what the records came from, and `written` the test records for reviewers."""
     plan, records, splits, screened = planned.plan, planned.records, planned.splits, planned.screened
-    findings = _findings(planned)
+    check_ablations(plan, screened.fields)
+    tunable(plan, screened.fields)
+    data, findings = SplitRecords(plan, records, splits), _findings(planned)
 
-    with recording(out, "run", plan, parents) as folder:
+    with side_by_side(data, ray) as work, recording(out, "run", plan, parents) as folder:
         folder.inputs.extend(read)
         if written is not None:
             folder.write_table(layout.table_file(WRITTEN), written)
@@ -68,24 +86,45 @@ def run_planned(
             folder.write_json(layout.LABELS, plan.data.labels)
         if plan.summaries:
             folder.write_json(layout.SUMMARIES, plan.model_dump(include={"tables": True, "data": {"numeric"}}))
-        logits = []
-        for split in range(plan.split.repeats):
-            parts = parts_of(records, splits, split)
-            inputs = screen(parts["train"], plan) if split else screened
-            probe = None if split else Probe(parts, plan)
-            for fitted in fit_split(parts, inputs, plan, split, probe):
-                if split == 0 and fitted.pipeline.control.setting == plan.scoring_setting:
-                    held_out = fitted.predictions[plan.scoring_predictor, "validation"].logits
-                    findings.outcome_warnings += check_result(held_out, parts["validation"], inputs.fields, plan)
-                logits.append(logit_rows(fitted, parts))
+        later = range(1, plan.split.repeats)
+        by_split = [screened, *work(partial(screen_job, split=split) for split in later)]
+        trials = pl.DataFrame()
+        if plan.tuning.predictors:
+            folder.write_table(layout.TRIALS, trials := tune(plan, by_split, work))
+        setups = [SplitSetup(n, fields, tuned_plan(plan, trials, n)) for n, fields in enumerate(by_split)]
+
+        scoring, logits = _fit_first_split(folder, data, setups[0], findings)
+        for setup, fits in zip(setups[1:], work(partial(fit_job, setup=setup) for setup in setups[1:]), strict=True):
+            for fitted in fits:
+                logits.append(logit_rows(fitted, data.parts(setup.split)))
                 _record_models(folder, fitted, findings)
-            if probe:
-                findings.leakage = probe.findings()
+        if (variants := fit_variants(setups, work)) is not None:
+            folder.write_table(layout.VARIANTS, variants)
+
         folder.write_table(layout.DATA, records)
         folder.write_table(layout.SPLITS, splits)
-        analysis = analyse(pl.concat(logits), plan, subgroup_values(records, plan))
+        analysis = analyse(pl.concat(logits), plan, subgroup_values(records, plan), variants)
+        explained = importance_tables(scoring, data.parts(0), analysis.predictions, analysis.calibrators)
+        for name, table in explained.items():
+            folder.write_table(layout.table_file(name), table)
         record_analysis(folder, analysis, findings, plan)
     return folder.path
+
+
+def _fit_first_split(
+    folder: FolderWriter, data: SplitRecords, setup: SplitSetup, findings: Findings
+) -> tuple[Pipeline, list[pl.DataFrame]]:
+    """The pipeline that scores, and each setting's logits. This is the split that is probed for leakage."""
+    plan, parts, logits = setup.plan, data.parts(0), []
+    probe = Probe(parts, plan)
+    for fitted in fit_split(parts, setup.screened, plan, 0, probe):
+        if fitted.pipeline.control.setting == plan.scoring_setting:
+            scoring, held_out = fitted.pipeline, fitted.predictions[plan.scoring_predictor, "validation"].logits
+            findings.outcome_warnings += check_result(held_out, parts["validation"], setup.screened.fields, plan)
+        logits.append(logit_rows(fitted, parts))
+        _record_models(folder, fitted, findings)
+    findings.leakage = probe.findings()
+    return scoring, logits
 
 
 def recording(

@@ -11,8 +11,8 @@ from triage.config.plan import Plan
 from triage.data.records import outcome_classes
 from triage.data.splits import HELD_OUT
 from triage.evaluation.probe import Probe
-from triage.leakage.control import fit_control
-from triage.predictors.protocol import Examples, Prediction, Predictor, Training
+from triage.leakage.control import Control, fit_control
+from triage.predictors.protocol import Examples, Inputs, Prediction, Predictor, Training
 from triage.predictors.registry import build_in_order
 from triage.runs.screening import Screened
 from triage.scoring.pipeline import Pipeline, available_inputs
@@ -36,15 +36,11 @@ def fit_split(
     fields = screened.fields
     shared: dict[str, Predictor] = {}
     for setting in plan.settings:
-        train = parts["train"]
-        control = fit_control(setting, train["narrative"], outcome_classes(train, plan.scale), plan.leakage)
-        if setting == "redacted":
-            control = control.model_copy(update={"mined": (*control.mined, *screened.phrases)})
+        control = control_for(setting, parts["train"], screened, plan)
         predictors = build_in_order(plan.predictors, plan, available_inputs(plan, fields)) | shared
         pipeline = Pipeline(plan, split, fields, control, predictors)
         inputs = {part: pipeline.inputs(records) for part, records in parts.items()}
-        examples = [Examples(inputs[part], *_labels(parts[part], plan.scale)) for part in ("train", "validation")]
-        training = Training(examples[0], examples[1], seed=plan.seed + split, balanced=plan.balanced, scale=plan.scale)
+        training = _training(parts, inputs, plan, split)
         predictions: dict[tuple[str, str], Prediction] = {}
         for name, predictor in predictors.items():
             if name not in shared:
@@ -56,6 +52,20 @@ def fit_split(
         if probe:
             probe.read(setting, inputs)
         yield Fitted(pipeline, predictions)
+
+
+def control_for(setting: str, train: pl.DataFrame, screened: Screened, plan: Plan) -> Control:
+    control = fit_control(setting, train["narrative"], outcome_classes(train, plan.scale), plan.leakage)
+    if setting == "redacted":
+        control = control.model_copy(update={"mined": (*control.mined, *screened.phrases)})
+    return control
+
+
+def training_for(parts: dict[str, pl.DataFrame], screened: Screened, plan: Plan, split: int) -> Training:
+    """What a predictor learns from in the setting that scores."""
+    control = control_for(plan.scoring_setting, parts["train"], screened, plan)
+    pipeline = Pipeline(plan, split, screened.fields, control, {})
+    return _training(parts, {part: pipeline.inputs(parts[part]) for part in ("train", "validation")}, plan, split)
 
 
 def logit_rows(fitted: Fitted, parts: dict[str, pl.DataFrame]) -> pl.DataFrame:
@@ -74,6 +84,11 @@ def logit_rows(fitted: Fitted, parts: dict[str, pl.DataFrame]) -> pl.DataFrame:
         )
         for (name, part), prediction in fitted.predictions.items()
     )
+
+
+def _training(parts: dict[str, pl.DataFrame], inputs: dict[str, Inputs], plan: Plan, split: int) -> Training:
+    examples = [Examples(inputs[part], *_labels(parts[part], plan.scale)) for part in ("train", "validation")]
+    return Training(examples[0], examples[1], seed=plan.seed + split, balanced=plan.balanced, scale=plan.scale)
 
 
 def _labels(records: pl.DataFrame, scale: Scale) -> tuple[np.ndarray, np.ndarray]:

@@ -127,7 +127,7 @@ def settle(
 ) -> Plan:
     """The plan of a run or an evaluation. `scoring` is the predictor that scores unless the config names one."""
     named = {"decision.predictor": reading.decision.predictor, "evaluation.reference": reading.evaluation.reference}
-    for key, name in named.items():
+    for key, name in [*named.items(), *(("importance.predictors", name) for name in reading.importance.predictors)]:
         if name is not None and name not in fitted:
             raise InputError(f'Config, {key}: "{name}" is not among the predictors. {suggestion(name, fitted)}')
     decision = {

@@ -20,6 +20,7 @@ from triage.data.folders import Sources, listed
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import Forecast, Key
 from triage.decision.policies import Graded
+from triage.decision.sets import ConformalSets
 from triage.errors import InputError, names_arguments
 from triage.evaluation.analysis import analyse
 from triage.evaluation.findings import Findings
@@ -133,6 +134,7 @@ class Run:
         read: ReadOptions | None = None,
         lost: Collection[str] = (),
         accept: Collection[str] = (),
+        sets: float | None = None,
     ) -> "pl.DataFrame | pandas.DataFrame":
         """Grade records, and mark those that a person should see.
 
@@ -145,6 +147,7 @@ class Run:
         read : how to read the file, where that is in doubt.
         lost : columns that no record can be trusted to have. Records whose decision hangs on one are deferred.
         accept : columns whose values are right, though they look unlike the training records'.
+        sets : a confidence, such as 0.9, at which to add each record's conformal set as `set_low` and `set_high`.
 
         Returns
         -------
@@ -157,10 +160,13 @@ class Run:
         """
         lost, accept = self.inputs_named(lost), self.inputs_named(accept)
         scorer = self.scorer(self.point(coverage, point), lost)
+        conformal = self.conformal_sets(scorer.point, sets)
         first, records = first_records(scorer.records(data, read))
         for warning in check_file(first, scorer.inputs, lost, accept):
             warnings.warn(warning, stacklevel=3)
         scored = pl.concat(map(scorer.score, records))
+        if conformal:
+            scored = conformal.added_to(scored)
         tables = listed(data)
         if all(isinstance(table, str | Path | pl.DataFrame) for table in tables):
             return scored
@@ -179,6 +185,7 @@ class Run:
         read: ReadOptions | None = None,
         lost: Collection[str] = (),
         accept: Collection[str] = (),
+        sets: float | None = None,
         ray: str | None = None,
         batch_size: int | None = None,
     ) -> "Batch":
@@ -186,7 +193,7 @@ class Run:
 
         Parameters
         ----------
-        coverage, point, read, lost, accept : as for `score`.
+        coverage, point, read, lost, accept, sets : as for `score`.
         ray : the HOST:PORT of a running Ray cluster to work on.
         batch_size : records for each task. It changes no result.
 
@@ -202,7 +209,39 @@ class Run:
         from triage.scoring.job import score_file
 
         chosen = self.point(coverage, point)
-        return score_file(self, chosen, file, out, read, ray=ray, batch_size=batch_size, lost=lost, accept=accept)
+        return score_file(
+            self, chosen, file, out, read, sets=sets, ray=ray, batch_size=batch_size, lost=lost, accept=accept
+        )
+
+    @names_arguments
+    def shap_values(
+        self,
+        data: Sources | None = None,
+        *,
+        predictor: str | None = None,
+        read: ReadOptions | None = None,
+        permutations: int = 32,
+    ) -> pl.DataFrame:
+        """How far each input moved each record's logits. These describe the model, and are not causes.
+
+        Parameters
+        ----------
+        data, read : records, as for `score`. By default the test records of the split that scores.
+        predictor : by default the one that decides.
+        permutations : how many orders of the inputs to sample, for a model that has no exact SHAP values.
+
+        Returns
+        -------
+        A row for each record and input, and one whose input is "(base)". A record's rows add up to its logits.
+
+        Examples
+        --------
+        >>> triage.load("RUN").shap_values("march.csv").columns
+        ['record_id', 'input', 'logit_O', 'logit_BC', 'logit_KA']
+        """
+        from triage.research.shap_values import shap_frame
+
+        return shap_frame(self, data, read or ReadOptions(), predictor or self.key.predictor, permutations)
 
     @names_arguments
     def choose(
@@ -302,6 +341,11 @@ class Run:
 
     def forecast(self, key: Key) -> Forecast:
         return Forecast(self.predictions.filter(**key._asdict()), self.calibrator(key), self.scale)
+
+    def conformal_sets(self, point: OperatingPoint, confidence: float | None) -> ConformalSets | None:
+        if confidence is None:
+            return None
+        return ConformalSets.of(self.forecast(Key(0, point.setting, point.predictor)), confidence)
 
     def point(self, coverage: float | None = None, point: Point | None = None) -> OperatingPoint:
         """The run's own point, the same policy at another coverage of its validation rows, or a chosen point."""

@@ -26,6 +26,7 @@ from triage.data.records import UNREADABLE
 from triage.data.windows import ReadLog
 from triage.data.writer import check_suffix, table_writer
 from triage.decision.forecasts import Key
+from triage.decision.sets import ConformalSets
 from triage.errors import CheckFailed, InputError
 from triage.runs.run import Run
 from triage.scoring.batch import Batch, BatchFacts, open_batch
@@ -52,6 +53,7 @@ def score_file(
     out: str | Path,
     read: ReadOptions | None = None,
     *,
+    sets: float | None = None,
     ray: str | None = None,
     batch_size: int | None = None,
     lost: Collection[str] = (),
@@ -63,6 +65,7 @@ def score_file(
     if batch_size is not None and batch_size < 1:
         raise InputError(f"--batch-size must be at least 1, not {batch_size}.")
     lost, accept = run.inputs_named(lost), run.inputs_named(accept)
+    conformal = run.conformal_sets(point, sets)
     scorer, read = run.scorer(point, lost), read or ReadOptions()
     files, data, read_log = [Path(str(each)) for each in origins(named)], run.plan.data, ReadLog()
     for path in files:
@@ -70,6 +73,8 @@ def score_file(
             raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}. Check the path.")
     with workspace(out, *files) as folder:
         config: dict[str, Any] = {"point": point.model_dump(mode="json"), "read": read.model_dump()}
+        if conformal:
+            config["sets"] = sets
         config |= {option: sorted(names) for option, names in [("lost", lost), ("accept", accept)] if names}
         with unchanged(*files):
             sources = [describe_input(each, 0) for each in files]
@@ -87,7 +92,7 @@ def score_file(
             parts = Parts(folder, _job_key(run, sources, config))
             _score_the_rest(tally.counting(records), parts, run, scorer, lost, ray, batch_size)
         validation = run.forecast(Key(0, point.setting, point.predictor)).graded("validation")
-        facts = _assemble(parts, table := folder / out.name, tally, expected_coverage(validation, point))
+        facts = _assemble(parts, table := folder / out.name, tally, expected_coverage(validation, point), conformal)
         facts.warnings.extend(read_log.warnings)
         rows = Counter[object]()
         for table_file, count in read_log.rows.items():
@@ -146,13 +151,13 @@ def _load_grader(files: dict[str, bytes], trust: Collection[str] | None, lost: C
         return run.scorer(point, lost).score
 
 
-def _assemble(parts: Parts, table: Path, tally: Tally, coverage: Share) -> BatchFacts:
+def _assemble(parts: Parts, table: Path, tally: Tally, coverage: Share, sets: ConformalSets | None) -> BatchFacts:
     """Write the parts as one table, in pieces of a fixed size so that its bytes do not depend on theirs."""
     hashes, warnings, first_fault = np.empty(parts.rows, np.uint64), [], None
     records = deferred = unreadable = lost_input = 0
     with table_writer(table) as write:
         for part in in_batches(parts, 100_000):
-            write(part)
+            write(sets.added_to(part) if sets else part)
             hashes[records : records + len(part)] = part["record_id"].hash()
             records += len(part)
             deferred += int(part["deferred"].sum())

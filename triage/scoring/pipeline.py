@@ -78,6 +78,8 @@ class Pipeline:
             with writing(folder.path):
                 (home := folder.file(layout.model_folder(self.split, setting, name))).mkdir()
                 predictor.save(home)
+            if name in self.plan.tuned:
+                folder.write_json(layout.tuned_file(self.split, setting, name), self.plan.tuned[name])
             if provenance := predictor.provenance():
                 folder.models[f"{self.split}/{setting}/{name}"] = provenance
 
@@ -93,6 +95,10 @@ class Pipeline:
     ) -> Self:
         """These predictors and their members. `trust` names the plug-ins and addresses that they may use."""
         fields = folder.read_json(layout.fields_file(split))
+        if plan.tuning.predictors:
+            needed = build_in_order(names := list(names), plan, available_inputs(plan, fields), trust)
+            files = {name: layout.tuned_file(split, setting, name) for name in needed}
+            plan = plan.with_tuned({name: folder.read_json(file) for name, file in files.items() if folder.has(file)})
         predictors = build_in_order(names, plan, available_inputs(plan, fields), trust)
         for name, predictor in predictors.items():
             home = layout.model_folder(split, setting, name)
