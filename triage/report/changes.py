@@ -8,7 +8,15 @@ from triage.config.loading import load_config
 from triage.config.plan import Plan
 
 # The rest of `data` says where the table is and what its columns are, and can quote its values.
-_DATA_CHOICES = ("data.excluded", "data.weight", "data.bins", "data.prefer_bins", "data.roll_up")
+_DATA_CHOICES = (
+    "data.excluded",
+    "data.weight",
+    "data.cluster",
+    "data.stratum",
+    "data.bins",
+    "data.prefer_bins",
+    "data.roll_up",
+)
 _NOT_METHOD = ("name", "recipe", "scale", "data", "tracking", "decision.predictor")
 
 

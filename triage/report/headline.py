@@ -13,7 +13,7 @@ from triage.report.page import Block, Bullets, Column, Note, Table, show
 from triage.runs.run import Run
 
 FEW_GROUPS = 10
-_COST = "Cost is the mean penalty for a wrong grade, by this run's cost matrix; lower is better."
+_COST = "Cost prices each mistake by this run's cost matrix, and averages over the automatic grades."
 
 
 def answer(run: Run) -> str:
@@ -77,17 +77,17 @@ def cautions(run: Run) -> list[str]:
             f"{rows.at_point(run)['achieved_coverage']:.0%}. Crashes of equal risk stay together, those without "
             "probabilities always go to people, and test crashes can differ from those that set the threshold."
         )
-    if run.plan.split.by == "group":
+    if column := run.plan.data.cluster or (run.plan.split.column if run.plan.split.by == "group" else None):
         for part in ("test", "validation"):
             groups = run.forecast(run.key).part(part)["unit"].n_unique()
-            counted = f"The {part} rows come from {groups} {'group' if groups == 1 else 'groups'}"
+            counted = f"The {part} rows come from {groups} {'group' if groups == 1 else 'groups'} of {column}"
             if groups < FEWEST_GROUPS:
                 found.append(
-                    f"{counted} of {run.plan.split.column}, too few to tell what chance could do, so their intervals "
-                    "are undefined. Split by a column with more values, or with split.by=time."
+                    f"{counted}, too few to tell what chance could do, so their intervals "
+                    "are undefined. Group by a column with more values, or split by time."
                 )
             elif groups < FEW_GROUPS:
-                found.append(f"{counted} of {run.plan.split.column}, so their intervals may be too narrow.")
+                found.append(f"{counted}, so their intervals may be too narrow.")
     return found
 
 
