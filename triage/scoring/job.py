@@ -189,6 +189,8 @@ def _is_scored(out: Path, run: Run, sources: list[InputFile], config: dict[str, 
     """Whether this very job made the record beside `out`, so that doing it again disturbs no review."""
     with suppress(InputError, CheckFailed):
         earlier = open_folder(record_path(out), "batch").manifest
+        if earlier.format_version == 1:  # It wrote down UTF-8 where no encoding was given.
+            config = config | {"read": config["read"] | {"encoding": config["read"]["encoding"] or "utf-8"}}
         return (earlier.parents[0], _digests(earlier.inputs), earlier.config) == (run.digest, _digests(sources), config)
     return False
 
