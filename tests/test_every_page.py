@@ -6,12 +6,13 @@ import polars as pl
 import pytest
 
 import triage
+from triage.history import history_page
 from triage.report.publish import publish
 from triage.studies import run_study
 from triage.studies.running import STUDIES
 
 pytestmark = pytest.mark.slow
-PAGES = ["run", "weighted run", "evaluation", "comparison", *STUDIES]
+PAGES = ["run", "weighted run", "evaluation", "comparison", "history", *STUDIES]
 NUMBER = r"[+-]?\d[\d,]*(?:\.\d+)?(?:e[+-]\d+)?%?"
 INTERVALS = [
     rf"({NUMBER}) \[({NUMBER}), ({NUMBER})\]",
@@ -45,6 +46,10 @@ def written(tmp_path_factory, small_run, quick_run, crashes):
         if name == "comparison":
             comparison = triage.compare(small_run, triage.load(path("weighted run").parent))
             return publish(comparison.page(), folder / name / "report.html")[0].parent
+        if name == "history":
+            crashes.write_csv(folder / "month.csv")
+            batch = small_run.score_file(folder / "month.csv", folder / "graded.csv")
+            return publish(history_page([batch.path]), folder / name / "report.html")[0].parent
         quicker = {"method": "ml", "data.groups": ["drowsy"], "text.topics": [3]} if name == "factors" else {}
         return run_study(name, out=folder / name, overrides=quiet | quicker).path
 

@@ -8,7 +8,8 @@ from typing import Any
 import polars as pl
 
 from triage.counting.counts import count, open_batches
-from triage.report.page import Block, Bullets, Chart, Column, Note, Page, PageSection, Table
+from triage.report.labels import scale_key
+from triage.report.page import Block, Bullets, Chart, Column, Fraction, Note, Page, PageSection, Table
 from triage.review import is_queue, queue_beside
 from triage.review.opening import open_queue
 from triage.review.results import summarise
@@ -37,7 +38,8 @@ def history_page(paths: Sequence[str | Path], names: Sequence[str] = (), runs: S
     workload = [
         Column("records", "Crashes"),
         Column("deferred", "Deferred"),
-        Column("achieved", "Decided automatically", ".1%"),
+        Column("decided", "Decided automatically"),
+        Column("achieved", "As a share", ".1%", fraction=Fraction("decided", "records")),
         Column("promised", "Promised", ".1%"),
         Column("queued", "Queued", missing="no queue"),
         Column("answered", "Answered", missing="0"),
@@ -69,14 +71,15 @@ def history_page(paths: Sequence[str | Path], names: Sequence[str] = (), runs: S
         rows.row(-1, named=True),
         [label for label, b in zip(labels, batches, strict=True) if b.facts.drift.warnings],
     )
+    opening: list[Block] = [scale_key(scale)]
+    if warned:
+        opening.append(Note(f"These differ from the training records: {', '.join(warned)}. See the drift."))
     return Page(
         title=f"History of {len(batches):,} {'batch' if len(batches) == 1 else 'batches'}",
         answer=f"The latest, {last['batch']}, has about {last['severe']:,.0f} {severe} crashes "
         f"({last['severe_low']:,} to {last['severe_high']:,}) among {last['records']:,}, "
         f"and {last['deferred']:,} were deferred to people.",
-        opening=[Note(f"These differ from the training records: {', '.join(warned)}. See the drift.")]
-        if warned
-        else [],
+        opening=opening,
         sections=[PageSection(title, blocks) for title, blocks in sections.items()],
         synthetic=any(batch.synthetic for batch in batches),
     )
@@ -88,6 +91,7 @@ def _figures(batch: Batch, runs: Sequence[str | Path]) -> dict[str, Any]:
         "run": batch.run_digest[:12],
         "records": facts.records,
         "deferred": facts.deferred,
+        "decided": facts.records - facts.deferred,
         "achieved": facts.drift.achieved_coverage,
         "promised": facts.drift.promised_coverage,
         "basis": counts.severe["basis"],
