@@ -154,8 +154,8 @@ def test_coverage_0_defers_everything_and_1_nothing(evaluate, small_run, crashes
     assert at_its_point(run)["achieved_coverage"] == coverage
     assert_figures_follow_from_the_decisions(run)
     scored = small_run.score(crashes, coverage=coverage)
-    unguarded = scored.filter(~pl.col("reason").fill_null("").str.starts_with("lost input"))
-    assert len(unguarded) > 0.98 * len(scored)
+    unguarded = scored.filter(~pl.col("reason").fill_null("").str.contains("^(lost input|stated outcome)"))
+    assert scored["reason"].str.starts_with("lost input").sum() < 0.02 * len(scored)
     assert unguarded["deferred"].mean() == 1 - coverage
 
 

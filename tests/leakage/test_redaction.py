@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from triage.config import Leakage
+from triage.data.terms import TermList
 from triage.leakage.control import MASK, Control, Match, fit_control
 
 HONEST = [
@@ -38,6 +39,12 @@ def fitted(setting, terms=()):
 @pytest.fixture(scope="module")
 def redacted():
     return fitted("redacted")
+
+
+@pytest.fixture(scope="module")
+def by_terms():
+    """As format version 1 stored it."""
+    return Control(setting="redacted", seeds=TermList.load("outcomes").lines)
 
 
 def read(control, narrative):
@@ -74,9 +81,33 @@ def test_sentences_end_where_a_reader_would_end_them(redacted, narrative, expect
 @pytest.mark.parametrize(
     ("before", "after", "words"), [("", "", 15), ("", ". ", 15), ("It rained. ", ". It cleared.", 30)]
 )
-def test_unbroken_text_loses_only_a_window(redacted, before, after, words):
+def test_a_stored_run_without_a_reader_still_cuts_a_window_from_unbroken_text(by_terms, before, after, words):
     narrative = f"{before}{numbered(0, words)} INJ {numbered(50, 65)}{after}"
-    assert read(redacted, narrative) == f"{before}{numbered(0, words - 6)} {numbered(58, 65)}{after}".strip()
+    assert read(by_terms, narrative) == f"{before}{numbered(0, words - 6)} {numbered(58, 65)}{after}".strip()
+
+
+@pytest.mark.parametrize(
+    ("narrative", "expected"),
+    [
+        ("The van ran a red light and hit a bus, killing its driver.", "The van ran a red light and hit a bus."),
+        ("She broke her arm when the car struck a wall.", "the car struck a wall."),
+        ("The truck overturned; passenger hurt; road closed.", "The truck overturned."),
+        ("V1 HIT A TREE D1 WAS TAKEN TO THE HOSPITAL V1 WAS TOWED", "V1 HIT A TREE V1 WAS TOWED"),
+        ("Unit 2 hit a cow, which died.", "Unit 2 hit a cow, which died."),
+        ("He had a seizure and left Dead Ox Road.", "He had a seizure and left Dead Ox Road."),
+        ("It rained. The man in the truck died.", "It rained."),
+        ("It rained. La pasajera fue llevada al hospital.", "It rained."),
+        ("It rained. The ridder sufferedserious injurys.", "It rained."),
+    ],
+)
+def test_the_outcome_goes_and_the_cause_stays(redacted, narrative, expected):
+    assert read(redacted, narrative) == expected
+
+
+def test_a_stored_control_needs_no_shipped_reader(redacted, monkeypatch):
+    stored = Control.model_validate_json(redacted.model_dump_json())
+    monkeypatch.delattr("triage.leakage.control.shipped_reader")
+    assert read(stored, "It rained. The cyclist was killed.") == "It rained."
 
 
 @given(TEXTS)
@@ -85,7 +116,6 @@ def test_no_mark_or_odd_spacing_is_left(redacted, narrative):
     assert not any("\ufdd0" <= letter <= "\ufdef" for letter in left)
     assert not any(odd in left for odd in ("  ", "\n", "\t"))
     assert left == left.strip(" ")
-    assert not {"hurt.", "INJ,", "EMS.", "injuries"} & set(left.split())
 
 
 @given(st.lists(st.none() | TEXTS, max_size=4))
@@ -102,8 +132,9 @@ def test_explain_accounts_for_all_that_is_removed(redacted, narrative):
         assert narrative[span.start : span.end] == span.text
         assert span.matches
         assert all(match.text in span.text for match in span.matches)
-        left = f"{left[: span.start]} {left[span.end :]}"
-    assert read(redacted, narrative).split() == left.translate(dict.fromkeys(range(0xFDD0, 0xFDF0), " ")).split()
+        left = left[: span.start] + left[span.end :]
+    unmarked = left.translate(dict.fromkeys(range(0xFDD0, 0xFDF0)))
+    assert "".join(read(redacted, narrative).split()) == "".join(unmarked.split())
 
 
 @given(st.lists(st.sampled_from(" ".join(HONEST + OUTCOMES).split()), max_size=30).map(" ".join))
@@ -118,13 +149,14 @@ def test_explain_names_each_term_and_its_origin():
     narrative = "It rained. Injured rider went to St. Luke's. Cars were towed."
     (span,) = fitted("redacted", ["St Luke"]).explain(narrative)
     assert (span.text, span.action) == ("Injured rider went to St. Luke's.", "removed")
-    assert span.matches == (Match("Injured", "injur*", "seed"), Match("St. Luke", "st luke", "user"))
+    assert span.matches == (Match(span.text, "injury", "reader"), Match("St. Luke", "st luke", "user"))
     assert fitted("full").explain(narrative) == []
 
 
 def test_a_users_exclusion_spares_a_place_name():
-    narrative = "It left Paramedic Way. It hit a tree."
-    assert read(fitted("redacted", ["-paramedic way"]), narrative) == narrative
+    narrative = "He stopped by Nobody Was Hurt. It hit a tree."
+    assert read(fitted("redacted"), narrative) != narrative
+    assert read(fitted("redacted", ["-nobody was hurt"]), narrative) == narrative
 
 
 def test_only_phrases_that_keep_company_with_outcome_terms_are_mined():

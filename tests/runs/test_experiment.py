@@ -30,8 +30,8 @@ def test_scoring_test_rows_again_gives_the_stored_answers(small_run, crashes):
         crashes.join(stored, left_on="crash_id", right_on="record_id", how="semi")
     )
     scored, stored = scored.sort("record_id"), stored.select(scored.columns).sort("record_id")
-    unguarded = ~scored["reason"].fill_null("").str.starts_with("lost input")
-    assert unguarded.mean() > 0.95
+    unguarded = ~scored["reason"].fill_null("").str.contains("^(lost input|stated outcome)")
+    assert scored["reason"].str.starts_with("lost input").sum() < 0.05 * len(scored)
     assert scored.filter(unguarded).equals(stored.filter(unguarded))
     assert scored.drop("deferred", "reason").equals(stored.drop("deferred", "reason"))
 

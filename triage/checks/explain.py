@@ -1,5 +1,6 @@
 """One record's path through a run, from its input to its decision."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,8 @@ class Explanation(BaseModel, frozen=True):
     input: Input | None
     opinions: list[Opinion]
     outcome: DecisionTrace
+    held_by_guard: str | None = None
+    """The reason for which `score` would defer this record, if a guard gives it. The run's figures leave guards out."""
     exchanges: list[dict[str, Any]]
     """Prompts and raw responses."""
     notes: list[str]
@@ -93,7 +96,7 @@ def explain(
         for row in stored.iter_rows(named=True)
     }
     notes = [] if opinions else [f"This record's part is {part}, so its answer is worked out now and is in no figure."]
-    given = None
+    given = held = None
     if record is None or folder.manifest.kind != "run":
         notes.append("The input and the models are not in this folder, so the path starts at the logits.")
     else:
@@ -103,6 +106,8 @@ def explain(
                 opinions |= _with_evidence(run, chosen, name, record, opinions)
             except InputError as error:
                 notes.append(f"{name} was not run: {error}")
+        with suppress(InputError):  # A note has said why the predictor cannot run.
+            held = _held_by_guard(run, chosen, record)
     if chosen.predictor not in opinions:
         raise InputError(f'Record "{record_id}" ({part}) has no stored logits. {notes[-1]}')
     return Explanation(
@@ -115,6 +120,7 @@ def explain(
         input=given,
         opinions=list(opinions.values()),
         outcome=_outcome(opinions[chosen.predictor], chosen),
+        held_by_guard=held,
         exchanges=_exchanges(run, chosen, record_id),
         notes=notes,
     )
@@ -144,6 +150,12 @@ def _input(run: Run, point: OperatingPoint, record: pl.DataFrame) -> Input:
         hidden=control.explain(narrative[0]),
         controlled=control.apply(narrative)[0],
     )
+
+
+def _held_by_guard(run: Run, point: OperatingPoint, record: pl.DataFrame) -> str | None:
+    scorer = run.scorer(point)
+    reason = scorer.score(record)["reason"][0]
+    return reason if reason and reason.startswith(tuple(guard.name for guard in scorer.guards)) else None
 
 
 def _opinion(run: Run, point: OperatingPoint, name: str, logits: Any, failure: str | None) -> Opinion:

@@ -5,6 +5,7 @@ from textwrap import indent
 
 from triage.checks.explain import DecisionTrace, Explanation, Input, Opinion
 from triage.cli.console import number, say, say_table, synthetic_mark
+from triage.leakage.control import Match
 from triage.report.labels import meaning
 
 
@@ -13,6 +14,8 @@ def say_explanation(found: Explanation) -> None:
     provisional = f" (provisionally {outcome.decision})" if outcome.decision else ""
     verdict = f"goes to a person{provisional}" if outcome.deferred else f"is graded {outcome.decision}"
     say(f"Record {found.record_id}{synthetic_mark(found.synthetic)} {verdict}.")
+    if found.held_by_guard:
+        say(f"In `triage score`, a guard holds it for a person ({found.held_by_guard}).")
     say(f"Recorded severity: {found.truth or 'unknown'}. Part: {found.part}. Setting: {found.setting}.")
     for note in found.notes:
         say(note)
@@ -40,10 +43,16 @@ def _say_input(given: Input) -> None:
     say(f"\nNarrative\n{indent(given.narrative or '(none)', '  ')}")
     say("\nKept from the models" if given.hidden else "\nNothing was masked or removed.")
     for span in given.hidden:
-        causes = ", ".join(dict.fromkeys(f'the {match.origin} term "{match.term}"' for match in span.matches))
+        causes = ", ".join(dict.fromkeys(map(_cause, span.matches)))
         say(f'  {span.action} "{span.text}", for {causes}')
     if given.hidden:
         say(f"\nAs the models read it\n{indent(given.controlled or '(nothing is left)', '  ')}")
+
+
+def _cause(match: Match) -> str:
+    if match.origin == "reader":
+        return f"a clause that tells of {match.term}"
+    return f'the {match.origin} term "{match.term}"'
 
 
 def _calibration_row(opinion: Opinion) -> list[str]:

@@ -71,6 +71,8 @@ def _describe(batch: "Batch") -> None:
     facts, drift = batch.facts, batch.facts.drift
     say(f"Graded {facts.records:,} records into {batch.path}; {facts.deferred:,} are deferred.")
     say(f"Coverage: {drift.achieved_coverage:.1%} achieved, {drift.promised_coverage:.1%} promised.")
+    if facts.stated_outcome:
+        say(f"Of the deferred, {facts.stated_outcome:,} state a severe injury or a death. They are reviewed first.")
     if facts.lost_input:
         say(f"Of the deferred, {facts.lost_input:,} lack an input that their decision hangs on; `reason` names it.")
     if drift.unseen:

@@ -74,7 +74,7 @@ def count_phrases(tokens: Tokens, truth: np.ndarray, min_support: int, among: pl
 def companion_phrases(narratives: pl.Series, cuttings: pl.Series, truth: np.ndarray, min_support: int) -> pl.DataFrame:
     """The counts of phrases that stand beside an outcome term in most of the narratives that hold them.
 
-    `cuttings` is each narrative's outcome sentences, less the terms themselves. A phrase of grammatical words alone,
+    `cuttings` is what each narrative loses, less the known outcome terms. A phrase of grammatical words alone,
     such as "there were", is left out: where it stands without a term, the sentence is about something else.
     """
     beside = count_phrases(tokenise(cuttings), truth, min_support)

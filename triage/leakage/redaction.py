@@ -1,4 +1,4 @@
-"""Removes the sentences that hold a term, and leaves no sign of where they stood.
+"""Finds where sentences end. For runs of format version 1, it also removes those that hold a term.
 
 Every step is one linear pass of the regex engine, which cannot look around. So the steps leave marks for each other,
 in code points that Unicode reserves for use inside a program.
@@ -65,11 +65,6 @@ def cut(marked: pl.Expr) -> pl.Expr:
 def fence(marked: pl.Expr) -> pl.Expr:
     """Marked text with an EDGE on both sides of what `cut` removes."""
     return marked.str.replace_all(_OUTCOME, f"{EDGE}${{0}}{EDGE}")
-
-
-def cuttings(marked: pl.Expr) -> pl.Expr:
-    """What `cut` removes."""
-    return marked.str.extract_all(_OUTCOME).list.join(" ")
 
 
 def tidy(text: pl.Expr) -> pl.Expr:

@@ -4,8 +4,7 @@ from enum import StrEnum
 
 import polars as pl
 
-from triage.data.terms import TermList
-from triage.leakage import redaction
+from triage.leakage.reader import Kind, shipped_reader
 
 
 class Stated(StrEnum):
@@ -20,13 +19,6 @@ class Stated(StrEnum):
 
 STATED = pl.Enum([level.value for level in Stated])
 """The column type. It is ordered, so `stated >= Stated.SEVERE_INJURY` works."""
-
-_WORDS = {
-    Stated.NO_INJURY: r"\b(no|not|none|nobody|neither|without|denied|uninjured|unhurt|unharmed|ok|okay|fine)\b",
-    Stated.DEATH: r"\b(fatal\w*|killed|died|dead|death|deceased|doa|coroner)\b",
-    Stated.SEVERE_INJURY: r"\b(serious\w*|severe\w*|critical\w*|life.threatening|incapacitating|airlifted)\b",
-    Stated.INJURY: r"\b(inj\w*|hurt|pain|sore\w*|hospital|transported|lacerat\w*|fractur\w*|bruis\w*|whiplash)\b",
-}
 
 
 def worst_stated(narratives: pl.Series) -> pl.DataFrame:
@@ -46,17 +38,20 @@ def worst_stated(narratives: pl.Series) -> pl.DataFrame:
     >>> worst_stated(pl.Series(["Unit 1 hit a tree. Its driver died."])).row(0)
     ('death', 'Its driver died.')
     """
-    text, clause = pl.col("text"), pl.col("clause")
-    stated = pl.coalesce(pl.when(clause.str.contains(f"(?i){w}")).then(pl.lit(s.value)) for s, w in _WORDS.items())
-    table = narratives.cast(pl.String).fill_null("").to_frame("text").with_row_index("record")
-    worst = (
-        table.select("record", clause=redaction.mark_sentences(text).str.split(redaction.SENTENCE))
-        .explode("clause", empty_as_null=False)
-        .filter(TermList.load("outcomes").contains(clause))
-        .select("record", stated=stated.cast(STATED), clause=redaction.tidy(clause))
-        .drop_nulls()
-        .sort("stated", descending=True, maintain_order=True)
-        .unique("record", keep="first")
-    )
-    found = table.join(worst, on="record", how="left", maintain_order="left")
-    return found.select(pl.col("stated").fill_null(Stated.NOTHING.value), "clause")
+    text = narratives.cast(pl.String).fill_null("")
+    return worst_of(shipped_reader().clauses(text), len(text))
+
+
+def worst_of(clauses: pl.DataFrame, records: int) -> pl.DataFrame:
+    """The same, from the `Reader.clauses` of so many narratives."""
+    stated = pl.repeat(Stated.NOTHING.value, records, dtype=STATED, eager=True)
+    clause = pl.repeat(None, records, dtype=pl.String, eager=True)
+    if len(clauses):
+        worst = (
+            clauses.filter(pl.col("kind") > Kind.CARE.value)
+            .sort("kind", descending=True, maintain_order=True)
+            .unique("record", keep="first")
+        )
+        stated.scatter(worst["record"], worst["kind"].cast(pl.String).cast(STATED))
+        clause.scatter(worst["record"], worst["text"].str.strip_chars(" \t\r\n,;:-"))
+    return pl.DataFrame({"stated": stated, "clause": clause})

@@ -5,6 +5,7 @@ import polars as pl
 from triage.audit import layout
 from triage.leakage.screen import Caught
 from triage.report import charts, rows
+from triage.report.guards import guards_apart
 from triage.report.labels import column, columns, difference
 from triage.report.page import Block, Chart, Column, Note, PageSection, Table
 from triage.runs.run import Run
@@ -26,7 +27,7 @@ def leakage_audit(run: Run) -> PageSection:
         blocks = ["There is no narrative to give the outcome away.", *_columns(run)]
     else:
         blocks = [*_settings(run), *_probe(run), *_columns(run), *_phrases(run)]
-    return PageSection("Leakage audit", blocks)
+    return PageSection("Leakage audit", [*blocks, *guards_apart(run)])
 
 
 def _settings(run: Run) -> list[Block]:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from triage.config import Section, Share
 from triage.decision.policies import severe_chance
+from triage.scoring.guards import STATED_OUTCOME
 from triage.scoring.pipeline import NOTHING_TO_READ
 from triage.scoring.point import OperatingPoint
 from triage.severity import Scale
@@ -34,9 +35,10 @@ def with_positions(decisions: pl.DataFrame, options: QueueOptions, point: Operat
 
 
 def deferred_in_turn(decisions: pl.DataFrame, scale: Scale) -> np.ndarray:
-    """The deferred rows by falling chance of KA, after those that the model could not grade, and before blank ones."""
+    """The deferred rows: stated severe outcomes, the ungraded, the rest by falling chance of KA, then blank ones."""
     danger = np.nan_to_num(severe_chance(decisions.select(scale.probability_columns).to_numpy(), scale), nan=2)
     danger[decisions["reason"].eq_missing(NOTHING_TO_READ).to_numpy()] = -1
+    danger[decisions["reason"].cast(pl.String).str.starts_with(STATED_OUTCOME).fill_null(False).to_numpy()] += 3
     deferred = np.flatnonzero(decisions["deferred"].to_numpy())
     return deferred[np.argsort(-danger[deferred], kind="stable")]
 

@@ -375,7 +375,7 @@ class Run:
     @cached_property
     def profile(self) -> list[InputProfile]:
         """What each input looked like in training."""
-        return profile_run(self.folder, self.plan)
+        return profile_run(self.files, self.plan)
 
     def inputs_named(self, names: Collection[str]) -> list[str]:
         """These names, with each summarised column replaced by those of its summaries that the models read."""

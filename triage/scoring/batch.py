@@ -32,6 +32,8 @@ class BatchFacts(BaseModel, frozen=True):
     unreadable: int
     lost_input: int = 0
     """How many are deferred because their decision hangs on a lost input."""
+    stated_outcome: int = 0
+    """How many are deferred because their narrative states a severe injury or a death."""
     drift: Drift
     warnings: list[str]
 

@@ -164,12 +164,12 @@ def expected_coverage(validation: Graded, point: OperatingPoint) -> Share:
     return Share(float(decided.mean()), point.coverage, validation.effective_records)
 
 
-def measure_drift(tally: Tally, records: int, deferred: int, lost_input: int, expected: Share) -> Drift:
+def measure_drift(tally: Tally, records: int, deferred: int, lost_input: int, stated: int, expected: Share) -> Drift:
     achieved, promised, warnings = 1 - deferred / records, expected.of_weight, []
     rise = least_difference(achieved, records, expected.most, expected.effective_records)
-    # The promise left out the guard, which holds back a few records of any file.
+    # The promise left out the guards, which hold back a few records of any file.
     usually_lost = sum(profile.shares[fault].most for profile in tally.inputs for fault in profile.rare_losses)
-    unguarded = achieved + min(lost_input / records, usually_lost)
+    unguarded = min(achieved + min(lost_input / records, usually_lost) + stated / records, 1)
     fall = least_difference(expected.least, expected.effective_records, unguarded, records)
     if records >= FEWEST_RECORDS and max(rise, fall) > COVERAGE_GAP:
         warnings.append(

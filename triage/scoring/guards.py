@@ -3,19 +3,23 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from itertools import compress
+from typing import TYPE_CHECKING, ClassVar, Protocol
 
 import numpy as np
 import polars as pl
 
 from triage.audit import layout
 from triage.decision.policies import Policy
+from triage.leakage.control import Control
+from triage.leakage.statements import Stated, worst_of
 from triage.scoring.profile import NARRATIVE, TYPICAL, InputProfile
 
 if TYPE_CHECKING:
     from triage.runs.run import Run
 
 LOST_INPUT = "lost input"
+STATED_OUTCOME = "stated outcome"
 STATED_LOST = "marked as lost"
 Model = Callable[[pl.DataFrame], np.ndarray]
 """From records to their calibrated probabilities."""
@@ -24,11 +28,36 @@ Model = Callable[[pl.DataFrame], np.ndarray]
 class Guard(Protocol):
     """What a guard says of a record must not depend on the other records."""
 
+    name: ClassVar[str]
+    """How its reasons start."""
+    replaces_other_reasons: ClassVar[bool]
+    """Whether it also speaks for a record that is deferred already. If so, it must hold back every suspect."""
+
     def suspects(self, records: pl.DataFrame) -> pl.Series:
         """Whether it could hold each record back, under any policy. It runs on every record, so it must be quick."""
 
     def reasons(self, suspects: pl.DataFrame, probabilities: np.ndarray, policy: Policy) -> pl.Series:
         """Why each of these is held back, or null if its grade may stand."""
+
+
+class StatedOutcomeGuard:
+    """Holds a record back if its narrative states a severe injury or a death, which a model may not have read."""
+
+    name: ClassVar[str] = STATED_OUTCOME
+    replaces_other_reasons: ClassVar[bool] = True
+
+    def suspects(self, records: pl.DataFrame) -> pl.Series:
+        severe = records["stated"] >= Stated.SEVERE_INJURY.value
+        # A record that cannot be read keeps that as its reason: its cells may belong to another.
+        return severe & records["fault"].is_null() if "fault" in records.columns else severe
+
+    def reasons(self, suspects: pl.DataFrame, probabilities: np.ndarray, policy: Policy) -> pl.Series:
+        return f"{STATED_OUTCOME}: " + suspects["stated"].cast(pl.String)
+
+
+def with_stated(records: pl.DataFrame, clauses: pl.DataFrame) -> pl.DataFrame:
+    """Records as guards take them: with the worst that each narrative states, from `Control.read`."""
+    return records.with_columns(worst_of(clauses, len(records))["stated"])
 
 
 @dataclass(frozen=True)
@@ -42,29 +71,35 @@ class _Loss:
 class LostInputGuard:
     """Holds a record back if it lacks an input, and a typical value in that place would change what is done with it."""
 
+    name: ClassVar[str] = LOST_INPUT
+    replaces_other_reasons: ClassVar[bool] = False
+
     inputs: Sequence[InputProfile]
     model: Model
     stated_lost: Collection[str] = ()
     """Inputs that are lost in every record, whatever they hold."""
 
     def suspects(self, records: pl.DataFrame) -> pl.Series:
-        return records.with_columns(suspect=self._is_suspect)["suspect"]
+        return records.lazy().with_columns(suspect=self._is_suspect).select("suspect").collect().to_series()
 
     def reasons(self, suspects: pl.DataFrame, probabilities: np.ndarray, policy: Policy) -> pl.Series:
-        found = suspects.with_columns(loss.test.alias(loss.cause) for loss in self._losses)
-        # Three copies of each record: all that it has lost is replaced by low-risk, middling and high-risk values.
-        count, causes = len(suspects), []
-        trials = pl.concat([suspects] * len(TYPICAL), rechunk=True)
-        for loss in self._losses:
-            if len(rows := found[loss.cause].arg_true().to_numpy()):
-                copy = np.repeat(np.arange(len(TYPICAL)), len(rows))
-                places, values = copy * count + np.tile(rows, len(TYPICAL)), self._stand_ins(loss.profile).gather(copy)
-                trials = trials.with_columns(trials[loss.profile.column].clone().scatter(places, values))
-                causes.append(pl.when(found[loss.cause]).then(pl.lit(loss.cause)))
-        actions = policy.actions(self.model(trials)).reshape(len(TYPICAL), count)
+        lost = suspects.lazy().select(self._is_lost).collect().to_numpy()
+        actions = policy.actions(self.model(self._trials(suspects, lost))).reshape(len(TYPICAL), len(suspects))
         hangs = (actions != policy.actions(probabilities)).any(axis=0)
-        reason = pl.lit(f"{LOST_INPUT}: ") + pl.concat_str(causes, separator=", ", ignore_nulls=True)
-        return pl.select(pl.when(pl.Series(hangs)).then(reason)).to_series()
+        causes = [loss.cause for loss in self._losses]
+        reasons: list[str | None] = [None] * len(suspects)
+        for row in np.flatnonzero(hangs):
+            reasons[row] = f"{LOST_INPUT}: {', '.join(compress(causes, lost[row]))}"
+        return pl.Series(reasons, dtype=pl.String)
+
+    def _trials(self, suspects: pl.DataFrame, lost: np.ndarray) -> pl.DataFrame:
+        """Three copies of each record: all that it has lost is replaced by low-risk, middling and high-risk values."""
+        copy, row = np.divmod(np.arange(len(TYPICAL) * len(suspects)), len(suspects))
+        columns = {column.name: column for column in suspects[row].get_columns()}
+        for place in np.flatnonzero(lost.any(axis=0)):
+            profile, spoilt = self._losses[place].profile, np.flatnonzero(lost[row, place])
+            columns[profile.column].scatter(spoilt, self._stand_ins(profile)[copy[spoilt]])
+        return pl.DataFrame(columns)
 
     @cached_property
     def _losses(self) -> list[_Loss]:
@@ -74,9 +109,13 @@ class LostInputGuard:
                 continue
             tests: dict[str, pl.Expr] = {fault: profile.tests[fault] for fault in profile.rare_losses}
             if profile.name in self.stated_lost:
-                tests = {STATED_LOST: pl.lit(True)}
+                tests = {STATED_LOST: pl.repeat(True, pl.len())}
             losses += [_Loss(profile, f'"{profile.name}" is {fault}', test) for fault, test in tests.items()]
         return losses
+
+    @cached_property
+    def _is_lost(self) -> list[pl.Expr]:
+        return [loss.test.fill_null(False).alias(loss.cause) for loss in self._losses]
 
     @cached_property
     def _is_suspect(self) -> pl.Expr:
@@ -105,19 +144,27 @@ class LostInputGuard:
 
 def guards_for(inputs: Sequence[InputProfile], model: Model, stated_lost: Collection[str] = ()) -> list[Guard]:
     """Every guard, in the order in which their reasons take precedence."""
-    return [LostInputGuard(inputs, model, stated_lost)]
+    return [StatedOutcomeGuard(), LostInputGuard(inputs, model, stated_lost)]
 
 
 def guarded_records(run: "Run", part: str) -> np.ndarray:
     """Whether a guard could hold back each record of `run.forecast(run.key).part(part)`, at any operating point."""
-    held_out = run.forecast(run.key).part(part).select("record_id")
-    guarded = np.zeros(len(held_out), dtype=bool)
-    if run.folder.manifest.kind != "run" or not run.folder.has(layout.DATA):
-        return guarded
-    records = held_out.join(run.folder.read_table(layout.DATA), on="record_id", how="left", maintain_order="left")
-    for guard in guards_for(run.profile, _no_model):
-        guarded |= guard.suspects(records).to_numpy()
+    guarded = np.zeros(len(run.forecast(run.key).part(part)), dtype=bool)
+    for suspects in suspects_by_guard(run, part).values():
+        guarded |= suspects
     return guarded
+
+
+def suspects_by_guard(run: "Run", part: str) -> dict[str, np.ndarray]:
+    """The same for each guard, by its name. It is empty if the folder holds no records."""
+    control_file = layout.control_file(0, run.key.setting)
+    if not run.has_models or not run.files.has(layout.DATA) or not run.files.has(control_file):
+        return {}
+    held_out = run.forecast(run.key).part(part).select("record_id")
+    records = held_out.join(run.files.read_table(layout.DATA), on="record_id", how="left", maintain_order="left")
+    control = Control.model_validate(run.files.read_json(control_file))
+    records = with_stated(records, control.read(records[NARRATIVE]))
+    return {guard.name: guard.suspects(records).to_numpy() for guard in guards_for(run.profile, _no_model)}
 
 
 def _no_model(records: pl.DataFrame) -> np.ndarray:

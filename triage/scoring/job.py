@@ -32,7 +32,7 @@ from triage.runs.run import Run
 from triage.scoring.batch import Batch, BatchFacts, open_batch
 from triage.scoring.drift import Tally, expected_coverage, measure_drift
 from triage.scoring.file_check import check_file, first_records
-from triage.scoring.guards import LOST_INPUT
+from triage.scoring.guards import LOST_INPUT, STATED_OUTCOME
 from triage.scoring.point import OperatingPoint
 from triage.scoring.portable import open_scoring_files, scoring_files, write_files
 from triage.scoring.profile import Share
@@ -154,7 +154,7 @@ def _load_grader(files: dict[str, bytes], trust: Collection[str] | None, lost: C
 def _assemble(parts: Parts, table: Path, tally: Tally, coverage: Share, sets: ConformalSets | None) -> BatchFacts:
     """Write the parts as one table, in pieces of a fixed size so that its bytes do not depend on theirs."""
     hashes, warnings, first_fault = np.empty(parts.rows, np.uint64), [], None
-    records = deferred = unreadable = lost_input = 0
+    records = deferred = unreadable = lost_input = stated = 0
     with table_writer(table) as write:
         for part in in_batches(parts, 100_000):
             write(sets.added_to(part) if sets else part)
@@ -162,6 +162,7 @@ def _assemble(parts: Parts, table: Path, tally: Tally, coverage: Share, sets: Co
             records += len(part)
             deferred += int(part["deferred"].sum())
             lost_input += int(part["reason"].str.starts_with(LOST_INPUT).sum())
+            stated += int(part["reason"].str.starts_with(STATED_OUTCOME).sum())
             if len(faults := part["reason"].filter(part["reason"].str.starts_with(UNREADABLE))):
                 unreadable, first_fault = unreadable + len(faults), first_fault or faults[0]
     if unreadable:
@@ -172,9 +173,15 @@ def _assemble(parts: Parts, table: Path, tally: Tally, coverage: Share, sets: Co
             f"{repeats:,} of the records repeat an earlier id, and each is graded by itself. "
             "If they are the people of one crash, use a run with data.roll_up=true."
         )
-    drift = measure_drift(tally, records, deferred, lost_input, coverage)
+    drift = measure_drift(tally, records, deferred, lost_input, stated, coverage)
     return BatchFacts(
-        records=records, deferred=deferred, unreadable=unreadable, lost_input=lost_input, drift=drift, warnings=warnings
+        records=records,
+        deferred=deferred,
+        unreadable=unreadable,
+        lost_input=lost_input,
+        stated_outcome=stated,
+        drift=drift,
+        warnings=warnings,
     )
 
 

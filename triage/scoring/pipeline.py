@@ -35,14 +35,14 @@ class Pipeline:
     predictors: dict[str, Predictor]
     """Members come before the fusions that use them."""
 
-    def inputs(self, records: pl.DataFrame) -> Inputs:
+    def inputs(self, records: pl.DataFrame, clauses: pl.DataFrame | None = None) -> Inputs:
+        """`clauses` is the control's reading of the narratives, if that is at hand."""
         fields = model_fields(records, self.plan.data, self.fields)
-        return Inputs(
-            records["record_id"], fields, self.control.apply(records["narrative"]), labels=self.plan.data.labels
-        )
+        narratives = self.control.apply(records["narrative"], clauses)
+        return Inputs(records["record_id"], fields, narratives, labels=self.plan.data.labels)
 
-    def predict(self, records: pl.DataFrame) -> dict[str, Prediction]:
-        inputs = self.inputs(records)
+    def predict(self, records: pl.DataFrame, clauses: pl.DataFrame | None = None) -> dict[str, Prediction]:
+        inputs = self.inputs(records, clauses)
         return {name: self.step(name, inputs) for name in self.predictors}
 
     def step(self, name: str, inputs: Inputs) -> Prediction:

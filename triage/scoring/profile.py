@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from triage.audit import layout
-from triage.audit.folder import SealedFolder
+from triage.audit.folder import FolderWriter, SealedFolder
 from triage.config.plan import Plan
 from triage.data.records import FIELD
 from triage.data.splits import is_placeholder
@@ -157,7 +157,7 @@ class InputProfile(BaseModel, frozen=True):
         return [fault for fault, share in self.shares.items() if fault in LOSSES and share.of_rows < RARE]
 
 
-def profile_run(folder: SealedFolder, plan: Plan) -> list[InputProfile]:
+def profile_run(folder: SealedFolder | FolderWriter, plan: Plan) -> list[InputProfile]:
     """The profile of each input of the split that scores, from the run's own records."""
     fields, narrative = folder.read_json(layout.fields_file(0)), plan.data.narrative
     train_ids = folder.read_table(layout.SPLITS).filter(split=0, part="train").lazy()

@@ -16,10 +16,10 @@ from triage.data.records import to_records
 from triage.data.windows import ReadLog, open_tables, schema_of, stream_records, unjoined_batches
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import decided
-from triage.scoring.guards import Guard, guards_for
+from triage.scoring.guards import Guard, guards_for, with_stated
 from triage.scoring.pipeline import Pipeline
 from triage.scoring.point import OperatingPoint
-from triage.scoring.profile import InputProfile
+from triage.scoring.profile import NARRATIVE, InputProfile
 
 
 @dataclass(frozen=True)
@@ -59,14 +59,16 @@ class Scorer:
 
     def score(self, records: pl.DataFrame) -> pl.DataFrame:
         """One row for each record, which no other record can change. One that cannot be read gets no grade."""
-        prediction = self.pipeline.predict(records)[self.point.predictor]
+        clauses = self.pipeline.control.read(records[NARRATIVE])
+        prediction = self.pipeline.predict(records, clauses)[self.point.predictor]
         probabilities, failures = self.calibrator.probabilities(prediction.logits), pl.Series(prediction.failures)
         if "fault" in records.columns and records["fault"].count():
             probabilities[records["fault"].is_not_null().to_numpy()] = np.nan
             failures = records["fault"].fill_null(failures)
         scored = decided(probabilities, failures, self.point.policy).insert_column(0, records["record_id"])
+        records = with_stated(records, clauses)
         for guard in self.guards:
-            rows = (guard.suspects(records) & ~scored["deferred"]).arg_true()
+            rows = (guard.suspects(records) & (~scored["deferred"] | guard.replaces_other_reasons)).arg_true()
             if len(rows):
                 reasons = guard.reasons(records[rows], probabilities[rows.to_numpy()], self.point.policy)
                 scored = scored.with_columns(

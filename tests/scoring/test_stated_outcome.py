@@ -1,0 +1,52 @@
+import polars as pl
+import pytest
+
+from triage.checks.explain import explain
+from triage.report.guards import guards_apart
+from triage.review.selection import deferred_in_turn
+from triage.scoring.guards import guarded_records
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def scored_with(run, crashes, sentence, **options):
+    return run.score(crashes.head(25).with_columns(narrative="Unit 1 touched a kerb. " + sentence), **options)
+
+
+@pytest.mark.parametrize("coverage", [1.0, 0.7])
+@pytest.mark.parametrize(
+    ("sentence", "stated"), [("The passenger died that night.", "death"), ("He was critically hurt.", "severe injury")]
+)
+def test_a_stated_severe_outcome_goes_to_a_person_and_not_to_the_model(small_run, crashes, sentence, stated, coverage):
+    scored = scored_with(small_run, crashes, pl.lit(sentence), coverage=coverage)
+    plain = scored_with(small_run, crashes, pl.lit(""), coverage=coverage)
+    assert scored["deferred"].all()
+    assert set(scored["reason"]) == {f"stated outcome: {stated}"}
+    assert scored.drop("deferred", "reason").equals(plain.drop("deferred", "reason"))
+
+
+@pytest.mark.parametrize("sentence", ["No fatalities.", "Nobody was seriously hurt.", "The dog was killed."])
+def test_what_only_sounds_severe_changes_nothing(small_run, crashes, sentence):
+    reasons = scored_with(small_run, crashes, pl.lit(sentence))["reason"]
+    assert not reasons.str.starts_with("stated outcome").any()
+
+
+def test_stated_outcomes_have_the_first_turns_in_review(small_run, crashes):
+    sentence = pl.when(pl.int_range(pl.len()) >= 22).then(pl.lit("She died.")).otherwise(pl.lit(""))
+    turns = deferred_in_turn(scored_with(small_run, crashes, sentence, coverage=0.3), small_run.scale)
+    assert len(turns) > 3
+    assert set(turns[:3]) == {22, 23, 24}
+
+
+def test_a_run_leaves_the_guard_out_of_its_figures_and_tells_of_it_apart(small_run, crashes):
+    stored = small_run.forecast(small_run.key).part("test").select("record_id")
+    stored = stored.join(small_run.predictions.filter(**small_run.key._asdict()), on="record_id", maintain_order="left")
+    scored = small_run.score(stored.select(crash_id="record_id").join(crashes, on="crash_id", maintain_order="left"))
+    held = scored["reason"].str.starts_with("stated outcome").fill_null(False)
+    added = stored.filter(held & ~stored["deferred"])
+    assert len(added)
+    assert guarded_records(small_run, "test")[held.to_numpy()].all()
+    assert guards_apart(small_run)[0].frame["added"][0] == len(added)
+    explained = explain(small_run, added["record_id"][0])
+    assert not explained.outcome.deferred
+    assert explained.held_by_guard.startswith("stated outcome")

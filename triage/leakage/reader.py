@@ -1,0 +1,172 @@
+"""The one reader of narratives. It parts sentences into clauses, and says what each clause tells of."""
+
+from enum import StrEnum
+from functools import cache, cached_property
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from triage.config.shipped import shipped
+from triage.data.terms import TermList
+from triage.leakage import redaction
+from triage.leakage.tagger import UNIT, WORD, Tagger
+
+READER_FILE = "reader.json"
+LONGEST_CLAUSE = 40
+REMEMBERED = 50_000
+PEAK_DISCOUNT, TERM_EVIDENCE = 3.0, 2.0
+"""In log-odds. Stored readers use them too, so a change is a change of format."""
+
+
+class Kind(StrEnum):
+    OTHER = "other"
+    CAUSE = "cause"
+    """How the crash came about, or what it did to things."""
+    CARE = "care"
+    """An outcome that neither states nor denies injury, such as "declined an ambulance" or "no fatalities"."""
+    NO_INJURY = "no injury"
+    INJURY = "injury"
+    SEVERE_INJURY = "severe injury"
+    DEATH = "death"
+
+
+KIND = pl.Enum([kind.value for kind in Kind])
+OUTCOMES = list(Kind)[2:]
+# The tagger's heads: a clause starts here; it is an outcome; if not, it is a cause; if so, it is each of OUTCOMES.
+STARTS, IS_OUTCOME, IS_CAUSE, WHICH_OUTCOME = 0, 1, 2, slice(3, None)
+CLAUSES = pl.Schema(
+    {
+        "record": pl.UInt32(),
+        "sentence": pl.UInt32(),
+        "start": pl.Int64(),
+        "end": pl.Int64(),
+        "text": pl.String(),
+        "kind": KIND,
+    }
+)
+_NO_CLAUSES = CLAUSES.to_frame()
+_TEXT = pl.col("text")
+_MARKED = redaction.mark_sentences(_TEXT).str.replace_all(redaction.RUN_ON, redaction.SENTENCE, literal=True)
+
+
+class Reader(BaseModel, frozen=True, extra="forbid"):
+    plain_words: str
+    """Words of roads, vehicles and movement. A sentence that has no others tells of no outcome, and is not read."""
+    terms: tuple[str, ...] = ()
+    """The general language of outcomes. A clause that holds some of it is likelier to be one."""
+    threshold: float
+    """The log-odds above which a clause is an outcome."""
+    sure: float
+    """Below these, it is too doubtful to count as a statement, and is `care`."""
+    tagger: Tagger
+
+    def clauses(self, narratives: pl.Series, in_full: pl.Series | None = None) -> pl.DataFrame:
+        """The clauses, in order, of each sentence that holds an outcome, and of every sentence in the rows `in_full`.
+
+        A clause's `text` is `narratives[record][start:end]`.
+        """
+        table = narratives.to_frame("text").with_columns(in_full=False if in_full is None else in_full)
+        worth_reading = pl.col("in_full") | ~_TEXT.str.contains(self._all_plain)
+        table = table.with_row_index("record").filter(worth_reading)
+        if table.is_empty() or (sentences := _sentences(table).filter(worth_reading)).is_empty():
+            return _NO_CLAUSES
+        # Sentences that differ only in their digits are read once.
+        sentences = sentences.with_columns(form=_TEXT.str.replace_all("[1-9]", "0")).with_row_index("sentence")
+        forms = sentences["form"].unique()
+        unread = forms.filter(pl.Series([hashed not in self._harmless for hashed in map(hash, forms)]))
+        if in_full is not None:
+            unread = pl.concat([unread, sentences.filter("in_full")["form"]]).unique()
+        if (unread := unread.filter(unread.str.strip_chars() != "")).is_empty():
+            return _NO_CLAUSES
+        found = self._read(unread)
+        if len(self._harmless) > REMEMBERED:
+            self._harmless.clear()
+        self._harmless.update(map(hash, found.filter(~pl.col("holds_outcome"))["form"]))
+        return (
+            sentences.join(found, on="form", maintain_order="left_right")
+            .filter(pl.col("in_full") | pl.col("holds_outcome"))
+            .with_columns(start=pl.col("offset") + pl.col("at"), text=_TEXT.str.slice("at", "length"))
+            .with_columns(end=pl.col("start") + pl.col("length"))
+            .select(CLAUSES.names())
+        )
+
+    def _read(self, sentences: pl.Series) -> pl.DataFrame:
+        """Each clause's sentence (`form`), its place there (`at`, `length`), and its `kind`."""
+        split = sentences.str.extract_all(WORD)
+        words, counts = split.explode(empty_as_null=False), split.list.len().to_numpy()
+        sentence = np.repeat(np.arange(len(sentences)), counts)
+        scores = self.tagger.scores(words, sentence)
+        opening = np.searchsorted(sentence, sentence)
+        firsts = _clause_starts(scores, opening == np.arange(len(words)))
+        lengths = words.str.len_chars().to_numpy().astype(np.int64)
+        offsets = np.cumsum(lengths) - lengths
+        clauses = pl.DataFrame(
+            {
+                "form": sentences.gather(sentence[firsts]),
+                "at": offsets[firsts] - offsets[opening[firsts]],
+                "length": np.add.reduceat(lengths, firsts),
+            }
+        )
+        has_term = clauses.select(text=pl.col("form").str.slice("at", "length")).select(self._has_term).to_series()
+        kinds = self._kinds(scores, firsts, has_term.to_numpy())
+        return clauses.with_columns(
+            kind=pl.Series(KIND.categories, dtype=KIND).gather(kinds),
+            holds_outcome=np.isin(sentence[firsts], sentence[firsts][kinds >= list(Kind).index(Kind.CARE)]),
+        )
+
+    def _kinds(self, scores: np.ndarray, firsts: np.ndarray, has_term: np.ndarray) -> np.ndarray:
+        """Each clause's place in `Kind`, from its words' scores."""
+        totals, words = np.add.reduceat(scores, firsts), np.diff(firsts, append=len(scores))
+        mean = totals[:, IS_OUTCOME] / (UNIT * words)
+        # A few telling words count even in a long clause, as where the tagger missed the start of one.
+        peak = np.maximum.reduceat(scores[:, IS_OUTCOME], firsts) / UNIT
+        log_odds = np.maximum(mean, peak - PEAK_DISCOUNT) + TERM_EVIDENCE * has_term
+        telling = np.add.reduceat(scores[:, WHICH_OUTCOME] * np.maximum(scores[:, [IS_OUTCOME]], 1), firsts)
+        which = np.where(log_odds > self.sure, telling.argmax(axis=1), 0)
+        return np.where(log_odds > self.threshold, list(Kind).index(Kind.CARE) + which, totals[:, IS_CAUSE] > 0)
+
+    @cached_property
+    def _has_term(self) -> pl.Expr:
+        # A spared phrase, such as "dead end", does not reach across a comma.
+        return TermList.parse(self.terms).contains(_TEXT.str.replace_all("[,;]", " and "))
+
+    @cached_property
+    def _harmless(self) -> set[int]:
+        """Hashes of sentences that held no outcome. Boilerplate comes again, and so do a guard's trial records."""
+        return set()
+
+    @cached_property
+    def _all_plain(self) -> str:
+        gap = r"[\x00-\x40\x5b-\x60\x7b-\x7f\xa0°’“”–]"  # All of ASCII but its letters, and a few marks.
+        return f"^{gap}*(?:(?i-u:{_trie(sorted(self.plain_words.split()))})(?:{gap}+|$))*$"
+
+
+@cache
+def shipped_reader() -> Reader:
+    return Reader.model_validate_json((shipped("leakage_terms") / READER_FILE).read_bytes())
+
+
+def _sentences(table: pl.DataFrame) -> pl.DataFrame:
+    """A row for each sentence, with its `offset` in the narrative."""
+    sentences = table.with_columns(_MARKED.str.split(redaction.SENTENCE)).explode("text", empty_as_null=False)
+    lengths, record = sentences["text"].str.len_chars().to_numpy().astype(np.int64), sentences["record"].to_numpy()
+    offsets = np.cumsum(lengths) - lengths
+    return sentences.with_columns(offset=offsets - offsets[np.searchsorted(record, record)])
+
+
+def _clause_starts(scores: np.ndarray, opens_sentence: np.ndarray) -> np.ndarray:
+    """Where the tagger starts a clause. One that goes on and on is parted too, or it could drown an outcome."""
+    place = np.arange(len(scores))
+    starts = opens_sentence | (scores[:, STARTS] > 0)
+    since_start = place - np.maximum.accumulate(np.where(starts, place, 0))
+    return np.flatnonzero(since_start % LONGEST_CLAUSE == 0)
+
+
+def _trie(words: list[str]) -> str:
+    """A pattern for sorted words, with their common beginnings written once."""
+    branches = [
+        first + _trie([word[1:] for word in same]) if first else "" for first, same in groupby(words, lambda w: w[:1])
+    ]
+    return branches[0] if len(branches) == 1 else f"(?:{'|'.join(branches)})"

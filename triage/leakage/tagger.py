@@ -1,0 +1,112 @@
+"""A small convolutional network that scores each word of a sentence in its context.
+
+A word's vector is made from its character n-grams, as in fastText, so a misspelt word lands near the right one. All
+weights and activations are whole numbers whose sums fit a float32 exactly. So no batch or BLAS can change a score.
+"""
+
+import re
+import unicodedata
+from base64 import urlsafe_b64decode
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from itertools import groupby
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+WORD = r"\s*(?:(?:\\[nrNR])+|\w+|[^\w\s])\s*"
+"""A word or a mark with its spaces, so that a sentence is its words end to end. Some exports spell a line break out."""
+LONGEST_WORD = 60
+UNIT, LIMIT = 32, 500
+"""An activation of 1 is stored as UNIT, and none is beyond LIMIT."""
+CHUNK = 1024
+
+
+def normal_form(word: str) -> str:
+    """Lower case, without accents, and with 0 for every digit."""
+    letters = unicodedata.normalize("NFKD", word.strip()[:LONGEST_WORD]).lower()
+    if letters.startswith(("\\n", "\\r")):
+        return "."
+    return re.sub(r"\d", "0", "".join(letter for letter in letters if not unicodedata.combining(letter)))
+
+
+def subwords(form: str) -> list[str]:
+    """The whole word, its consonants (which most misspellings keep), and its runs of three to five characters."""
+    marked = f"<{form}>"
+    consonants = "".join(letter for letter, _ in groupby(form[:1] + re.sub("[aeiou]", "", form[1:])))
+    runs = [marked[start : start + size] for size in (3, 4, 5) for start in range(len(marked) - size + 1)]
+    return list(dict.fromkeys([marked, f"#{consonants}", *runs]))
+
+
+class Matrix(BaseModel, frozen=True, extra="forbid"):
+    """Rows of 8-bit weights, and what one step of them is worth."""
+
+    rows: int
+    step: float
+    weights: str
+    """In URL-safe base64."""
+
+    @cached_property
+    def array(self) -> np.ndarray:
+        return np.frombuffer(urlsafe_b64decode(self.weights), np.int8).reshape(self.rows, -1).astype(np.float32)
+
+
+class Layer(BaseModel, frozen=True, extra="forbid"):
+    """It reads each word with those `dilation` places before and after it."""
+
+    dilation: int
+    matrix: Matrix
+    bias: tuple[int, ...]
+
+    def apply(self, hidden: np.ndarray) -> np.ndarray:
+        before, own, after = np.split(self.matrix.array, 3)
+        total = hidden @ own
+        total[self.dilation :] += hidden[: -self.dilation] @ before
+        total[: -self.dilation] += hidden[self.dilation :] @ after
+        total *= self.matrix.step
+        total += np.array(self.bias, np.float32)
+        return np.rint(total, out=total)
+
+
+class Tagger(BaseModel, frozen=True, extra="forbid"):
+    subwords: str
+    """The subword of each row of `embedding`, with spaces between them."""
+    embedding: Matrix
+    layers: tuple[Layer, ...]
+    """Residual layers, and then the one that gives the scores."""
+
+    def scores(self, words: pl.Series, sentence: np.ndarray) -> np.ndarray:
+        """(words, heads) log-odds in UNITs. `sentence` numbers each word's sentence, from 0."""
+        distinct = words.unique()
+        vectors = np.stack([*map(self._vector, distinct), np.zeros_like(self.embedding.array[0])])
+        # Blank places between sentences keep each from seeing the next.
+        blank, gap = len(distinct), max(layer.dilation for layer in self.layers)
+        places = np.arange(len(words)) + gap * sentence
+        codes = np.full(places[-1] + 1, blank)
+        codes[places] = words.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        reach, chunks = sum(layer.dilation for layer in self.layers), []
+        for start in range(0, len(codes), CHUNK):
+            first = max(start - reach, 0)
+            window = codes[first : start + CHUNK + reach]
+            chunks.append(self._forward(vectors[window], np.flatnonzero(window == blank))[start - first :][:CHUNK])
+        return np.concatenate(chunks)[places].astype(np.int64)
+
+    def _forward(self, hidden: np.ndarray, blanks: np.ndarray) -> np.ndarray:
+        for layer in self.layers[:-1]:
+            hidden += np.maximum(layer.apply(hidden), 0)
+            np.minimum(hidden, LIMIT, out=hidden)
+            hidden[blanks] = 0
+        return self.layers[-1].apply(hidden)
+
+    @cached_property
+    def _vector(self) -> Callable[[str], np.ndarray]:
+        rows = {subword: row for row, subword in enumerate(self.subwords.split(" "))}
+
+        @lru_cache(maxsize=50_000)
+        def vector(word: str) -> np.ndarray:
+            parts = subwords(normal_form(word))
+            total = self.embedding.array[[rows[part] for part in parts if part in rows]].sum(axis=0)
+            return np.rint(total * (self.embedding.step * UNIT / len(parts) ** 0.5)).clip(-LIMIT, LIMIT)
+
+        return vector
