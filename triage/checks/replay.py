@@ -25,6 +25,7 @@ from triage.decision.forecasts import Key
 from triage.errors import CheckFailed, InputError
 from triage.evaluation.analysis import analyse
 from triage.evaluation.subgroups import subgroup_values
+from triage.leakage.control import Control
 from triage.predictors.registry import for_refit
 from triage.probability import softmax
 from triage.research import importance
@@ -194,7 +195,11 @@ class _Stages:
                 self.run.trust,
                 self.run.folder.manifest.models,
             )
-            for fitted in fit_split(parts, screened, safe, split):
+            controls = {
+                setting: Control.model_validate(self.run.folder.read_json(layout.control_file(split, setting)))
+                for setting in plan.settings
+            }
+            for fitted in fit_split(parts, screened, safe, split, earlier=controls):
                 yield from self._logits(fitted, parts, "a model refitted without the test rows")
             setups.append(SplitSetup(split, screened, safe))
         if plan.ablations or plan.learning_curve:

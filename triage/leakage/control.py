@@ -160,8 +160,10 @@ class Control(BaseModel):
         return Match(text, *best)
 
 
-def fit_control(setting: str, narratives: pl.Series, truth: np.ndarray, options: Leakage) -> Control:
-    """Fit a setting on training rows."""
+def fit_control(
+    setting: str, narratives: pl.Series, truth: np.ndarray, options: Leakage, earlier: Control | None = None
+) -> Control:
+    """Fit a setting on training rows. A refit takes its seeds and reader from `earlier`, and mines again."""
     if setting not in (known := get_args(Setting)):
         raise InputError(f'settings: "{setting}" is not a leakage setting. {suggestion(setting, known)}')
     if setting == "full":
@@ -169,9 +171,13 @@ def fit_control(setting: str, narratives: pl.Series, truth: np.ndarray, options:
     user_terms = tuple(TermList.parse(options.terms, "leakage.terms").lines)
     if setting == "masked":
         control = Control(setting=setting, seeds=tuple(TermList.load("seeds").lines), user_terms=user_terms)
-        counts = count_phrases(tokenise(narratives), truth, options.min_support)
     else:
         control = Control(setting=setting, user_terms=user_terms, reader=shipped_reader())
+    if earlier:
+        control = control.model_copy(update={"seeds": earlier.seeds, "reader": earlier.reader})
+    if setting == "masked":
+        counts = count_phrases(tokenise(narratives), truth, options.min_support)
+    else:
         counts = companion_phrases(narratives, _cuttings(control, narratives), truth, options.min_support)
     mined = with_distinct_support(strongest_phrases(counts, truth, options.mined_per_class), narratives)
     return control.model_copy(update={"mined": tuple(mined)})
@@ -179,6 +185,10 @@ def fit_control(setting: str, narratives: pl.Series, truth: np.ndarray, options:
 
 def _cuttings(control: Control, narratives: pl.Series) -> pl.Series:
     """What each narrative loses, less the general words of outcomes: as terms, they would overrule the reader."""
+    if control.reader is None:
+        steps = control._steps()
+        suspects = narratives.cast(pl.String).to_frame("text").select(pl.when(steps.suspect).then(_TEXT))
+        return steps.marked(suspects).select(redaction.cuttings(_TEXT)).to_series()
     text = narratives.cast(pl.String).fill_null("")
     cuttings: list[str | None] = [None] * len(text)
     for row, cuts in control._cuts(text, control.read(text)).items():

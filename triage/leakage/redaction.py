@@ -67,6 +67,11 @@ def fence(marked: pl.Expr) -> pl.Expr:
     return marked.str.replace_all(_OUTCOME, f"{EDGE}${{0}}{EDGE}")
 
 
+def cuttings(marked: pl.Expr) -> pl.Expr:
+    """What `cut` removes."""
+    return marked.str.extract_all(_OUTCOME).list.join(" ")
+
+
 def tidy(text: pl.Expr) -> pl.Expr:
     """Single spaces and no marks. Every narrative needs it, or spacing would show which ones were cut."""
     blank = rf"[\s{_RESERVED}]"

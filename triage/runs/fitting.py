@@ -1,7 +1,7 @@
 """Fits one split: controls the narrative and fits each predictor. No test label comes here."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,13 +30,18 @@ class Fitted:
 
 
 def fit_split(
-    parts: dict[str, pl.DataFrame], screened: Screened, plan: Plan, split: int, probe: Probe | None = None
+    parts: dict[str, pl.DataFrame],
+    screened: Screened,
+    plan: Plan,
+    split: int,
+    probe: Probe | None = None,
+    earlier: Mapping[str, Control] | None = None,
 ) -> Iterator[Fitted]:
     """One pipeline for each setting. A predictor that never reads the narrative is fitted once for them all."""
     fields = screened.fields
     shared: dict[str, Predictor] = {}
     for setting in plan.settings:
-        control = control_for(setting, parts["train"], screened, plan)
+        control = control_for(setting, parts["train"], screened, plan, earlier[setting] if earlier else None)
         predictors = build_in_order(plan.predictors, plan, available_inputs(plan, fields)) | shared
         pipeline = Pipeline(plan, split, fields, control, predictors)
         inputs = {part: pipeline.inputs(records) for part, records in parts.items()}
@@ -54,8 +59,10 @@ def fit_split(
         yield Fitted(pipeline, predictions)
 
 
-def control_for(setting: str, train: pl.DataFrame, screened: Screened, plan: Plan) -> Control:
-    control = fit_control(setting, train["narrative"], outcome_classes(train, plan.scale), plan.leakage)
+def control_for(
+    setting: str, train: pl.DataFrame, screened: Screened, plan: Plan, earlier: Control | None = None
+) -> Control:
+    control = fit_control(setting, train["narrative"], outcome_classes(train, plan.scale), plan.leakage, earlier)
     if setting == "redacted":
         control = control.model_copy(update={"mined": (*control.mined, *screened.phrases)})
     return control
