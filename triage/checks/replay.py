@@ -195,7 +195,7 @@ class _Stages:
                 self.run.trust,
                 self.run.folder.manifest.models,
             )
-            controls = {
+            controls: dict[str, Control] = {
                 setting: Control.model_validate(self.run.folder.read_json(layout.control_file(split, setting)))
                 for setting in plan.settings
             }
