@@ -1,6 +1,7 @@
 """From CRSS's tables to a paper's tables and figures.
 
 Usage: python experiments/crss_paper.py FOLDER_OF_TABLES OUT [TRIALS]
+Check it with: triage verify OUT/run, and triage replay OUT/run
 """
 
 import sys
@@ -9,8 +10,6 @@ from pathlib import Path
 from lightgbm import LGBMClassifier
 
 import triage
-from triage.checks.replay import replay
-from triage.checks.verify import verify
 
 tables, out = Path(sys.argv[1]), Path(sys.argv[2])
 trials = int(sys.argv[3]) if len(sys.argv) > 3 else 8
@@ -29,4 +28,3 @@ run = triage.run(
 run.report(out / "paper")
 for name in ("pooled", "leads", "importance", "ablations", "learning_curve", "sets"):
     print(name, run.table(name).head(8))
-assert verify(run.path).ok and replay(run).ok

@@ -12,6 +12,7 @@ from triage.config.plan import Plan
 from triage.errors import CheckFailed, InputError
 from triage.runs.run import Run
 
+_LIBRARIES = {"builtins", "catboost", "lightgbm", "numpy", "sklearn", "xgboost"}
 log = logging.getLogger(__name__)
 
 
@@ -19,8 +20,8 @@ def is_already_made(out: Path, kind: str, plan: Plan, inputs: Sequence[InputFile
     """Whether `out` is whole, and came from the same tables, plan, code and libraries."""
     if not (out.expanduser() / layout.SEAL).is_file():
         return False
-    if any(path.startswith("__main__.") for path in import_paths(plan.models)):
-        return False  # A class in a notebook may have been edited since, under the same name.
+    if any(path.partition(".")[0] not in _LIBRARIES for path in import_paths(plan.models)):
+        return False  # The user's own class may have been edited since, under the same name.
     try:
         (earlier := Run(out)).folder.check()
         manifest, stored = earlier.manifest, earlier.plan.model_dump(mode="json")
