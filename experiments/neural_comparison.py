@@ -20,8 +20,7 @@ import triage
 from triage.audit import layout
 from triage.decision.calibration import Calibrator
 from triage.decision.policies import Graded
-from triage.predictors.neural.hardware import FastPath
-from triage.predictors.neural.network import Network
+from triage.predictors.neural.hardware import INTEGER_PRECISIONS, FastPath
 from triage.predictors.protocol import Examples, Training
 from triage.predictors.registry import BUILT_IN, build
 from triage.severity import DEFAULT_SCALE
@@ -114,14 +113,14 @@ def precision(out: Path) -> None:
             run.predictions.filter(predictor=name).select(DEFAULT_SCALE.logit_columns),
         )
         paths = {predictor.provenance()["precision"]: stored.to_numpy()[: len(records)]}
-        for other in {"float32", "bfloat16", "float32" if name == "llm" else "int8"} - set(paths):
+        for other in {"float32", "bfloat16", *([] if name == "llm" else INTEGER_PRECISIONS)} - set(paths):
             inputs = pipeline.inputs(records)
             if name == "llm":
                 predictor = build(name, run.plan.model_copy(update={"models": {name: {"precision": other}}}))
                 predictor.fit(Training(*[Examples(inputs, truth, np.ones(len(truth)))] * 2))
             else:
-                predictor.network = Network.load(run.path / layout.model_folder(0, run.key.setting, name))
-                FastPath.choose(other).prepare(predictor.network.body)
+                predictor.path = FastPath.choose(other)
+                predictor._prepare(predictor.network.tokenise(inputs.narrative.to_list())[0])
             paths[other] = predictor.predict(inputs).logits
         for path, logits in paths.items():
             scaled = Calibrator.fit(run.plan.calibration, logits, truth).probabilities(logits)

@@ -1,6 +1,9 @@
 """The neural fast paths beside plain transformers, on distinct CISS narratives, in one process.
 
-python experiments/neural_speed.py tuning|scoring|llm [RECORDS]
+python experiments/neural_speed.py scoring|tuning|llm [RECORDS] [--avx2]
+
+With --avx2, torch, oneDNN and MKL are held to AVX2, as on a CPU without bfloat16. ONNX Runtime has no such switch, so
+on a newer CPU that flatters the integer path: measure that on a CPU that has only AVX2.
 """
 
 import os
@@ -13,6 +16,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+if "--avx2" in sys.argv:  # The libraries read these as they load.
+    sys.argv.remove("--avx2")
+    os.environ |= {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+
 import numpy as np
 import polars as pl
 import torch
@@ -24,6 +31,7 @@ from triage.data.reader import read_table
 from triage.data.records import labelled_records, model_fields
 from triage.data.roles import plan_records
 from triage.leakage.control import fit_control
+from triage.predictors.neural.devices import has_bfloat16
 from triage.predictors.neural.encoder import Encoder
 from triage.predictors.neural.llm import SMALL_MODEL, LanguageModel
 from triage.predictors.neural.options import EncoderOptions, LanguageModelOptions
@@ -35,6 +43,7 @@ from triage.severity import DEFAULT_SCALE
 from triage.severity.grading import level_indices
 
 DISTILBERT = EncoderOptions().model
+HAS_BFLOAT16 = has_bfloat16("cpu")
 
 
 def ciss(*sizes: int) -> list[Examples]:
@@ -93,10 +102,10 @@ def print_peak(name: str) -> None:
     print(f"Peak memory, {name}: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB")
 
 
-def tuning(records: int = 1600) -> None:
+def tuning(records: int = 96) -> None:
     """One epoch of the same layers in the same number of steps, from loading the model to the validation pass."""
-    train, validation, test = ciss(records, records // 16, records // 2)
-    options, seconds, losses = EncoderOptions(epochs=1), dict[str, float](), {}
+    train, validation, test = ciss(records, records // 16, records // 4)
+    options, seconds, losses = EncoderOptions(epochs=1, device="cpu"), dict[str, float](), {}
     tokenizer = transformers.AutoTokenizer.from_pretrained(DISTILBERT)
     _ = transformers.DistilBertModel, transformers.Trainer  # Imports are timed for neither side.
     with stopwatch("ours", seconds):
@@ -108,7 +117,7 @@ def tuning(records: int = 1600) -> None:
         pairs = zip(examples.inputs.narrative, examples.truth, strict=True)
         return [dict(tokenizer(text, truncation=True), label=int(label)) for text, label in pairs]
 
-    with stopwatch("Trainer", seconds), tempfile.TemporaryDirectory() as folder:
+    def trained(folder: str, mixed: bool) -> Any:
         transformers.set_seed(0)
         model = transformers.AutoModelForSequenceClassification.from_pretrained(DISTILBERT, num_labels=3)
         model.get_input_embeddings().requires_grad_(False)
@@ -120,35 +129,42 @@ def tuning(records: int = 1600) -> None:
             save_strategy="no",
             disable_tqdm=True,
             dataloader_pin_memory=False,
+            bf16=mixed,
+            use_cpu=True,
         )
         # It pads to the longest narrative of each batch, which is kinder to it than the longest of all.
         trainer = transformers.Trainer(model, arguments, train_dataset=rows(train), processing_class=tokenizer)
         trainer.train()
         trainer.predict(rows(validation))
-    with torch.inference_mode():
-        logits = [model.eval()(torch.tensor([row["input_ids"]])).logits[0].numpy() for row in rows(test)]
-    losses["Trainer"] = log_loss(np.array(logits), test.truth)
+        return model.eval()
+
+    # Without the hardware, mixed precision is many times slower, and nobody would choose it.
+    for name in ["Trainer", "Trainer in bfloat16"] if HAS_BFLOAT16 else ["Trainer"]:
+        with stopwatch(name, seconds), tempfile.TemporaryDirectory() as folder:
+            model = trained(folder, mixed=name != "Trainer")
+        with torch.inference_mode():
+            logits = [model(torch.tensor([row["input_ids"]])).logits[0].float().numpy() for row in rows(test)]
+        losses[name] = log_loss(np.array(logits), test.truth)
     for name, taken in seconds.items():
-        print(f"{name:8} {taken:6.1f} s   log loss {losses[name]:.4f}   ours is {taken / seconds['ours']:.2f}x")
+        print(f"{name:20} {taken:6.1f} s   log loss {losses[name]:.4f}   ours is {taken / seconds['ours']:.2f}x")
 
 
-def scoring(records: int = 600) -> None:
+def scoring(records: int = 160) -> None:
     """Time does not depend on the weights, so the encoder is barely trained. neural_comparison.py measures quality."""
     train, test = ciss(16, records)
-    contenders: dict[str, Callable[[Inputs], object]] = {}
-    for precision in ("auto", "float32", "int8"):
-        (ours := Encoder(EncoderOptions(epochs=1, layers=1, precision=precision))).fit(Training(train, train))
-        contenders[f"ours, {ours.path.precision} on {ours.path.kernels} ({precision})"] = ours.predict
-        if precision == "auto":
-            ours.predict(test.inputs)
-            print_peak("ours")
+    (ours := Encoder(EncoderOptions(epochs=1, layers=1, device="cpu"))).fit(Training(train, train))
+    contenders: dict[str, Callable[[Inputs], object]] = {f"ours, {ours.path.precision}": ours.predict}
+    ours.predict(test.inputs)
+    print_peak("ours")
 
-    def classify(pipeline: Any, size: int, inputs: Inputs) -> object:
-        return pipeline(inputs.narrative.to_list(), batch_size=size, truncation=True, top_k=None)
+    def classify(pipeline: Any, size: int, order: Callable, inputs: Inputs) -> object:
+        return pipeline(order(inputs.narrative.to_list()), batch_size=size, truncation=True, top_k=None)
 
-    for dtype, sizes in [("float32", (1, 4, 16)), ("bfloat16", (1, 4))][: 1 + (ours.path.kernels != "emulated")]:
-        pipeline = transformers.pipeline("text-classification", DISTILBERT, dtype=dtype)
-        contenders |= {f"pipeline, {dtype}, batches of {size}": partial(classify, pipeline, size) for size in sizes}
+    # Sorting is no setting of `pipeline`, but it is what a careful user would add.
+    uses = {"singly": (1, list), "batches of 4": (4, list), "sorted, batches of 8": (8, partial(sorted, key=len))}
+    for dtype in ["float32", "bfloat16"] if HAS_BFLOAT16 else ["float32"]:
+        pipeline = transformers.pipeline("text-classification", DISTILBERT, dtype=dtype, device="cpu")
+        contenders |= {f"pipeline, {dtype}, {name}": partial(classify, pipeline, *use) for name, use in uses.items()}
     race(contenders, test.inputs, rounds=1)
 
 

@@ -15,7 +15,7 @@ if __name__ == "__main__":
     Node.start_api_server = lambda *_, **__: None
     node = {"num_cpus": 1, "object_store_memory": 100 << 20, "resources": {"TPU": 0}, "include_dashboard": False}
     quick_to_notice = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 300}
-    head = node | {"no_monitor": True, "_system_config": quick_to_notice}
+    head = node | {"num_gpus": 1, "no_monitor": True, "_system_config": quick_to_notice}
     cluster = Cluster(initialize_head=True, head_node_args=head)
     try:
         second = cluster.add_node(**node)

@@ -54,6 +54,21 @@ def cluster():
 
 
 @pytest.mark.slow
+def test_a_task_sees_a_gpu_only_if_it_was_given_one(cluster):
+    script = """
+import os, sys
+from triage.scoring.cluster import on_ray
+
+for gpu in (True, False):
+    with on_ray(lambda: lambda _: (os.environ["CUDA_VISIBLE_DEVICES"], os.getpid()), sys.argv[1], gpu=gpu) as look:
+        seen = set(look(range(4)))
+    print(*{device for device, _ in seen}, len(seen) < 4)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script, cluster.address], text=True)
+    assert printed.splitlines()[-2:] == ["0 True", "-1 True"]
+
+
+@pytest.mark.slow
 def test_a_worker_loads_once_and_its_death_loses_nothing(cluster, tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", DYING_WORKER, cluster.address], cwd=tmp_path, text=True)
     assert printed.splitlines()[-1] == str([item * item for item in range(40)])

@@ -125,6 +125,11 @@ class Predictor(ABC):
         """Addresses and downloads that scoring needs. A saved run uses them only if the caller names them again."""
         return ()
 
+    @property
+    def can_use_gpu(self) -> bool:
+        """Whether a Ray task that scores with it should be given a GPU, if the cluster has any."""
+        return False
+
     @abstractmethod
     def fit(self, training: Training) -> None: ...
 

@@ -20,13 +20,21 @@ _loaded: dict[str, Work] = {}  # In a worker's process: the job that it last ser
 
 
 @contextmanager
-def on_ray(load: Callable[[], Work], address: str) -> Iterator[Mapper]:
-    """Each worker calls `load` once. The batches of a worker or node that dies are done again elsewhere."""
+def on_ray(load: Callable[[], Work], address: str, *, gpu: bool = False) -> Iterator[Mapper]:
+    """Each worker calls `load` once. The batches of a worker or node that dies are done again elsewhere.
+
+    With `gpu`, each task gets a GPU of its own if the cluster has any.
+    """
     ray = _connect(address)
     try:
         # Inside a list, the reference stays a reference, and only a worker without the model fetches it.
         job, stored = secrets.token_hex(8), [ray.put(load)]
-        task = ray.remote(num_cpus=1, max_retries=RETRIES)(_serve)
+        if gpu and ray.cluster_resources().get("GPU"):
+            # By default Ray ends a worker after one GPU task, and the model would be loaded for every batch.
+            needs: dict[str, Any] = {"num_gpus": 1, "max_calls": 0}
+        else:  # Ray leaves GPUs in sight of a task that asks for none, and every worker would crowd onto the first.
+            needs = {"runtime_env": {"env_vars": {"CUDA_VISIBLE_DEVICES": "-1"}}}
+        task = ray.remote(num_cpus=1, max_retries=RETRIES, **needs)(_serve)
         if not (cpus := int(ray.cluster_resources().get("CPU", 0))):
             raise InputError(f"The Ray cluster at {address} has no CPUs. Add a node with some.")
         yield lambda items: in_order(items, lambda item: partial(ray.get, task.remote(job, stored, item)), 2 * cpus)

@@ -141,7 +141,8 @@ def _workers(
     from triage.scoring.cluster import on_ray
 
     # Workers share no disk with us, so they are sent the model and the profile. The run's records stay here.
-    return on_ray(partial(_load_grader, scoring_files(run, scorer.point), run.trust, lost), ray)
+    gpu = any(predictor.can_use_gpu for predictor in scorer.pipeline.predictors.values())
+    return on_ray(partial(_load_grader, scoring_files(run, scorer.point), run.trust, lost), ray, gpu=gpu)
 
 
 def _load_grader(files: dict[str, bytes], trust: Collection[str] | None, lost: Collection[str]) -> Work:

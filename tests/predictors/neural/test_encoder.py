@@ -33,13 +33,25 @@ def test_distilbert_learns_and_its_revision_and_path_are_recorded(distilbert, tr
     assert facts["kernels"] != "emulated"
 
 
+def test_int8_is_the_default_only_for_a_model_that_it_does_not_harm(training, monkeypatch, tmp_path):
+    monkeypatch.setattr("triage.predictors.neural.hardware.is_x86", lambda: True)
+    (fast := tuned(training, **SMALL, epochs=1, device="cpu")).save(tmp_path)
+    assert fast.provenance()["precision"] == "smooth_int8"
+    (again := Encoder(EncoderOptions(device="cpu"))).load(tmp_path)
+    inputs = training.validation.inputs
+    assert np.array_equal(again.predict(inputs).logits, fast.predict(inputs).logits)
+    monkeypatch.setattr("triage.predictors.neural.int8.LARGEST", 1)
+    monkeypatch.setattr("triage.predictors.neural.encoder.MOST_ADDED_LOG_LOSS", 1e-6)
+    assert tuned(training, **SMALL, epochs=1, device="cpu").provenance()["precision"] in ("float32", "bfloat16")
+
+
 def test_special_tokens_are_text_and_truncation_is_counted(distilbert, inputs_of):
     (tokens,), _ = distilbert.network.tokenise(["a [SEP] [MASK] [PAD] [CLS] [MASK_SEVERITY]"])
     assert [token for token in tokens if token < 104] == [101, 103, 102]  # Opening, our mask alone, closing.
     assert distilbert.predict(inputs_of("short", "long " * 63, "x" * 10**6)).counts == {"narratives truncated": 2}
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8"])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16", "int8", "smooth_int8"])
 def test_each_path_ignores_the_batch_and_keeps_its_precision_on_other_hardware(
     precision, training, inputs_of, tmp_path, monkeypatch, caplog
 ):
@@ -62,7 +74,7 @@ def test_vectors_are_those_of_plain_transformers(training):
     (model := Embedding(EmbeddingOptions(precision="float32"))).fit(training)
     source, text = Pretrained.find(model.options.model), "V1 rolled over."
     states = source.load("AutoModel")(**source.load("AutoTokenizer")(text, return_tensors="pt")).last_hidden_state
-    found = model.network.vectors(model.network.tokenise([text])[0], model.path)
+    found = model.prepared.vectors(model.network.tokenise([text])[0], model.path)
     assert found == pytest.approx(states.mean(dim=1).detach().numpy(), abs=1e-4)
 
 

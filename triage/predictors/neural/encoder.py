@@ -3,6 +3,7 @@
 Both save the whole encoder, so a saved run scores without the hub.
 """
 
+import logging
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,20 +14,24 @@ from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
 from triage.predictors.neural.options import EmbeddingOptions, EncoderOptions
-from triage.predictors.neural.pretrained import Pretrained, require_extra
+from triage.predictors.neural.pretrained import Pretrained, reading_model, require_extra
 from triage.predictors.neural.prompts import fields_as_text
 from triage.predictors.neural.trust import Borrowing
 from triage.predictors.protocol import Evidence, Inputs, Prediction, Training
-from triage.probability import to_logits
+from triage.probability import log_softmax, to_logits
 
 EXPLAINED_PASSAGES = 40
 RIDGE_PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
+STATISTICS = "input_statistics.safetensors"
+SMOOTHING_RECORDS, CHECKED_RECORDS = 32, 128
+MOST_ADDED_LOG_LOSS = 0.001
+log = logging.getLogger(__name__)
 
 
 class Facts(BaseModel):
     model: str
     revision: str
-    precision: Literal["float32", "bfloat16", "int8"]
+    precision: Literal["float32", "bfloat16", "int8", "smooth_int8"]
     kernels: str
     truncated_in_training: int
     validation_log_loss: list[float]
@@ -35,17 +40,19 @@ class Facts(BaseModel):
 
 class _Headed(Borrowing):
     def pinned(self, provenance: Mapping[str, Any]) -> dict[str, Any]:
-        return Pretrained.pinned(provenance, self.trusted)
+        return Pretrained.pinned(provenance, self.trusted, self.options.device)
 
     def fit(self, training: Training) -> None:
         source = Pretrained.find(self.options.model, self.options.revision)
+        from triage.predictors.neural.devices import explaining_memory
         from triage.predictors.neural.hardware import FastPath
-        from triage.predictors.neural.network import Network
+        from triage.predictors.neural.network import SMALLER, Network
 
-        self.network = Network.pretrained(source, self.options.max_tokens)
-        self.path = FastPath.choose(self.options.precision)
-        tokens, truncated = self.network.tokenise(self._texts(training.train.inputs))
-        self.head, losses = self._learn(tokens, training, source)
+        self.path = FastPath.choose(self.options.precision, self.options.device)
+        with explaining_memory(SMALLER):
+            self.network = Network.pretrained(source, self.options.max_tokens)
+            tokens, truncated = self.network.tokenise(self._texts(training.train.inputs))
+            self.head, losses = self._learn(tokens, training, source)
         self.facts = Facts(
             **source.facts(), **self.path.facts(), truncated_in_training=truncated, validation_log_loss=losses
         )
@@ -64,33 +71,46 @@ class _Headed(Borrowing):
         size = max(3, -(-len(words) // EXPLAINED_PASSAGES))
         starts = range(0, len(words), size)
         texts = [" ".join(words), *(" ".join(words[:start] + words[start + size :]) for start in starts)]
-        whole, *without = self._logits(self.network.vectors(self.network.tokenise(texts)[0], self.path))
+        whole, *without = self._logits(self.prepared.vectors(self.network.tokenise(texts)[0], self.path))
         return [
             Evidence(f'"{" ".join(words[start : start + size])}"', tuple((whole - logits).tolist()))
             for start, logits in zip(starts, without, strict=True)
         ]
 
     def save(self, folder: Path) -> None:
-        self.network.save(folder, self.weights)
+        from safetensors.torch import save_file
+
+        self.network.save(folder)
         np.save(folder / "head.npy", self.head)
+        if self.statistics:
+            save_file(self.statistics, folder / STATISTICS)
         (folder / "facts.json").write_text(self.facts.model_dump_json(), encoding="utf-8")
 
     def load(self, folder: Path) -> None:
         require_extra()
-        from triage.predictors.neural.hardware import FastPath
+        from safetensors.torch import load_file
+
+        from triage.predictors.neural.hardware import SMOOTH_INT8, FastPath
         from triage.predictors.neural.network import Network
 
         self.facts = Facts.model_validate_json((folder / "facts.json").read_bytes())
         self.network, self.head = Network.load(folder), np.load(folder / "head.npy")
-        self.path = FastPath.resume(self.facts.precision, self.facts.kernels)
-        self._prepare()
+        self.path = FastPath.resume(self.facts.precision, self.facts.kernels, self.options.device)
+        with reading_model(folder.name):
+            self.statistics = load_file(folder / STATISTICS) if self.path.precision == SMOOTH_INT8 else {}
+        self.prepared = self.network.prepared(self.path, self.statistics)
 
     def provenance(self) -> dict[str, Any]:
         return self.facts.model_dump()
 
-    def _prepare(self) -> None:
-        self.weights = self.network.body.cpu().state_dict()
-        self.path.prepare(self.network.body)
+    def _prepare(self, train: list[list[int]]) -> None:
+        from triage.predictors.neural.hardware import SMOOTH_INT8
+
+        self.statistics = {}
+        if self.path.precision == SMOOTH_INT8:
+            self.statistics = self.network.input_statistics(_spread(train, SMOOTHING_RECORDS), self.path)
+        self.network.body.cpu()
+        self.prepared = self.network.prepared(self.path, self.statistics)
 
     def _texts(self, inputs: Inputs) -> list[str]:
         if not self.options.fields:
@@ -100,9 +120,9 @@ class _Headed(Borrowing):
     def _read(self, inputs: Inputs) -> tuple[np.ndarray, int]:
         def read() -> tuple[np.ndarray, int]:
             tokens, truncated = self.network.tokenise(self._texts(inputs))
-            return self.network.vectors(tokens, self.path), truncated
+            return self.prepared.vectors(tokens, self.path), truncated
 
-        return inputs.once(self.network, read)
+        return inputs.once(self.prepared, read)
 
     def _logits(self, vectors: np.ndarray) -> np.ndarray:
         return np.einsum("rd,cd->rc", vectors, self.head[:, :-1]) + self.head[:, -1]
@@ -117,13 +137,32 @@ class Encoder(_Headed):
         return super().pinned(provenance) | {"resume": False}
 
     def _learn(self, tokens: list[list[int]], training: Training, source: Pretrained) -> tuple[np.ndarray, list[float]]:
+        from triage.predictors.neural.hardware import is_x86
         from triage.predictors.neural.tuning import Tuning
 
         validation = self.network.tokenise(self._texts(training.validation.inputs))[0]
         tuning = Tuning(self.network, tokens, validation, training, self.options, self.path)
-        head = tuning.run(source.revision)
-        self._prepare()
-        return head, tuning.losses
+        self.head = tuning.run(source.revision)
+        self._prepare(tokens)
+        if self.options.precision == "auto" and self.path.device == "cpu" and is_x86():
+            self._try_int8(tokens, _spread(validation, CHECKED_RECORDS))
+        return self.head, tuning.losses
+
+    def _try_int8(self, train: list[list[int]], validation: list[list[int]]) -> None:
+        """Move to the integer path, unless this model is one of those that rounding harms."""
+        from triage.predictors.neural.hardware import SMOOTH_INT8, FastPath
+
+        float_path = self.path
+        before = log_softmax(self._logits(self.prepared.vectors(validation, self.path)))
+        self.path = FastPath.choose(SMOOTH_INT8, "cpu")
+        self._prepare(train)
+        after = log_softmax(self._logits(self.prepared.vectors(validation, self.path)))
+        # The KL divergence is the log loss that rounding is expected to add, without the noise of a few labels.
+        added = float((np.exp(before) * (before - after)).sum(axis=1).mean())
+        if not added <= MOST_ADDED_LOG_LOSS:
+            log.info("int8 would add %.4f to the encoder's log loss, so it stays in %s.", added, float_path.precision)
+            self.path = float_path
+            self._prepare(train)
 
 
 class Embedding(_Headed):
@@ -132,11 +171,16 @@ class Embedding(_Headed):
     Options = EmbeddingOptions
 
     def _learn(self, tokens: list[list[int]], training: Training, source: Pretrained) -> tuple[np.ndarray, list[float]]:
-        self._prepare()
-        train, held_out = self.network.vectors(tokens, self.path), self._read(training.validation.inputs)[0]
+        self._prepare(tokens)
+        train, held_out = self.prepared.vectors(tokens, self.path), self._read(training.validation.inputs)[0]
         heads = [_regress(train.astype(np.float64), training, penalty) for penalty in RIDGE_PENALTIES]
         losses = [training.validation_log_loss(held_out @ head[:, :-1].T + head[:, -1]) for head in heads]
         return heads[np.argmin(losses)], losses
+
+
+def _spread(tokens: list[list[int]], count: int) -> list[list[int]]:
+    """At most `count` records, evenly spaced."""
+    return tokens[:: -(-len(tokens) // count)]
 
 
 def _regress(vectors: np.ndarray, training: Training, penalty: float) -> np.ndarray:

@@ -7,13 +7,23 @@ a linear layer treats each token alone, and a record's padding depends only on i
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from triage.predictors.neural.devices import choose_device, has_bfloat16, is_available
+from triage.predictors.neural.int8 import Int8Linear
+
+SMOOTH_INT8 = "smooth_int8"
+INTEGER_PRECISIONS = ("int8", SMOOTH_INT8)
+# Tokens in a batch. A CPU is fastest while they fit its cache, and the integer kernels have that of one core.
+GPU_TOKENS, CPU_TOKENS, CORE_TOKENS = 16_384, 1024, 512
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 # By default oneDNN, and torch above it, keep a kernel for each of 1,024 shapes: over a gigabyte, as lengths vary.
@@ -26,25 +36,28 @@ class FastPath:
     precision: str
     """Of the linear layers. Attention, norms and residuals stay in float32."""
     kernels: str
-    """cuda, onednn, portable, or emulated: the rounding of `precision` at the speed of float32."""
+    """cuda, mps, onnxruntime, onednn, portable, or emulated: the rounding of `precision` at the speed of float32."""
+    device: str
 
     @classmethod
-    def choose(cls, precision: str = "auto") -> Self:
-        if torch.cuda.is_available():
-            kernels, bfloat16, int8 = "cuda", torch.cuda.is_bf16_supported(including_emulation=False), False
-        else:
-            cpu = torch.cpu.get_capabilities()
-            x86 = cpu["architecture"] == "x86_64" and torch.backends.mkldnn.is_available()
-            kernels, bfloat16, int8 = "onednn" if x86 else "portable", cpu.get("avx512_bf16"), cpu.get("avx512_vnni")
+    def choose(cls, precision: str = "auto", device: str = "auto") -> Self:
+        device = choose_device(device)
         if precision == "auto":
-            precision = "bfloat16" if bfloat16 else "float32"
-        native = {"float32": True, "bfloat16": bfloat16, "int8": int8}[precision]
-        return cls(precision, kernels if native else "emulated")
+            precision = "bfloat16" if has_bfloat16(device) else "float32"
+        if precision in INTEGER_PRECISIONS:
+            kernels = "onnxruntime" if device == "cpu" else "emulated"
+        elif precision == "bfloat16" and not has_bfloat16(device):
+            kernels = "emulated"
+        elif device != "cpu":
+            kernels = device
+        else:
+            kernels = "onednn" if is_x86() and torch.backends.mkldnn.is_available() else "portable"
+        return cls(precision, kernels, device)
 
     @classmethod
-    def resume(cls, precision: str, kernels: str) -> Self:
+    def resume(cls, precision: str, kernels: str, device: str = "auto") -> Self:
         """The path that a saved run was calibrated on, as nearly as this machine can follow it."""
-        path = cls.choose(precision)
+        path = cls.choose(precision, device if is_available(device) else "auto")
         if path.kernels != kernels:
             log.warning(
                 "This model was calibrated in %s on %s kernels. It keeps that precision here, on %s kernels, "
@@ -53,16 +66,27 @@ class FastPath:
             )
         return path
 
-    @property
-    def device(self) -> str:
-        return "cuda" if torch.cuda.is_available() else "cpu"
-
     def facts(self) -> dict[str, Any]:
-        return asdict(self)
+        return {"precision": self.precision, "kernels": self.kernels}
+
+    def map(self, compute: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
+        """Each batch's result, in order. The integer kernels use one core, so there each core takes a batch."""
+        if self.kernels != "onnxruntime":
+            yield from map(compute, batches)
+            return
+        cores = torch.get_num_threads()
+        pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
+        try:
+            yield from pool.map(compute, batches)
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(cores)
 
     def batches(self, lengths: Sequence[int], step: int = 1) -> Iterator[tuple[int, list[int]]]:
         """Each batch's width and rows. Records share a batch if their lengths round up to the same `step`."""
-        budget = 16_384 if self.device == "cuda" else 1024  # Tokens; a CPU is fastest while they fit its cache.
+        budget = CPU_TOKENS if self.device == "cpu" else GPU_TOKENS
+        if self.kernels == "onnxruntime":
+            budget = CORE_TOKENS
         groups = defaultdict(list)
         for row, length in enumerate(lengths):
             groups[-(-length // step) * step].append(row)
@@ -73,21 +97,29 @@ class FastPath:
 
     def widen(self, model: nn.Module) -> nn.Module:
         """Make a model compute in float32, in place, without the memory that float32 weights would take."""
-        _swap(model, nn.Linear, _ExactLinear)
+        _swap(model, nn.Linear, lambda name, layer: _ExactLinear(layer))
         return model.float().to(self.device).eval().requires_grad_(False)
 
-    def prepare(self, model: nn.Module) -> None:
-        """Rebuild a model, in place, for scoring only."""
-        fast = _Int8Linear if self.precision == "int8" else _FloatLinear
-        _swap(self.widen(model), _ExactLinear, lambda layer: fast(layer, self))
+    def prepare(self, model: nn.Module, statistics: Mapping[str, Tensor] | None = None) -> None:
+        """Rebuild a model, in place, for scoring only. smooth_int8 needs the `statistics` of its layers' inputs."""
+
+        def fast(name: str, layer: nn.Module) -> nn.Module:
+            if self.precision in INTEGER_PRECISIONS:
+                return Int8Linear(layer.weight, layer.bias, (statistics or {}).get(name), self.device)
+            return _FloatLinear(layer, self)
+
+        _swap(self.widen(model), _ExactLinear, fast)
 
 
-def _swap(model: nn.Module, kind: type, replacement: Callable[[nn.Module], nn.Module]) -> None:
-    for parent in [module for module in model.modules() if type(module) is not kind]:
-        for name, layer in parent.named_children():
-            # A language model's last layer stays exact: bfloat16 would round a logit of 20 to an eighth.
-            if type(layer) is kind and layer is not model.get_output_embeddings():
-                setattr(parent, name, replacement(layer))
+def is_x86() -> bool:
+    return torch.cpu.get_capabilities()["architecture"] == "x86_64"
+
+
+def _swap(model: nn.Module, kind: type, replacement: Callable[[str, nn.Module], nn.Module]) -> None:
+    for name in [name for name, module in model.named_modules(remove_duplicate=False) if type(module) is kind]:
+        # A language model's last layer stays exact: bfloat16 would round a logit of 20 to an eighth.
+        if type(layer := model.get_submodule(name)) is kind and layer is not model.get_output_embeddings():
+            model.set_submodule(name, replacement(name, layer))
 
 
 class _ExactLinear(nn.Module):
@@ -118,23 +150,3 @@ class _FloatLinear(nn.Module):
         else:
             product = nn.functional.linear(self._cast(values), self.weight, self.bias)
         return product.to(self.rounding).float()
-
-
-class _Int8Linear(nn.Module):
-    """One scale for each token and each output, where torch's dynamic quantisation has one for the whole batch."""
-
-    def __init__(self, layer: nn.Module, path: FastPath) -> None:
-        super().__init__()
-        self.arithmetic = torch.float32 if path.kernels == "emulated" else torch.int8
-        weight, scale = self._quantise(layer.weight.float().to(path.device))
-        self.weight, self.scale = weight.T, scale.T
-        self.bias = torch.zeros_like(self.scale) if layer.bias is None else layer.bias.to(self.scale)
-
-    def _quantise(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        scale = rows.abs().amax(dim=1, keepdim=True).clamp_min_(1e-12).div_(127)
-        return (rows / scale).round_().to(self.arithmetic), scale
-
-    def forward(self, values: Tensor) -> Tensor:
-        rows, scale = self._quantise(values.reshape(-1, values.shape[-1]))
-        product = torch._int_mm(rows, self.weight).float() if rows.dtype == torch.int8 else rows @ self.weight
-        return product.mul_(scale).mul_(self.scale).add_(self.bias).view(*values.shape[:-1], -1)

@@ -11,6 +11,7 @@ from torch import Tensor
 from triage.errors import InputError
 from triage.predictors.neural.answers import JSON_TOKENS, TOO_LONG, Response
 from triage.predictors.neural.attention import use_onednn_attention
+from triage.predictors.neural.devices import explaining_memory
 from triage.predictors.neural.hardware import FastPath
 from triage.predictors.neural.network import CHARACTERS_PER_TOKEN
 from triage.predictors.neural.pretrained import Pretrained
@@ -19,15 +20,17 @@ from triage.predictors.neural.prompts import Messages, Prompter
 RECORDS_AT_ONCE = 4096
 # Each record of a batch holds its own copy of the prefix's KV cache.
 MOST_IN_BATCH = 8
+SMALLER = "make a run with a smaller model, fewer examples, a server, or device: cpu"
 
 
 class InProcess:
+    @explaining_memory(SMALLER)
     def __init__(self, source: Pretrained, path: FastPath, prompter: Prompter, context: int) -> None:
         self.path, self.mode, self.names = path, prompter.mode, prompter.labels
         self.tokenizer = source.load("AutoTokenizer")
         if not self.tokenizer.chat_template:
             raise InputError(f'"{source.name}" has no chat template. Name an instruction-tuned model.')
-        self.model = path.widen(source.load("AutoModelForCausalLM", use_safetensors=True))
+        self.model = path.widen(source.load_model("AutoModelForCausalLM"))
         if path.kernels == "onednn":
             use_onednn_attention(self.model)
         context = min(context, getattr(self.model.config.get_text_config(), "max_position_embeddings", context))
@@ -63,6 +66,7 @@ class InProcess:
                         responses = self._respond([tokens[row] for row in batch])
                     yield from zip((start + row for row in batch), responses, strict=True)
 
+    @explaining_memory(SMALLER)
     @torch.inference_mode()
     def _respond(self, tokens: list[list[int]]) -> list[Response]:
         """Prompts of one length, so there is no padding to shift a position."""

@@ -32,6 +32,10 @@ class Saved(BaseModel):
 class LanguageModel(Borrowing):
     Options = LanguageModelOptions
 
+    @property
+    def can_use_gpu(self) -> bool:
+        return super().can_use_gpu and not self.options.server
+
     def pinned(self, provenance: Mapping[str, Any]) -> dict[str, Any]:
         templates = [*(file.stem for file in (shipped("configs") / "prompts").glob("*.yaml")), *self.trusted]
         name = Path(self.options.prompt).name
@@ -39,7 +43,7 @@ class LanguageModel(Borrowing):
             raise InputError(f'This run needs the prompt template "{name}". Name it with --trust FILE.')
         if self.options.server:
             return {"prompt": prompt, "cache": False, "server": _choose_address(provenance, self.trusted)}
-        return {"prompt": prompt, "cache": False} | Pretrained.pinned(provenance, self.trusted)
+        return {"prompt": prompt, "cache": False} | Pretrained.pinned(provenance, self.trusted, self.options.device)
 
     def fit(self, training: Training) -> None:
         options = self.options
@@ -54,7 +58,8 @@ class LanguageModel(Borrowing):
             from triage.predictors.neural.hardware import FastPath
             from triage.predictors.neural.in_process import InProcess
 
-            self.backend = InProcess(source, FastPath.choose(options.precision), prompter, options.context)
+            path = FastPath.choose(options.precision, options.device)
+            self.backend = InProcess(source, path, prompter, options.context)
         self.saved = Saved(prompter=prompter, facts=self.backend.facts)
 
     def predict(self, inputs: Inputs) -> Prediction:
@@ -89,7 +94,7 @@ class LanguageModel(Borrowing):
             from triage.predictors.neural.hardware import FastPath
             from triage.predictors.neural.in_process import InProcess
 
-            path = FastPath.resume(facts["precision"], facts["kernels"])
+            path = FastPath.resume(facts["precision"], facts["kernels"], self.options.device)
             self.backend = InProcess(source, path, saved.prompter, self.options.context)
 
     def provenance(self) -> dict[str, Any]:

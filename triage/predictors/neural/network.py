@@ -1,7 +1,8 @@
 """A Hugging Face encoder as a function from texts to vectors: the mean of its tokens' last states."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -13,12 +14,15 @@ from torch import Tensor, nn
 
 from triage.errors import InputError
 from triage.leakage.control import MASK
+from triage.predictors.neural.devices import explaining_memory
 from triage.predictors.neural.hardware import FastPath
-from triage.predictors.neural.pretrained import Pretrained, reading_model
+from triage.predictors.neural.int8 import watching_inputs
+from triage.predictors.neural.pretrained import OWN_KERNELS, Pretrained, reading_model
 from triage.predictors.neural.progress import Progress
 
 # Far more than any token holds. Cutting there first spares the tokenizer a runaway cell.
 CHARACTERS_PER_TOKEN = 50
+SMALLER = "make a run with a smaller model, fewer layers or max_tokens, or device: cpu"
 Tokens = Sequence[Sequence[int]]
 
 
@@ -29,7 +33,7 @@ class Network:
 
     @classmethod
     def pretrained(cls, source: Pretrained, max_tokens: int) -> Self:
-        body = source.load("AutoModel", dtype=torch.float32, use_safetensors=True)
+        body = source.load_model("AutoModel", dtype=torch.float32)
         if body.config.is_encoder_decoder:
             raise InputError(f'"{source.name}" is an encoder-decoder. Name an encoder, such as DistilBERT.')
         wrapper = source.load("AutoTokenizer")
@@ -48,7 +52,7 @@ class Network:
 
         with reading_model(folder.name):
             config = AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
-            body = AutoModel.from_config(config, attn_implementation=None, trust_remote_code=False)
+            body = AutoModel.from_config(config, **OWN_KERNELS, trust_remote_code=False)
             body.load_state_dict(load_file(folder / "model.safetensors"), assign=True)
             return cls(body, Tokenizer.from_file(str(folder / "tokenizer.json")))
 
@@ -57,11 +61,11 @@ class Network:
         assert self.tokenizer.truncation is not None
         return self.tokenizer.truncation["max_length"]
 
-    def save(self, folder: Path, weights: dict[str, Tensor]) -> None:
-        """`weights` is the body's state from before it was prepared for scoring."""
+    def save(self, folder: Path) -> None:
+        weights = self.body.state_dict()
         self.body.config.save_pretrained(folder)
         self.tokenizer.save(str(folder / "tokenizer.json"))
-        save_file({name: tensor.contiguous() for name, tensor in weights.items()}, folder / "model.safetensors")
+        save_file({name: tensor.cpu().contiguous() for name, tensor in weights.items()}, folder / "model.safetensors")
 
     def tokenise(self, texts: Sequence[str]) -> tuple[list[list[int]], int]:
         """Each text's tokens, and how many texts were truncated. Only our own mask becomes the model's mask token."""
@@ -84,13 +88,32 @@ class Network:
         states = self.body(input_ids=ids, attention_mask=mask.long()).last_hidden_state
         return (states.float() * mask[..., None]).sum(dim=1) / lengths
 
-    @torch.no_grad()
     def vectors(self, tokens: Tokens, path: FastPath) -> np.ndarray:
+        @torch.no_grad()
+        def read(batch: tuple[int, list[int]]) -> np.ndarray:
+            width, rows = batch
+            return self.pool([tokens[row] for row in rows], min(width, self.max_tokens), path.device).cpu().numpy()
+
         vectors = np.empty((len(tokens), self.body.config.hidden_size), np.float32)
         lengths = [len(row) for row in tokens]
         progress = Progress("Reading narratives", sum(lengths))
-        for width, rows in path.batches(lengths, step=32 if path.device == "cuda" else 1):
-            width = min(width, self.max_tokens)
-            vectors[rows] = self.pool([tokens[row] for row in rows], width, path.device).cpu().numpy()
-            progress.advance(sum(lengths[row] for row in rows))
+        batches = list(path.batches(lengths, step=1 if path.device == "cpu" else 32))
+        with explaining_memory(SMALLER):
+            for (_, rows), found in zip(batches, path.map(read, batches), strict=True):
+                vectors[rows] = found
+                progress.advance(sum(lengths[row] for row in rows))
         return vectors
+
+    def prepared(self, path: FastPath, statistics: Mapping[str, Tensor]) -> Self:
+        """A copy for scoring. On the CPU it shares the weights that it leaves unchanged."""
+        shared = {id(weight): nn.Parameter(weight.detach(), requires_grad=False) for weight in self.body.parameters()}
+        with explaining_memory(SMALLER):
+            path.prepare(body := deepcopy(self.body, shared), statistics)
+        return replace(self, body=body)
+
+    def input_statistics(self, tokens: Tokens, path: FastPath) -> dict[str, Tensor]:
+        """What smooth_int8 needs to know of the values that each linear layer gets, from these texts."""
+        with torch.no_grad(), watching_inputs(self.body.to(path.device).eval()) as statistics:
+            for row in tokens:
+                self.pool([row], len(row), path.device)
+        return statistics

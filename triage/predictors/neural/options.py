@@ -7,6 +7,8 @@ from pydantic import Field, HttpUrl, JsonValue, field_validator
 from triage.config import Section
 from triage.predictors.neural.prompts import Mode
 
+Device = Literal["auto", "cpu", "cuda", "mps"]
+
 
 class EmbeddingOptions(Section):
     model: str = "sentence-transformers/all-MiniLM-L6-v2"
@@ -17,8 +19,10 @@ class EmbeddingOptions(Section):
     """Write the fields out as text, ahead of the narrative."""
     max_tokens: int = Field(512, ge=16)
     """Longer texts, and those past the model's own limit, lose their end and are counted."""
-    precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
-    """By default bfloat16 where the hardware has it, and float32 elsewhere."""
+    precision: Literal["auto", "float32", "bfloat16", "int8", "smooth_int8"] = "auto"
+    """By default smooth_int8 for a fine-tuned encoder on an x86 CPU; else bfloat16 if it is fast, or float32."""
+    device: Device = "auto"
+    """cuda is an NVIDIA GPU and mps Apple's. By default cuda if there is one, and otherwise the CPU."""
 
 
 class EncoderOptions(EmbeddingOptions):
@@ -57,6 +61,8 @@ class LanguageModelOptions(Section):
     """The model's window in tokens. A record that does not fit is deferred."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """In process: by default bfloat16 where the hardware has it, and float32 elsewhere."""
+    device: Device = "auto"
+    """In process: cuda is an NVIDIA GPU and mps Apple's. By default cuda if there is one, and otherwise the CPU."""
     cache: bool = True
     """Keep answers, so that a stopped job repeats no call."""
     timeout: float = Field(120, gt=0, le=3600)

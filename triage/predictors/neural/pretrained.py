@@ -1,6 +1,7 @@
 """Finds a pretrained model's files, on the hub or in a folder, and pins their revision."""
 
 import hashlib
+import os
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -16,6 +17,8 @@ from triage.predictors.registry import require_trust
 # Weights as safetensors only, and none of a repository's code.
 FILES = ["*.json", "*.txt", "*.model", "*.jinja", "model*.safetensors"]
 HASHED = "sha256:"
+# A model's config may name kernels on the hub, which are compiled code. None means the library's own.
+OWN_KERNELS = {"attn_implementation": None, "experts_implementation": None}
 
 
 @dataclass(frozen=True)
@@ -59,9 +62,16 @@ class Pretrained:
         return cls.find(name, revision)
 
     @classmethod
-    def pinned(cls, provenance: Mapping[str, Any], trusted: Collection[str]) -> dict[str, Any]:
+    def pinned(cls, provenance: Mapping[str, Any], trusted: Collection[str], device: str) -> dict[str, Any]:
         folder = cls.find_again(provenance["model"], provenance["revision"], trusted).folder
-        return {"model": str(folder), "precision": provenance["precision"]}
+        from triage.predictors.neural.devices import is_available
+
+        device = device if is_available(device) else "auto"
+        return {"model": str(folder), "precision": provenance["precision"], "device": device}
+
+    def load_model(self, auto_class: str, **options: Any) -> Any:
+        """Left to itself, transformers fetches kernels from the hub when a model on a GPU changes mode."""
+        return self.load(auto_class, use_safetensors=True, use_kernels=False, **OWN_KERNELS, **options)
 
     def load(self, auto_class: str, **options: Any) -> Any:
         import transformers
@@ -76,6 +86,7 @@ class Pretrained:
 
 
 def require_extra() -> None:
+    os.environ["USE_HUB_KERNELS"] = "NO"  # Some architectures and quantisers fetch kernels as they are built.
     for module in ("torch", "transformers"):
         import_extra(module, "neural")
 

@@ -19,6 +19,10 @@ class Borrowing(Predictor):
     def reads(self) -> frozenset[InputKind]:
         return frozenset({"narrative", "fields"} if self.options.fields else {"narrative"})
 
+    @property
+    def can_use_gpu(self) -> bool:
+        return self.options.device in ("auto", "cuda")
+
     def admit(self, trusted: Collection[str]) -> None:
         self.trusted = trusted
 

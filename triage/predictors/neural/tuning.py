@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from triage.errors import InputError
 from triage.predictors.neural.cache import cache_folder, fingerprint
+from triage.predictors.neural.devices import has_bfloat16, reproducible
 from triage.predictors.neural.hardware import FastPath
 from triage.predictors.neural.network import Network, Tokens
 from triage.predictors.neural.options import EncoderOptions
@@ -28,7 +29,7 @@ CHECKPOINT_DAYS = 7
 BATCHES_PER_POOL = 32
 HEAD_RATE = 1e-3
 # Memory grows with the tokens of one backward pass, so a batch of long narratives takes several.
-PIECE_TOKENS = {"cpu": 1536, "cuda": 16_384}
+PIECE_TOKENS = {"cpu": 1536, "cuda": 8192, "mps": 4096}
 log = logging.getLogger(__name__)
 
 
@@ -48,7 +49,7 @@ class Tuning:
         shares = np.bincount(truth, self.class_weights[truth], minlength=self.training.scale.size)
         self.head = nn.Linear(body.config.hidden_size, len(shares), device=self.path.device)
         nn.init.zeros_(self.head.weight)
-        self.head.bias.data.copy_(torch.from_numpy(to_logits(shares / shares.sum())))
+        self.head.bias.data.copy_(torch.from_numpy(to_logits(shares / shares.sum())).float())
         tuned = [parameter for parameter in body.parameters() if parameter.requires_grad]
         self.parameters = [*tuned, *self.head.parameters()]
         self.rates = (options.learning_rate, HEAD_RATE)
@@ -101,11 +102,10 @@ class Tuning:
         for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
             group["lr"] = rate * share
         self.network.body.train()
-        with torch.random.fork_rng():
-            torch.manual_seed(self.training.seed * 1_000_003 + self.step)  # Dropout, the same after a restart.
+        with reproducible(self.path.device, self.training.seed * 1_000_003 + self.step):  # The same after a restart.
             for piece in pieces(rows, [len(self.train[row]) for row in rows], PIECE_TOKENS[self.path.device]):
                 self._add_gradient(piece)
-        nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)
+        nn.utils.clip_grad_norm_(self.parameters, 1.0)
         self.optimizer.step()
         self.optimizer.zero_grad()
 
@@ -116,7 +116,7 @@ class Tuning:
         losses = nn.functional.cross_entropy(
             self.head(vectors), torch.tensor(truth).long().to(device), reduction="none"
         )
-        (losses @ torch.tensor(self.class_weights[truth]).to(losses) / self.options.batch_size).backward()
+        (losses @ torch.tensor(self.class_weights[truth]).float().to(device) / self.options.batch_size).backward()
 
     def _validate(self) -> None:
         self.network.body.eval()
@@ -131,7 +131,7 @@ class Tuning:
             self.best = [parameter.detach().to("cpu", copy=True) for parameter in self.parameters]
 
     def _mixed_precision(self) -> torch.autocast:
-        wanted = self.path.precision != "float32" and FastPath.choose().precision == "bfloat16"
+        wanted = self.path.precision != "float32" and has_bfloat16(self.path.device)
         return torch.autocast(self.path.device, torch.bfloat16, enabled=wanted)
 
     def _head(self) -> np.ndarray:
