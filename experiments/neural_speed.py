@@ -102,7 +102,7 @@ def print_peak(name: str) -> None:
     print(f"Peak memory, {name}: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB")
 
 
-def tuning(records: int = 96) -> None:
+def tuning(records: int = 80) -> None:
     """One epoch of the same layers in the same number of steps, from loading the model to the validation pass."""
     train, validation, test = ciss(records, records // 16, records // 4)
     options, seconds, losses = EncoderOptions(epochs=1, device="cpu"), dict[str, float](), {}
@@ -152,10 +152,14 @@ def tuning(records: int = 96) -> None:
 def scoring(records: int = 160) -> None:
     """Time does not depend on the weights, so the encoder is barely trained. neural_comparison.py measures quality."""
     train, test = ciss(16, records)
-    (ours := Encoder(EncoderOptions(epochs=1, layers=1, device="cpu"))).fit(Training(train, train))
-    contenders: dict[str, Callable[[Inputs], object]] = {f"ours, {ours.path.precision}": ours.predict}
-    ours.predict(test.inputs)
-    print_peak("ours")
+    contenders: dict[str, Callable[[Inputs], object]] = {}
+    for precision in ["auto", "bfloat16"] if HAS_BFLOAT16 else ["auto"]:
+        options = EncoderOptions(epochs=1, layers=1, device="cpu", precision=precision)
+        (ours := Encoder(options)).fit(Training(train, train))
+        contenders[f"ours, {ours.path.precision}"] = ours.predict
+        if precision == "auto":
+            ours.predict(test.inputs)
+            print_peak("ours")
 
     def classify(pipeline: Any, size: int, order: Callable, inputs: Inputs) -> object:
         return pipeline(order(inputs.narrative.to_list()), batch_size=size, truncation=True, top_k=None)

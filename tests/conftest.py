@@ -51,6 +51,23 @@ def small_run(quick_run, crashes):
     return quick_run(crashes)
 
 
+@pytest.fixture(scope="session")
+def is_private():
+    """Whether a file or folder is closed to other users."""
+
+    def check(path):
+        if sys.platform != "win32":
+            return path.stat().st_mode & 0o077 == 0
+        import win32security as security
+
+        found = security.GetNamedSecurityInfo(str(path), security.SE_FILE_OBJECT, security.DACL_SECURITY_INFORMATION)
+        entries = found.GetSecurityDescriptorDacl()
+        allowed = {security.ConvertSidToStringSid(entries.GetAce(n)[-1]) for n in range(entries.GetAceCount())}
+        return len(allowed - {"S-1-5-18"}) == 1 and "S-1-1-0" not in allowed  # The system itself, and everyone.
+
+    return check
+
+
 @pytest.fixture
 def cli(tmp_path):
     """Runs the command in a fresh process in `tmp_path`, and checks its exit status."""

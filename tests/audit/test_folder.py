@@ -89,10 +89,10 @@ def test_an_unknown_file_counts_as_sensitive(tmp_path):
         assert writer.seal().manifest.withholdable == ["notes/plugin.txt"]
 
 
-def test_everything_is_owner_only_whoever_wrote_it(tmp_path):
+def test_everything_is_owner_only_whoever_wrote_it(tmp_path, is_private):
     (tmp_path / "run").mkdir(mode=0o755)
     folder = sealed(tmp_path / "run")
-    assert {entry.stat().st_mode & 0o777 for entry in [folder.path, *folder.path.rglob("*")]} == {0o600, 0o700}
+    assert all(map(is_private, [folder.path, *folder.path.rglob("*")]))
 
 
 def test_default_folders_never_collide(tmp_path, monkeypatch):

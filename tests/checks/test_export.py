@@ -26,13 +26,13 @@ def with_entry(exported, out, entry, content=b"x"):
     return out
 
 
-def test_an_export_keeps_the_digest_and_the_aggregates(exported, light_run):
+def test_an_export_keeps_the_digest_and_the_aggregates(exported, light_run, is_private):
     found = verify(exported.path, digest=light_run.digest)
     assert (found.ok, found.withheld) == (True, exported.withheld)
     assert {layout.RESULTS, layout.FUNNEL, layout.PREDICTIONS, layout.table_file("frontier")} <= set(exported.files)
     assert {layout.DATA, layout.FINDINGS, layout.table_file("subgroups")} <= set(exported.withheld)
     assert not any(map(layout.is_fitted, exported.files))
-    assert stat.S_IMODE(exported.path.stat().st_mode) == 0o600
+    assert is_private(exported.path)
 
 
 def test_an_export_unzipped_by_hand_still_verifies(exported, tmp_path):

@@ -39,8 +39,8 @@ def test_a_changed_run_is_not_signed(run, keys):
         sign(run, keys[0])
 
 
-def test_keys_are_private_kept_and_not_confused(run, keys):
-    assert keys[0].stat().st_mode & 0o077 == 0
+def test_keys_are_private_kept_and_not_confused(run, keys, is_private):
+    assert is_private(keys[0])
     with pytest.raises(InputError, match="never overwritten"):
         generate_key(keys[0])
     with pytest.raises(InputError, match="not a private"):

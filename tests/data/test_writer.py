@@ -22,11 +22,11 @@ IDS = ["007", "12345678901234567890", "=1+1", "-5", "-5+A1", "@x", "'=quoted", '
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".parquet", ".xlsx"])
-def test_tables_come_back_whole_and_are_private(tmp_path, suffix):
+def test_tables_come_back_whole_and_are_private(tmp_path, suffix, is_private):
     frame = pl.DataFrame({"id": IDS, "=p": 0.25, "deferred": True, "long": 2**60 + 1})
     write_table(frame, path := tmp_path / "new" / f"out{suffix}")
     assert read_table(path).equals(read_table(frame))
-    assert path.stat().st_mode & 0o777 == 0o600
+    assert is_private(path)
     assert list(path.parent.glob("[!.]*")) == [path]
     assert not list(path.parent.glob("*.partial"))
 

@@ -53,10 +53,10 @@ def test_making_a_queue_again_keeps_its_reviews_and_never_replaces_it(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["q"]
 
 
-def test_a_queue_is_its_owners_alone(queue_of):
+def test_a_queue_is_its_owners_alone(queue_of, is_private):
     admit((queue := queue_of(2)).path)
     queue.record("ana", {"r0": "O"})
-    assert not any(path.stat().st_mode & 0o077 for path in [queue.path, *queue.path.iterdir()])
+    assert all(map(is_private, [queue.path, *queue.path.iterdir()]))
 
 
 def test_one_bad_answer_records_none(queue_of):

@@ -68,13 +68,13 @@ def test_the_bytes_do_not_depend_on_the_batch_size(score, small_run, crashes, su
     assert_frame_equal(grades(whole), small_run.score(crashes), check_exact=True)
 
 
-def test_the_record_names_the_run_the_point_and_the_input(score, small_run, new, tmp_path):
+def test_the_record_names_the_run_the_point_and_the_input(score, small_run, new, tmp_path, is_private):
     batch = score(coverage=0.5)
     assert (batch.run_digest, batch.point, batch.synthetic) == (small_run.digest, small_run.point(0.5), True)
     assert [(i.name, i.sha256, i.rows) for i in batch.folder.manifest.inputs] == [("new.csv", file_digest(new), 900)]
     assert not any(str(tmp_path) in file.read_text() for file in batch.folder.path.rglob("*") if file.is_file())
     assert not list(tmp_path.glob(".*"))
-    assert batch.path.stat().st_mode & 0o077 == 0
+    assert is_private(batch.path)
 
 
 def test_a_batch_finds_its_run_and_its_input_again(score, small_run, new, tmp_path):

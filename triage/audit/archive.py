@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from triage.audit import layout
+from triage.data.permissions import private_folder
 from triage.errors import CheckFailed, InputError
 
 MAX_ENTRIES = 200_000
@@ -45,7 +46,7 @@ class Unpacked:
         scratch = Path(tempfile.mkdtemp(prefix="triage-")).resolve()
         weakref.finalize(self, shutil.rmtree, scratch, ignore_errors=True)
         self.archive, self.path = archive.resolve(), scratch / archive.name
-        self.path.mkdir(mode=0o700)
+        private_folder(self.path)
         try:
             with _BoundedReader(io.FileIO(archive)) as file, zipfile.ZipFile(file) as packed:
                 self.comment = packed.comment

@@ -31,14 +31,11 @@ def _set_owner_only_acl(path: Path) -> None:
 
     token = security.OpenProcessToken(win32api.GetCurrentProcess(), security.TOKEN_QUERY)
     user = security.ConvertSidToStringSid(security.GetTokenInformation(token, security.TokenUser)[0])
-    # One entry, which allows this user full access. A folder hands it down to its files (OI) and folders (CI).
+    # Nothing is inherited (P), and this user has full access (FA), which a folder hands down to its contents (OICI).
     entry = f"D:P(A;{'OICI' if path.is_dir() else ''};FA;;;{user})"
     acl = security.ConvertStringSecurityDescriptorToSecurityDescriptor(entry, security.SDDL_REVISION_1)
-    not_inherited = security.DACL_SECURITY_INFORMATION | security.PROTECTED_DACL_SECURITY_INFORMATION
     try:
-        security.SetNamedSecurityInfo(
-            str(path), security.SE_FILE_OBJECT, not_inherited, None, None, acl.GetSecurityDescriptorDacl(), None
-        )
+        security.SetFileSecurity(str(path), security.DACL_SECURITY_INFORMATION, acl)
     except pywintypes.error:
         _warn_once(path.absolute().anchor)
 

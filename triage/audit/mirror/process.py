@@ -85,8 +85,9 @@ def worker(home: Path, uri: str | None = None) -> Iterator[Callable[..., dict[st
             reply, _ = process.communicate(json.dumps(request).encode())
         finally:
             deadline.cancel()
-        if is_new_store and (home / STORE).exists():
-            make_private(home / STORE)
+        if is_new_store:
+            with suppress(OSError):
+                make_private(home / STORE)
         if process.returncode:
             is_late = time.monotonic() - started >= seconds
             return {"reason": f"it had not finished after {seconds:.0f} s" if is_late else "its process ended early"}

@@ -46,7 +46,7 @@ def watching_inputs(model: nn.Module) -> Iterator[dict[str, Tensor]]:
 
 
 class Int8Linear(nn.Module):
-    """Given its input's `statistics`, it uses SmoothQuant (Xiao et al., 2023) and corrects the bias of rounding."""
+    """Given its input's `statistics`, it uses SmoothQuant and corrects the bias of rounding."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, statistics: Tensor | None, device: str) -> None:
         super().__init__()
