@@ -4,7 +4,7 @@ from pathlib import Path
 
 from triage.audit import layout
 from triage.audit.folder import refuse_inside_sealed, replace_file
-from triage.data.writer import user_output
+from triage.data.writer import user_output, writing
 from triage.errors import InputError
 from triage.report.page import Page
 from triage.report.paper import paper_files
@@ -34,7 +34,8 @@ def publish(page: Page, out: Path) -> list[Path]:
     if earlier != files.keys() or any((out / n).read_bytes() != files[n] for n in files if not n.endswith(".pdf")):
         # The page goes first and comes last, so a folder that has it is whole.
         for name in [layout.REPORT, *earlier]:
-            (out / name).unlink(missing_ok=True)
+            with writing(out / name):
+                (out / name).unlink(missing_ok=True)
         replace_file(out / INDEX, "\n".join([_HEADING, *files, ""]).encode())
         for name, content in reversed(files.items()):
             replace_file(out / name, content)
