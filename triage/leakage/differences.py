@@ -46,7 +46,7 @@ def suspect_differences(counts: Mapping[str, np.ndarray], truth: np.ndarray) -> 
         matrix = np.array([filled[name] for name in names])
         centred = matrix - matrix[:, ~is_worse].mean(axis=1, keepdims=True)
         worse, milder = (_mean_squares(centred[:, rows]) for rows in (is_worse, ~is_worse))
-        shift = np.abs(centred[:, is_worse].mean(axis=1))
+        shift = np.ptp([matrix[:, truth == grade].mean(axis=1) for grade in np.unique(truth)], axis=0)
         for total, *parts in _most_telling((worse + _NOISE) / (milder + _NOISE)):
             culprits = [total] if shift[total] > shift[parts].sum() else parts
             yield Difference(

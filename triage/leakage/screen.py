@@ -1,4 +1,4 @@
-"""Finds the columns that hold the outcome, on training rows: by name, alone, together, by table and by family."""
+"""Finds the columns that hold the outcome, on training rows: by name, alone, by table, by family and together."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -63,10 +63,11 @@ def screen_columns(
     screen.by_name()
     if len(np.unique(truth)) > 1:
         screen.alone()
-        screen.by_table()
-        screen.together()
+        # A difference is tried last, so that no honest count is blamed for what a known outcome does.
         screen.by_table()
         screen.by_family()
+        screen.together()
+        screen.by_table()
     return [screen.caught[name] for name in screen.columns if name in screen.caught and name not in allow]
 
 
