@@ -191,7 +191,10 @@ def test_no_summary_is_chosen_on_test_rows():
     tables = agency()
     before = planned(tables)
     tested = pl.col("Crash_ID").is_in(before.splits.filter(part="test")["record_id"].implode())
-    tables["units"] = tables["units"].with_columns(kind=pl.when(tested).then(pl.lit("tram")).otherwise("kind"))
+    tables["units"] = tables["units"].with_columns(
+        pl.when(tested).then(pl.lit("tram")).otherwise(pl.col(name).cast(pl.String)).alias(name)
+        for name in ("kind", "age")
+    )
     assert planned(tables).plan.tables == before.plan.tables
 
 
@@ -257,10 +260,9 @@ def test_a_row_for_each_person_loses_no_motorcycle():
 def test_summaries_ignore_the_order_of_rows(rows, random):
     wanted = {"x": Summary(table="t", field="kind", statistic="count", category="x")}
     wanted |= {name: Summary(table="t", field="size", statistic=name) for name in ("least", "mean")}
-    schema = {"record_id": pl.String, "field.kind": pl.String, "field.size": pl.Float64}
-    found = [
-        pl.DataFrame(summarise(pl.Series(list("abc")), pl.DataFrame(each, schema, orient="row"), wanted))
-        for each in (rows, random.sample(rows, len(rows)))
-    ]
+    schema, found = {"id": pl.String, "kind": pl.String, "size": pl.Float64}, []
+    for each in (rows, random.sample(rows, len(rows))):
+        table = pl.DataFrame(each, schema, orient="row")
+        found.append(pl.DataFrame(summarise(pl.Series(list("abc")), table["id"], table.get_column, wanted)))
     assert found[0].equals(found[1])
     assert found[0]["field.x"].fill_null(0).to_list() == [sum(row[:2] == (id_, "x") for row in rows) for id_ in "abc"]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -10,7 +11,7 @@ from triage.config import Config, Data
 from triage.config.plan import Plan, RecordPlan
 from triage.config.tables import Schema, Summary, Table
 from triage.data import keys
-from triage.data.cells import as_text
+from triage.data.cells import FAULT, as_text
 from triage.data.fields import read_fields
 from triage.data.header import name_key
 from triage.data.joining import CRASH, Joined, locate, locate_field
@@ -25,6 +26,7 @@ _LISTS = ("categorical", "numeric", "excluded")
 _MAPPINGS = ("bins", "missing", "labels")
 _NEARLY_ALL = 0.95
 _MOST_GRADES = 12
+MOST_CRASHES_INSPECTED = 200_000
 
 
 def crash_config(joined: Joined, config: Config) -> Config:
@@ -89,18 +91,17 @@ def plan_summaries(
 
     planned, notes = [], []
     for table in tables:
-        rows = detail_rows(joined, table).filter(pl.col(CRASH).is_in(trained.implode()))
+        rows = _training_rows(joined, table, trained)
         data = _table_data(config.data, table, candidates[table.name])
-        reserved = _reserved_columns(rows.select(CRASH, *candidates[table.name]), table, joined, plan, data)
+        reserved = _reserved_columns(rows, candidates[table.name], table, joined, plan, data)
         columns = plan_columns(rows.select(candidates[table.name]), _without(data, reserved), reserved)
         planned.append(table.model_copy(update={"readings": columns.readings, "labels": columns.labels}))
         notes += [f"In {table.name}: {note}" for note in columns.notes]
         for reason in dict.fromkeys(filter(None, reserved.values())):
             names = [name for name in reserved if reserved[name] == reason]
             notes.append(f"In {table.name}: Left out ({reason}): {', '.join(names)}.")
-    return _with_summaries(
-        plan, _chosen(joined, schema.model_copy(update={"details": planned}), plan, trained), config
-    ), notes
+    schema = _chosen(joined, schema.model_copy(update={"details": planned}), plan, trained)
+    return _with_summaries(plan, schema, config), notes
 
 
 def with_summaries_again(joined: Joined, plan: Plan, trained: pl.Series) -> Plan:
@@ -117,7 +118,7 @@ def _chosen(joined: Joined, schema: Schema, plan: RecordPlan, trained: pl.Series
     summaries: dict[str, Summary] = {}
     taken = {*joined.table.columns, *plan.data.readings}
     for table in schema.details:
-        rows = detail_rows(joined, table).filter(pl.col(CRASH).is_in(trained.implode()))
+        rows = _training_rows(joined, table, trained)
         columns = {field: reading.column for field, reading in table.readings.items()}
         for summary in choose_summaries(typed_rows(rows, table, table.readings, plan.data), table.name, columns):
             summaries[name := _unused_name(summary, schema, table, taken)] = summary
@@ -125,16 +126,25 @@ def _chosen(joined: Joined, schema: Schema, plan: RecordPlan, trained: pl.Series
     return schema.model_copy(update={"summaries": summaries})
 
 
+def _training_rows(joined: Joined, table: Table, trained: pl.Series) -> pl.DataFrame:
+    """The rows of the training crashes, or of an even sample of them where they are very many."""
+    sample = trained.sort().gather_every(1 + len(trained) // MOST_CRASHES_INSPECTED)
+    return detail_rows(joined, table).filter(pl.col(CRASH).is_in(sample.implode()))
+
+
 def summarised_records(joined: Joined, records: pl.DataFrame, plan: RecordPlan) -> pl.DataFrame:
     """The crashes' records, with every summary that the plan lists."""
     if plan.tables is None:
         return records
     for table in plan.tables.details:
-        rows = typed_rows(detail_rows(joined, table), table, table.readings, plan.data)
-        records = records.hstack(
-            summarise(records["record_id"], rows, plan.tables.summaries_of(table.name, plan.summaries))
-        )
+        rows, summaries = detail_rows(joined, table), plan.tables.summaries_of(table.name, plan.summaries)
+        read = partial(_typed_field, rows, table, plan.data)
+        records = records.hstack(summarise(records["record_id"], rows[CRASH], read, summaries))
     return records
+
+
+def _typed_field(rows: pl.DataFrame, table: Table, data: Data, field: str) -> pl.Series:
+    return typed_rows(rows, table, [field], data)[FIELD + field]
 
 
 def joined_records(joined: Joined, plan: RecordPlan, place: str) -> pl.DataFrame:
@@ -163,7 +173,11 @@ def stated_roles(plan: RecordPlan, config: Config) -> dict[str, Any]:
 def typed_rows(
     rows: pl.DataFrame, table: Table, fields: Collection[str], data: Data, first_row: int = 1
 ) -> pl.DataFrame:
-    """A detail table's rows as `record_id` and these fields, which are read as a crash table's would be."""
+    """A detail table's rows as `record_id` and these fields, which are read as a crash table's would be.
+
+    A word among numbers is read as unknown, and named in the further field FAULT.
+    """
+    rows = rows.with_columns(pl.lit(None, pl.String).alias(FAULT))
     typed = read_fields(rows, {name: table.readings[name] for name in fields}, table.name, data.read, first_row)
     return pl.DataFrame([rows[CRASH].alias("record_id"), *(column.alias(FIELD + column.name) for column in typed)])
 
@@ -200,7 +214,9 @@ def _without(data: Data, reserved: Collection[str]) -> Data:
     return data.model_copy(update=lists | {"bins": {k: v for k, v in data.bins.items() if k not in dropped}})
 
 
-def _reserved_columns(rows: pl.DataFrame, table: Table, joined: Joined, plan: RecordPlan, data: Data) -> dict[str, str]:
+def _reserved_columns(
+    rows: pl.DataFrame, candidates: list[str], table: Table, joined: Joined, plan: RecordPlan, data: Data
+) -> dict[str, str]:
     """The columns that are never summarised, each with the reason if the user needs one."""
     assert joined.schema is not None
     is_crash_table = table.name == joined.schema.crashes.name
@@ -210,9 +226,9 @@ def _reserved_columns(rows: pl.DataFrame, table: Table, joined: Joined, plan: Re
     own_names = {name: name for name in table.header} if is_crash_table else table.lifted
     reserved = dict.fromkeys([*table.key, *(name for name in own_names if own_names[name] in roles)], "")
     target = next((name for name in own_names if own_names[name] == plan.data.target), None)
-    grades = detail_rows(joined, table).filter(pl.col(CRASH).is_in(rows[CRASH].implode()))[target] if target else None
-    crashes = joined.table.unique(joined.schema.id, keep="first").rename({joined.schema.id: CRASH})
-    for name in rows.drop(CRASH).columns:
+    grades = rows[target] if target else None
+    crashes = joined.table.rename({joined.schema.id: CRASH})
+    for name in candidates:
         if name in reserved or name in data.excluded:
             continue
         if _is_named_after(name, target or plan.data.target) or (grades is not None and _restates(rows[name], grades)):
@@ -244,6 +260,7 @@ def _restates(column: pl.Series, grades: pl.Series) -> bool:
 
 def _repeats(rows: pl.DataFrame, crashes: pl.DataFrame, name: str) -> bool:
     pairs = rows.select(CRASH, own=name).join(crashes.select(CRASH, crashes=name), on=CRASH)
+    pairs = pairs.filter(pl.col("own").is_not_null() | pl.col("crashes").is_not_null())
     own, theirs = (as_text(pairs[side], None) for side in ("own", "crashes"))
     numbers, their_numbers = (side.cast(pl.Float64, strict=False) for side in (own, theirs))
     is_close = ((numbers - their_numbers).abs() <= 1e-6 * numbers.abs()).fill_null(False)

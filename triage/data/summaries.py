@@ -3,7 +3,7 @@
 A crash's summaries follow from its own rows alone, whatever their order.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
 
 import numpy as np
@@ -51,26 +51,32 @@ def summary_name(summary: Summary, qualified_field: str, meaning: str | None) ->
     return f"{qualified_field} ({summary.statistic})"
 
 
-def summarise(ids: pl.Series, rows: pl.DataFrame, summaries: Mapping[str, Summary]) -> list[pl.Series]:
-    """Each summary of one table's typed `rows`, as a field of the crashes with these distinct `ids`."""
-    crashes = pl.DataFrame({"record_id": ids, "crash": pl.int_range(len(ids), eager=True)})
-    rows = rows.join(crashes, on="record_id")
-    crash = rows["crash"].to_numpy()
+def summarise(
+    ids: pl.Series, row_ids: pl.Series, read: Callable[[str], pl.Series], summaries: Mapping[str, Summary]
+) -> list[pl.Series]:
+    """Each summary of one table, as a field of the crashes with these distinct `ids`.
+
+    `row_ids` names each row's crash. `read` gives one field of the rows at a time, so that no copy of them all is held.
+    """
+    crashes = pl.DataFrame({"id": ids, "crash": pl.int_range(len(ids), eager=True)})
+    owners = row_ids.to_frame("id").join(crashes, on="id", how="left", maintain_order="left")["crash"]
+    crash = owners.drop_nulls().to_numpy()
     sizes = np.bincount(crash, minlength=len(ids))
     fields = []
     for field, group in groupby(summaries.items(), key=lambda named: named[1].field):
         wanted = dict(group)
-        if field is None:
+        values = None if field is None else read(field).filter(owners.is_not_null())
+        if values is None:
             found = [sizes]
-        elif rows[FIELD + field].dtype == pl.String:
-            found = _category_counts(rows[FIELD + field], crash, sizes, list(wanted.values()))
+        elif values.dtype == pl.String:
+            found = _category_counts(values, crash, sizes, list(wanted.values()))
         else:
-            statistics = _number_statistics(rows[FIELD + field].to_numpy(), crash, len(ids))
+            statistics = _number_statistics(values.to_numpy(), crash, len(ids))
             found = [statistics[summary.statistic] for summary in wanted.values()]
         # Single precision halves the memory of a wide table.
         fields += [
-            pl.Series(FIELD + name, np.clip(values, -1e38, 1e38).astype(np.float32), nan_to_null=True)
-            for name, values in zip(wanted, found, strict=True)
+            pl.Series(FIELD + name, numbers.astype(np.float32), nan_to_null=True)
+            for name, numbers in zip(wanted, found, strict=True)
         ]
     return fields
 

@@ -191,22 +191,19 @@ def _crash_records(tables: OpenTables) -> Iterator[pl.DataFrame]:
     data = tables.plan.data.model_copy(update={"id": CRASH, "narrative": tables.own_narrative})
     for (place, first_row), rows in crash_batches(tables, [*tables.columns[schema.crashes.name], *times]):
         # Among rows that are joined, nobody can tell which record a ragged one belongs to, so only cells have faults.
-        records = to_records(_open_to_faults(rows), data, place, tables.own_fields, first_row)
+        rows = rows.with_columns(pl.lit(None, pl.String).alias(FAULT))
+        records = to_records(rows, data, place, tables.own_fields, first_row)
         yield records.hstack([rows[name].cast(pl.String).alias(_TIME + name) for name in times])
 
 
 def _detail_rows(tables: OpenTables, table: Table) -> Iterator[pl.DataFrame]:
     fields, narrative, data = tables.detail_fields(table), tables.narrative_column(table), tables.plan.data
     for place, first_row, rows in tables.batches(table, tables.columns[table.name]):
-        typed = typed_rows(_open_to_faults(rows), table, fields, data, first_row)
+        typed = typed_rows(rows, table, fields, data, first_row)
         row = pl.int_range(first_row, first_row + len(rows))
         fault = pl.concat_str(pl.lit(f"{UNREADABLE} {place}, data row "), row, pl.lit(": "), FIELD + FAULT)
         text = rows[narrative].cast(pl.String) if narrative else pl.lit(None, pl.String)
         yield typed.with_columns(fault=fault, narrative=text).drop(FIELD + FAULT)
-
-
-def _open_to_faults(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.with_columns(pl.lit(None, pl.String).alias(FAULT))
 
 
 def _one_for_each_crash(rows: pl.DataFrame, tables: OpenTables) -> pl.DataFrame:
@@ -233,7 +230,10 @@ def _with_details(records: pl.DataFrame, rows: pl.DataFrame, table: Table, table
     if tables.narrative_column(table):
         texts = joined_texts(rows.rename({"record_id": CRASH}), "narrative").rename({CRASH: "record_id"})
         records = records.with_columns(narrative=by_crash(texts).fill_null(""))
-    return records.hstack(summarise(records["record_id"], rows, tables.schema.summaries_of(table.name, tables.fields)))
+    summaries = tables.schema.summaries_of(table.name, tables.fields)
+    return records.hstack(
+        summarise(records["record_id"], rows["record_id"], lambda name: rows[FIELD + name], summaries)
+    )
 
 
 class _Router:
