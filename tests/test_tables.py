@@ -23,6 +23,7 @@ from triage.review.opening import open_queue
 from triage.review.sheets import shown
 from triage.runs.planning import plan_run
 from triage.runs.starter import write_starter
+from triage.scoring.portable import open_scoring_files, scoring_files, write_files
 
 QUICK = {"predictors": ["ordinal"], "settings": ["redacted"]}
 
@@ -114,6 +115,12 @@ def test_scoring_gives_the_runs_own_probabilities_whatever_the_order_of_rows(run
     units = tables["units"].filter(Crash_ID=first["record_id"])
     lines = sorted(f"kind: {kind}; age: {age}" for kind, age in units.select("kind", "age").rows())
     assert shown(queue, [first["item"]], set())["Rows of units"][0].split("\n") == lines
+
+
+def test_the_files_that_a_cluster_is_sent_are_enough_to_score(run, tmp_path):
+    write_files(scoring_files(run, run.default_point), tmp_path)
+    copy, point = open_scoring_files(tmp_path, ())
+    assert copy.score(agency(10, seed=1), point=point).equals(run.score(agency(10, seed=1)))
 
 
 def test_a_run_replays_from_its_tables_and_can_be_reviewed(run, folder):

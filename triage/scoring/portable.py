@@ -19,6 +19,7 @@ def scoring_files(run: Run, point: OperatingPoint) -> dict[str, bytes]:
     predictors = run.scorer(point).pipeline.predictors
     homes = tuple(f"{layout.model_folder(0, point.setting, name)}/" for name in predictors)
     sealed = [
+        *filter(run.folder.has, (layout.LABELS, layout.SUMMARIES)),
         layout.fields_file(0),
         layout.control_file(0, point.setting),
         layout.calibration_file(0, point.setting, point.predictor),
