@@ -105,7 +105,9 @@ def print_peak(name: str) -> None:
 def tuning(records: int = 80) -> None:
     """One epoch of the same layers in the same number of steps, from loading the model to the validation pass."""
     train, validation, test = ciss(records, records // 16, records // 4)
-    options, seconds, losses = EncoderOptions(epochs=1, device="cpu"), dict[str, float](), {}
+    # Both sides end with a float model, so the few seconds that `auto` spends on trying int8 are left out.
+    options = EncoderOptions(epochs=1, device="cpu", precision="bfloat16" if HAS_BFLOAT16 else "float32")
+    seconds, losses = dict[str, float](), {}
     tokenizer = transformers.AutoTokenizer.from_pretrained(DISTILBERT)
     _ = transformers.DistilBertModel, transformers.Trainer  # Imports are timed for neither side.
     with stopwatch("ours", seconds):

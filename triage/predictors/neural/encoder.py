@@ -106,7 +106,7 @@ class _Headed(Borrowing):
     def _prepare(self, train: list[list[int]]) -> None:
         from triage.predictors.neural.hardware import SMOOTH_INT8
 
-        self.statistics = {}
+        self.prepared, self.statistics = self.network, {}  # Frees an earlier copy before the next is made.
         if self.path.precision == SMOOTH_INT8:
             self.statistics = self.network.input_statistics(_spread(train, SMOOTHING_RECORDS), self.path)
         self.network.body.cpu()
