@@ -88,7 +88,7 @@ def test_a_month_goes_from_upload_to_counts_through_two_kills_with_nothing_lost(
         queue.get_by_role("link", name="Link for ana").click()
     for _ in range(3):
         with opened.value.expect_response("**/api/answer"):
-            opened.value.get_by_role("button", name="KA").click(delay=600)
+            opened.value.locator("[data-grade=KA]").click(delay=600)
     kill()
     start(run, port)
     expect(queue).to_contain_text("3 of", **PATIENCE)

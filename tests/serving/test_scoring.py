@@ -8,6 +8,7 @@ from starlette.testclient import TestClient
 from triage.config import ReadOptions
 from triage.data.demo import demo_cohort
 from triage.serving.job import without_values, work
+from triage.serving.jobs import Jobs
 from triage.serving.months import MAX_FILE_BYTES, Months
 from triage.serving.requests import parse_request
 from triage.serving.scoring import ScoringService
@@ -27,8 +28,9 @@ def service(small_run, tmp_path):
 @pytest.fixture
 def client(service, tmp_path, monkeypatch):
     """Jobs are done at once, in this process."""
-    monkeypatch.setattr("triage.serving.jobs.Jobs.start", lambda _, month: work(month))
-    return TestClient(Server(service, Months(tmp_path / "months"), TOKENS, [ORIGIN]), ORIGIN, headers=ANALYST)
+    monkeypatch.setattr(Jobs, "start", lambda _, month: work(month))
+    months = Months(tmp_path / "months")
+    return TestClient(Server(service, months, Jobs(months, {}), TOKENS, [ORIGIN]), ORIGIN, headers=ANALYST)
 
 
 @pytest.fixture

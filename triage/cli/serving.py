@@ -1,5 +1,6 @@
 """`triage serve`."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -30,11 +31,15 @@ def serve(
     as_json: Json = False,
 ) -> None:
     """Score records over HTTP, and open a page for the month's work, until Ctrl-C."""
+    # On a few records, handing work to Polars' threads costs a quarter of the time. A month's job gets them all.
+    job_environment = dict(os.environ)
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
     from filelock import FileLock, Timeout
 
     from triage.audit.folder import refuse_inside_sealed
     from triage.data.permissions import private_folder
     from triage.runs.run import Run
+    from triage.serving.jobs import Jobs
     from triage.serving.months import Months
     from triage.serving.scoring import ScoringService
     from triage.serving.server import USUAL_PORT, Server, kept_tokens
@@ -52,7 +57,8 @@ def serve(
     try:
         with FileLock(home / "server.lock", blocking=False):
             tokens = kept_tokens(home, new_links)
-            server = Server(service, Months(home / "months"), tokens, origins)
+            months = Months(home / "months")
+            server = Server(service, months, Jobs(months, job_environment), tokens, origins)
             page, score = f"{origins[0]}/?token={tokens.analyst}", f"{origins[0]}/score"
             if as_json:
                 say_json({"page": page, "score": score, "token": tokens.scoring, "folder": home} | service.about)

@@ -4,6 +4,7 @@ import queue
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 
 from triage.serving.months import Month, Months
 
@@ -11,7 +12,8 @@ from triage.serving.months import Month, Months
 class Jobs:
     """Each runs in a process of its own, so that a large month neither slows scoring nor takes the server down."""
 
-    def __init__(self, months: Months) -> None:
+    def __init__(self, months: Months, environment: Mapping[str, str]) -> None:
+        self._environment = environment
         self._waiting: queue.SimpleQueue[Month] = queue.SimpleQueue()
         self.crashed: set[int] = set()
         """Months whose job died. That is not written down, so a restart of the server tries them again."""
@@ -28,5 +30,5 @@ class Jobs:
         while month := self._waiting.get():
             # A traceback could quote a record, so the job's output goes nowhere.
             command, nowhere = [sys.executable, "-m", "triage.serving.job", str(month.folder)], subprocess.DEVNULL
-            if subprocess.run(command, stdin=nowhere, stdout=nowhere, stderr=nowhere).returncode:
+            if subprocess.run(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, env=self._environment).returncode:
                 self.crashed.add(month.number)

@@ -60,7 +60,8 @@ def parse_request(content: bytes) -> ScoreRequest:
 def as_frame(rows: list[Row]) -> pl.DataFrame:
     """Every value as text, so that one record's types have no say in how another's are read."""
     columns = dict.fromkeys(name for row in rows for name in row)
-    return pl.DataFrame([pl.Series(name, [_text(row.get(name)) for row in rows], pl.String) for name in columns])
+    cells = [[_text(row.get(name)) for name in columns] for row in rows]
+    return pl.DataFrame(cells, dict.fromkeys(columns, pl.String), orient="row")
 
 
 def _in_full(content: Any) -> Any:

@@ -78,6 +78,7 @@ class Team(BaseModel):
 class Server:
     service: ScoringService
     months: Months
+    jobs: Jobs
     tokens: Tokens
     origins: list[str]
     """The first is the one to put in links."""
@@ -85,7 +86,6 @@ class Server:
     _changing: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:
-        self._jobs = Jobs(self.months)
         analyst, desk, headers = [self.tokens.analyst], self._month_routes(), security_headers(_SCRIPT, _STYLE)
         self._score = self._guarded(self._score_route(), [*analyst, self.tokens.scoring], headers, requests.MAX_BYTES)
         self._page = self._guarded(desk, analyst, headers, MAX_FORM_BYTES)
@@ -152,7 +152,7 @@ class Server:
         @app.get("/api/months")
         def every_month() -> Response:
             with self._changing:
-                return _json([views.describe(m, self.origins[0], m.number in self._jobs.crashed) for m in months.all()])
+                return _json([views.describe(m, self.origins[0], m.number in self.jobs.crashed) for m in months.all()])
 
         @app.post("/api/months")
         def add_month(new: NewMonth) -> Response:
@@ -177,7 +177,7 @@ class Server:
         @app.delete("/api/months/{number}")
         def remove(number: int) -> Response:
             with self._changing:
-                if (month := months.get(number)).status.state == "working" and number not in self._jobs.crashed:
+                if (month := months.get(number)).status.state == "working" and number not in self.jobs.crashed:
                     raise InputError("This month is being worked on. Remove it when that has finished.")
                 self._forget_reviews(number)
                 month.remove()
@@ -216,7 +216,7 @@ class Server:
     def _start(self, number: int, answers: Answers) -> None:
         month, service = self.months.get(number), self.service
         status = month.status
-        if status.state == "done" or (status.state == "working" and number not in self._jobs.crashed):
+        if status.state == "done" or (status.state == "working" and number not in self.jobs.crashed):
             return
         if not month.files:
             raise InputError("This month has no files. Remove it, and add it again.")
@@ -227,7 +227,7 @@ class Server:
             )
         lost, accept = [*status.lost, *answers.lost], [*status.accept, *answers.accept]
         month.update(state="working", step="Waiting its turn", error="", lost=lost, accept=accept)
-        self._jobs.start(month)
+        self.jobs.start(month)
 
     def _forget_reviews(self, number: int) -> None:
         for key in [key for key in self._reviews if key[0] == number]:
