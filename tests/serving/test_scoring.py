@@ -108,6 +108,13 @@ def test_no_page_shows_a_narrative_or_a_name(client, records, caplog):
         assert MARKER.lower() not in text.lower()
 
 
+def test_a_damaged_month_is_named_and_hides_no_other(client, records, tmp_path):
+    add_month(client, records.drop("severity").write_csv())
+    client.post("/api/months", json={"name": "April"})
+    (tmp_path / "months/1/grades.csv.review/queue.sqlite").write_bytes(b"not a database" * 100)
+    assert [month["state"] for month in client.get("/api/months").json()] == ["damaged", "uploading"]
+
+
 def test_the_analyst_can_answer_the_file_check(client, records):
     month = add_month(client, records.with_columns((pl.col("speed_limit") * 1.609).round()).write_csv())
     assert (month["state"], month["unlike"]) == ("failed", ["speed_limit"]) and "--lost" not in month["error"]

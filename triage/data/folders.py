@@ -115,15 +115,19 @@ def _tables_in(folder: Path) -> list[Path]:
     files: list[Path] = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not _is_skipped(name) and not Path(parent, name, "SEAL").exists()]
-        # What `score` wrote into the folder is no input.
+        # What `score` or `recheck` wrote into the folder is no input.
         files += [
-            Path(parent, name) for name in names if is_table_name(name) and not Path(parent, f"{name}.audit").exists()
+            Path(parent, name) for name in names if is_table_name(name) and not _is_output(Path(parent, name))
         ]
         if len(files) > MAX_FILES:
             raise InputError(f"{folder} holds over {MAX_FILES:,} tables, which is the limit. Name a folder within it.")
     if not files:
         raise InputError(f"{folder} holds no table, such as a .csv or .parquet file. Check the path.")
     return sorted(files)
+
+
+def _is_output(file: Path) -> bool:
+    return any(file.with_name(file.name + beside).exists() for beside in (".audit", ".review"))
 
 
 def _is_skipped(name: str) -> bool:

@@ -11,12 +11,13 @@ import polars as pl
 from triage.counting.counts import BASIS_MEANS, count
 from triage.data.reader import read_table
 from triage.data.writer import EXCEL_ROWS, csv_bytes, workbook
-from triage.errors import InputError
+from triage.errors import CheckFailed, InputError
 from triage.rechecking.results import recheck_results
 from triage.review import Queue
 from triage.review.access import admitted
 from triage.review.results import summarise, with_input_columns
 from triage.scoring.batch import open_batch
+from triage.scoring.drift import FEWEST_RECORDS
 from triage.serving.months import LISTS, List, Month
 
 PRECISION = 0.1
@@ -32,7 +33,14 @@ def describe(month: Month, origin: str, crashed: bool) -> dict[str, Any]:
         return view | {"state": "failed", "error": "The work stopped unexpectedly, perhaps for lack of memory."}
     if status.state != "done":
         return view
-    view["queues"], events = {}, []
+    try:
+        return view | _results(month, origin)
+    except (InputError, CheckFailed) as error:  # The other months must still be shown.
+        return view | {"state": "damaged", "problem": str(error)}
+
+
+def _results(month: Month, origin: str) -> dict[str, Any]:
+    queues, events = {}, []
     for which in LISTS:
         if path := month.queue_path(which):
             with closing(Queue(path)) as queue:
@@ -43,8 +51,8 @@ def describe(month: Month, origin: str, crashed: bool) -> dict[str, Any]:
                 | {"link": f"{origin}/review/{month.number}/{which}/?token={token}"}
                 for token, person in admitted(path).items()
             ]
-            view["queues"][which] = progress | {"links": links}
-    return view | _figures(month, tuple(events))
+            queues[which] = progress | {"links": links}
+    return {"queues": queues} | _figures(month, tuple(events))
 
 
 @lru_cache(maxsize=256)
@@ -55,6 +63,7 @@ def _figures(month: Month, _events: tuple[int, ...]) -> dict[str, Any]:
         "records": facts.records,
         "deferred": facts.deferred,
         "drift": facts.drift.warnings,
+        "drift_checked": facts.records >= FEWEST_RECORDS,
         "warnings": facts.warnings,
         "counts": counts.overall.to_dicts(),
         "severe": counts.severe["level"],

@@ -195,7 +195,7 @@ function recheckText(found) {
 function showResults(card, month) {
   setText(card, "summary", `${whole(month.records)} crashes were graded, and ${whole(month.deferred)} of them need a person.`);
   setList(card.querySelector("[data-list=warnings]"), [...month.drift, ...month.warnings], (text) => element("li", text));
-  const steady = month.drift.length ? [] : ["No drift was found between these crashes and those that the model learnt from."];
+  const steady = month.drift.length || !month.drift_checked ? [] : ["No drift was found between these crashes and those that the model learnt from."];
   setText(card, "notes", [...steady, ...month.notes].join(" "));
   for (const [which, queue] of Object.entries(month.queues)) showQueue(card.querySelector(`[data-queue=${which}]`), queue);
   for (const part of card.querySelectorAll("[data-part=suspects]")) part.hidden = !month.recheck;
@@ -219,6 +219,7 @@ function show(card, month) {
   setText(card, "files", month.files.join(", "));
   setText(card, "step", `${month.step}…`);
   setText(card, "error", month.error);
+  setText(card, "problem", month.problem ?? "");
   setList(card.querySelector("[data-list=unlike]"), month.unlike, question);
   if (month.state === "done") showResults(card, month);
 }
