@@ -47,9 +47,14 @@ def sgo(seeds: range) -> None:
     for seed in seeds:
         recoded = np.random.default_rng(seed).choice(injured, round(0.15 * len(injured)), replace=False)
         noisy = table.with_columns(table["severity"].clone().scatter(np.sort(recoded), "O"))
-        found.append([np.isin(recoded, rank(noisy)[: 2 * len(recoded)]).mean() for rank in (by_recheck, by_cleanlab)])
-    ours, theirs = np.mean(found, axis=0)
-    print(f"SGO, {len(recoded)} recoded: recheck {ours:.1%}, cleanlab {theirs:.1%}, {ours / theirs:.2f}x")
+        ours, theirs = by_recheck(noisy), by_cleanlab(noisy)
+        among_uninjured = theirs[(noisy["severity"] == "O").to_numpy()[theirs]]
+        found.append([np.isin(recoded, order[: 2 * len(recoded)]).mean() for order in (ours, theirs, among_uninjured)])
+    ours, theirs, told = np.mean(found, axis=0)
+    print(f"SGO, {len(recoded)} recoded: recheck finds {ours:.1%}, and cleanlab {theirs:.1%}.")
+    print(
+        f"  Told to read only records coded O, cleanlab finds {told:.1%}; recheck finds {ours / told:.2f} times that."
+    )
 
 
 def ciss() -> None:

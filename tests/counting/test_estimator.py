@@ -67,6 +67,13 @@ def test_a_census_is_exact_but_for_the_levels_that_reviewers_left_open():
     assert (low.tolist(), high.tolist()) == ([[1, 0, 1]], [[3, 2, 2]])
 
 
+def test_the_first_few_reviews_move_a_count_that_rests_on_the_model_only_by_themselves():
+    answers = np.zeros((1000, 3), dtype=bool)
+    answers[:3, 2] = True
+    evidence = Evidence(np.tile([0.6, 0.35, 0.05], (1000, 1)), answers, np.zeros(1000), 500).recalibrated()
+    assert estimates(Totals.of(evidence, np.eye(3), np.zeros(1000, dtype=int), 1), 3)[0, 2] == pytest.approx(52.85)
+
+
 def test_a_late_spreadsheet_and_a_stray_answer_do_not_move_the_point_that_reviewers_reached():
     reviewed = np.zeros(1000, dtype=bool)
     reviewed[200:400] = reviewed[999] = True

@@ -38,10 +38,13 @@ class Evidence:
         return self.answers.sum(axis=1) > 0
 
     def recalibrated(self) -> Self:
-        """With probabilities fitted to the reviews. Better ones narrow the interval, and wrong ones bias nothing."""
+        """With probabilities fitted to the reviews. Better ones narrow the interval, and wrong ones bias nothing.
+
+        Records that rest on the model keep theirs, since no sample would correct what a few reviews did to them.
+        """
         graded = self.answers.sum(axis=1) == 1
         fitted = Recalibration.fit(self.probabilities[graded], self.answers[graded])(self.probabilities)
-        return replace(self, probabilities=fitted)
+        return replace(self, probabilities=np.where(self.review_probability[:, None] > 0, fitted, self.probabilities))
 
 
 @dataclass(frozen=True)

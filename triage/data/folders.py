@@ -116,9 +116,7 @@ def _tables_in(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not _is_skipped(name) and not Path(parent, name, "SEAL").exists()]
         # What `score` or `recheck` wrote into the folder is no input.
-        files += [
-            Path(parent, name) for name in names if is_table_name(name) and not _is_output(Path(parent, name))
-        ]
+        files += [Path(parent, name) for name in names if is_table_name(name) and not _is_output(Path(parent, name))]
         if len(files) > MAX_FILES:
             raise InputError(f"{folder} holds over {MAX_FILES:,} tables, which is the limit. Name a folder within it.")
     if not files:

@@ -9,7 +9,7 @@ from scipy import sparse
 from triage.severity import Scale
 
 # What is assumed of coders before looking. Injuries that come to light later make a low code the commoner mistake.
-CODED_TOO_LOW, CODED_TOO_HIGH = 0.08, 0.01
+CODED_TOO_LOW, CODED_TOO_HIGH = 0.08, 0.002
 # A mistake that hides no severe crash counts for this much.
 OTHER_MISTAKES = 0.5
 MOST_STACKED = 200_000
@@ -30,7 +30,7 @@ class Doubts:
 def weigh(probabilities: np.ndarray, findings: pl.DataFrame, coded: np.ndarray, scale: Scale) -> Doubts:
     """`probabilities` are out of fold, and every record here has a code."""
     levels, rows = np.arange(scale.size), np.arange(len(coded))
-    expected = _stacked(probabilities, findings, coded)
+    expected = _stacked(probabilities, findings, coded, scale.size)
     truth = _normalised(expected * _coding_chances(scale.size).T[coded])
 
     # A plain contradiction stands even where the same mistake is so common that a model would learn to expect it.
@@ -46,8 +46,8 @@ def weigh(probabilities: np.ndarray, findings: pl.DataFrame, coded: np.ndarray, 
     return Doubts(expected, truth.sum(axis=1), doubt, truth.argmax(axis=1))
 
 
-def _stacked(probabilities: np.ndarray, findings: pl.DataFrame, coded: np.ndarray) -> np.ndarray:
-    """One small regression of the codes on the model's log probabilities and on each kind of finding."""
+def _stacked(probabilities: np.ndarray, findings: pl.DataFrame, coded: np.ndarray, levels: int) -> np.ndarray:
+    """One small regression of the codes on the models' log probabilities and on each kind of finding."""
     from sklearn.linear_model import LogisticRegression
 
     kind = findings.select(pl.struct("source", "kind").rank("dense")).to_series().to_numpy().astype(np.int64)
@@ -57,10 +57,10 @@ def _stacked(probabilities: np.ndarray, findings: pl.DataFrame, coded: np.ndarra
         format="csr",
     )
     # Every record of a rare level is kept for the fit, and stands for itself alone.
-    share = np.minimum(MOST_STACKED / probabilities.shape[1] / np.bincount(coded)[coded], 1)
+    share = np.minimum(MOST_STACKED / levels / np.bincount(coded)[coded], 1)
     fitted = np.flatnonzero(np.random.default_rng(0).random(len(coded)) < share)
     model = LogisticRegression(C=3, max_iter=500).fit(features[fitted], coded[fitted], 1 / share[fitted])
-    expected = np.full(probabilities.shape, _SMALLEST)
+    expected = np.full((len(coded), levels), _SMALLEST)
     expected[:, model.classes_] += model.predict_proba(features)
     return _normalised(expected)
 

@@ -166,7 +166,7 @@ function linkItem(person) {
 function showQueue(part, queue) {
   const answered = queue.records - queue.open;
   const disputed = queue.disputed ? ` Reviewers disagree on ${whole(queue.disputed)}.` : "";
-  setText(part, "progress", `${whole(answered)} of ${whole(queue.records)} read, a random sample among them.${disputed}`);
+  setText(part, "progress", `${whole(answered)} of ${whole(queue.records)} records in this queue have been read.${disputed}`);
   Object.assign(part.querySelector("progress"), { max: queue.records || 1, value: answered });
   if (setList(part.querySelector("[data-list=links]"), queue.links, linkItem)) {
     const names = (role) => queue.links.filter((each) => each.adjudicates === role).map((each) => each.name).join(", ");
