@@ -1,3 +1,4 @@
+import json
 import secrets
 import socket
 import subprocess
@@ -86,11 +87,13 @@ def test_a_cluster_finds_the_same_cohort(cluster, cli, crashes, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_cluster_fits_the_same_folds_trials_and_ablations(cluster, quick_run, crashes, tmp_path):
-    options = {"predictors": ["ordinal"], "settings": ["redacted"], "ablations": ["narrative"], "split.folds": 2}
-    options |= {"tuning": {"predictors": ["ordinal"], "trials": 2, "seconds": 3600}, "tracking.enabled": False}
-    remote = triage.run("demo", data=crashes, out=tmp_path / "run", overrides=options, ray=cluster.address)
-    local = quick_run(crashes, **options)
+def test_a_cluster_fits_the_same_folds_trials_and_ablations(cluster, cli, quick_run, crashes, tmp_path):
+    options = {"predictors": ["ordinal"], "settings": ["redacted"], "ablations": ["narrative"], "split": {"folds": 2}}
+    options |= {"tuning": {"predictors": ["ordinal"], "trials": 2, "seconds": 3600}, "tracking": {"enabled": False}}
+    crashes.write_parquet(tmp_path / "all.parquet")
+    stated = [word for key, value in options.items() for word in ("--set", f"{key}={json.dumps(value)}")]
+    cli("run", "demo", "--data", "all.parquet", "--out", "run", "--ray", cluster.address, *stated)
+    remote, local = triage.load(tmp_path / "run"), quick_run(tmp_path / "all.parquet", **options)
     for name in ("predictions.parquet", "variants.parquet"):
         assert_frame_equal(remote.folder.read_table(name), local.folder.read_table(name))
 

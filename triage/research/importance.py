@@ -127,6 +127,8 @@ def _direction(values: pl.Series, push: np.ndarray, labels: Mapping[str, str] | 
         return None
     table = pl.DataFrame({"value": values, "push": push})
     if values.dtype.is_numeric():
+        if (values != 0).sum() < FEWEST_RECORDS:  # A summary that counts a category has that category in its name.
+            return None
         correlation = table.drop_nulls().select(pl.corr("value", "push", method="spearman").fill_nan(0)).item() or 0
         if abs(correlation) < CLEAR_CORRELATION:
             return "no one direction"
