@@ -44,6 +44,7 @@ class MockOllama:
         choice = body["choices"][0]
         if self.thinks and (request.get("think") is not False if native else request.get("reasoning_effort") != "none"):
             choice["message"] = {"content": "", "thinking" if native else "reasoning": "Okay,"}
+            choice["logprobs"] = {"content": [{"token": "Okay", "top_logprobs": [{"token": "Okay", "logprob": 0}]}]}
         if native:
             return 200, {"message": choice["message"], "logprobs": choice["logprobs"]["content"]} | {
                 "prompt_eval_count": used
