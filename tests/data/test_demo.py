@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
 from triage.config import Leakage
-from triage.data.demo import demo_cohort
+from triage.data.demo import DEMO_SEED, demo_cohort
 from triage.leakage.control import fit_control
 from triage.leakage.screen import screen_columns
 
@@ -31,7 +31,7 @@ def test_the_cohort_has_the_published_shape(cohort, truth):
 
 
 def test_the_seed_alone_decides_the_cohort(cohort):
-    assert demo_cohort(0).equals(cohort)
+    assert demo_cohort(DEMO_SEED).equals(cohort)
     assert not demo_cohort(1).equals(cohort)
 
 

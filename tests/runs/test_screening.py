@@ -11,7 +11,7 @@ from triage.runs.planning import plan_run
 from triage.runs.screening import check_result
 
 ROWS = 900
-WORDS = [f"word{number}" for number in range(20)]
+WORDS = ["north", "south", "east", "west", "curve", "ramp", "pole", "ditch", "fence", "wet", "dry", "lane", "van"]
 LIGHT = {"config": None, "predictors": ["narrative", "catboost", "late_fusion"], "settings": ["redacted"]}
 
 
@@ -48,9 +48,9 @@ def with_bland_notes(table):
 
 @pytest.mark.slow
 def test_an_outcome_that_no_term_covers_is_redacted_and_the_run_refits(table, quick_run):
-    run = quick_run(table.with_columns(pl.col("narrative") + by_grade("", "", " Signal zorba was given.")), **LIGHT)
+    run = quick_run(table.with_columns(pl.col("narrative") + by_grade("", "", " Code zorba was given.")), **LIGHT)
     control = run.pipeline(0, "redacted", []).control
-    assert control.apply(pl.Series(["It hit a tree. Signal zorba was given."]))[0] == "It hit a tree."
+    assert control.apply(pl.Series(["It hit a tree. Code zorba was given."]))[0] == "It hit a tree."
     assert run.findings.leakage.probe[-1].ka_auc < 0.7
     assert not run.findings.outcome_warning
     assert replay(run, refit=True).ok
