@@ -58,6 +58,12 @@ def test_a_few_hundred_narratives_put_under_coded_deaths_first_with_their_words(
     assert ranked["evidence"][:3].str.contains("dead|died").all()
 
 
+def test_a_code_that_is_too_high_is_doubted_when_nothing_bears_it_out(reports):
+    row = int((reports[0]["narrative"].str.contains("No injuries")).arg_true()[0])
+    first = triage.recheck(data=reports[0].with_columns(reports[0]["severity"].clone().scatter(row, "K"))).row(0)
+    assert first[:3] == (reports[0]["crash_id"][row], "KA", "O") and "No injuries were reported" in first[-1]
+
+
 def test_counts_speak_against_a_code_unless_the_config_leaves_them_out(reports):
     table, ids = recoded(reports[0].drop("narrative"), K=3)
     first = triage.recheck(data=table).head(3)

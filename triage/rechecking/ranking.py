@@ -150,8 +150,11 @@ def _with_codes(ids: pl.Series, files: Sequence[TableFile], plan: Plan) -> pl.Da
 def _evidence(findings: pl.DataFrame, doubts: Doubts, coded: np.ndarray, scale: Scale) -> pl.Series:
     """The findings that speak against each code, and then how unusual that code is."""
     code, is_too_high = coded[findings["item"].to_numpy()], (doubts.suggested < coded)[findings["item"].to_numpy()]
-    is_milder = (pl.col("least") < code) & pl.lit(is_too_high)
-    against = findings.filter((pl.col("least") > code) | is_milder).sort("least", "trust", "text", descending=True)
+    # A milder finding says nothing against a code that some other finding bears out.
+    all_milder = (pl.col("least").max().over("item") < pl.col("code")) & pl.col("is_too_high")
+    against = findings.with_columns(code=code, is_too_high=is_too_high)
+    against = against.filter((pl.col("least") > pl.col("code")) | all_milder)
+    against = against.sort("least", "trust", "text", descending=True)
     ended = pl.col("text").str.replace(r'([^.!?])"$', '${1}".')
     quoted = against.with_columns(text=ended).group_by("item").agg(pl.col("text").head(MOST_QUOTED).str.join(" "))
 
