@@ -198,6 +198,7 @@ class _Stages:
             controls: dict[str, Control] = {
                 setting: Control.model_validate(self.run.folder.read_json(layout.control_file(split, setting)))
                 for setting in plan.settings
+                if not self.run.folder.withheld  # An export has no controls, so the shipped terms stand in.
             }
             for fitted in fit_split(parts, screened, safe, split, earlier=controls):
                 yield from self._logits(fitted, parts, "a model refitted without the test rows")

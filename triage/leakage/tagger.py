@@ -10,6 +10,7 @@ from base64 import urlsafe_b64decode
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -75,6 +76,10 @@ class Tagger(BaseModel, frozen=True, extra="forbid"):
     embedding: Matrix
     layers: tuple[Layer, ...]
     """Residual layers, and then the one that gives the scores."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A Ray worker sends its fitted control back, and the cache of word vectors cannot travel."""
+        return super().__getstate__() | {"__dict__": {name: getattr(self, name) for name in type(self).model_fields}}
 
     def scores(self, words: pl.Series, sentence: np.ndarray) -> np.ndarray:
         """(words, heads) log-odds in UNITs. `sentence` numbers each word's sentence, from 0."""

@@ -143,7 +143,7 @@ def test_a_run_records_every_exchange_and_reaches_its_server_only_when_told_agai
     for name in ("manifest.json", "prompts.jsonl", "run.log"):
         assert not any(text in (run.path / name).read_text() for text in ("127.0.0.1", "/srv/models"))
 
-    with pytest.raises(InputError, match="--trust http"):
+    with pytest.raises(InputError, match=r'trust=\["http'):
         triage.load(run.path).score(crashes[:3])
     with pytest.raises(InputError, match="--trust http"):
         for_refit(run.plan, {"narrative"}, (), run.folder.manifest.models)
