@@ -14,3 +14,12 @@ def test_tfidf_agrees_with_scikit_learn(crashes):
     assert len(columns) == len(theirs.vocabulary_)
     found = ours.transform(Inputs(new, pl.DataFrame(), new)).toarray()
     np.testing.assert_allclose(found, theirs.transform(new).toarray()[:, columns])
+
+
+def test_a_narrative_gets_the_same_row_among_its_copies_as_alone():
+    texts = pl.Series(["V1 hit a tree.", "V1 hit V2, and V2 hit a tree.", "", None, "Nothing known"])
+    vocabulary = Vocabulary.fit(Inputs(texts, pl.DataFrame(), texts), 1)
+    alone = vocabulary.transform(Inputs(texts, pl.DataFrame(), texts))
+    rows = np.random.default_rng(0).integers(len(texts), size=40)
+    copies = vocabulary.transform(Inputs(texts[rows], pl.DataFrame(), texts[rows]))
+    assert np.array_equal(copies.toarray(), alone.toarray()[rows])

@@ -109,20 +109,23 @@ class Reader(BaseModel, frozen=True, extra="forbid"):
                 "length": np.add.reduceat(lengths, firsts),
             }
         )
-        has_term = clauses.select(text=pl.col("form").str.slice("at", "length")).select(self._has_term).to_series()
-        kinds = self._kinds(scores, firsts, has_term.to_numpy())
+        kinds, with_term = self._kinds(scores, firsts)
+        # Terms are slow to find, so they are sought only where one would change the kind.
+        if len(close := np.flatnonzero(kinds != with_term)):
+            has_term = clauses[close].select(text=pl.col("form").str.slice("at", "length")).select(self._has_term)
+            kinds[close] = np.where(has_term.to_series().to_numpy(), with_term[close], kinds[close])
         return clauses.with_columns(
             kind=pl.Series(KIND.categories, dtype=KIND).gather(kinds),
             holds_outcome=np.isin(sentence[firsts], sentence[firsts][kinds >= list(Kind).index(Kind.CARE)]),
         )
 
-    def _kinds(self, scores: np.ndarray, firsts: np.ndarray, has_term: np.ndarray) -> np.ndarray:
-        """Each clause's place in `Kind`, from its words' scores."""
+    def _kinds(self, scores: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+        """Each clause's place in `Kind`, from its words' scores: a row for it without a term, and a row with one."""
         totals, words = np.add.reduceat(scores, firsts), np.diff(firsts, append=len(scores))
         mean = totals[:, IS_OUTCOME] / (UNIT * words)
         # A few telling words count even in a long clause, as where the tagger missed the start of one.
         peak = np.maximum.reduceat(scores[:, IS_OUTCOME], firsts) / UNIT
-        log_odds = np.maximum(mean, peak - PEAK_DISCOUNT) + TERM_EVIDENCE * has_term
+        log_odds = np.maximum(mean, peak - PEAK_DISCOUNT) + np.array([[0], [TERM_EVIDENCE]])
         telling = np.add.reduceat(scores[:, WHICH_OUTCOME] * np.maximum(scores[:, [IS_OUTCOME]], 1), firsts)
         which = np.where(log_odds > self.sure, telling.argmax(axis=1), 0)
         return np.where(log_odds > self.threshold, list(Kind).index(Kind.CARE) + which, totals[:, IS_CAUSE] > 0)

@@ -61,7 +61,7 @@ class Layer(BaseModel, frozen=True, extra="forbid"):
     bias: tuple[int, ...]
 
     def apply(self, hidden: np.ndarray) -> np.ndarray:
-        before, own, after = np.split(self.matrix.array, 3)
+        before, own, after = self.matrix.array.reshape(3, hidden.shape[1], -1)
         total = hidden @ own
         total[self.dilation :] += hidden[: -self.dilation] @ before
         total[: -self.dilation] += hidden[self.dilation :] @ after
@@ -99,7 +99,8 @@ class Tagger(BaseModel, frozen=True, extra="forbid"):
 
     def _forward(self, hidden: np.ndarray, blanks: np.ndarray) -> np.ndarray:
         for layer in self.layers[:-1]:
-            hidden += np.maximum(layer.apply(hidden), 0)
+            change = layer.apply(hidden)
+            hidden += np.maximum(change, 0, out=change)
             np.minimum(hidden, LIMIT, out=hidden)
             hidden[blanks] = 0
         return self.layers[-1].apply(hidden)

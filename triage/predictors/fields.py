@@ -77,7 +77,10 @@ class FieldCoding(BaseModel, frozen=True):
         return cls.model_validate_json((folder / "fields.json").read_bytes())
 
     def _codes(self, inputs: Inputs) -> np.ndarray:
-        """A (fields, records) array of each category's column."""
+        """A (fields, records) array of each category's column. Predictors with the same levels share it."""
+        return inputs.once(("codes", self._fingerprint), lambda: self._look_up(inputs))
+
+    def _look_up(self, inputs: Inputs) -> np.ndarray:
         codes = np.empty((0, len(inputs)), dtype=np.int32)
         if self.levels:
             # All fields go end to end: on a few records, the cost of each Polars call outweighs its work.
@@ -85,6 +88,10 @@ class FieldCoding(BaseModel, frozen=True):
             level = cells.to_frame("cell").select(self._level).to_series().to_numpy()
             codes = np.take_along_axis(self._columns, level.reshape(len(self.levels), len(inputs)), axis=1)
         return codes
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return self.model_dump_json(include={"levels"})
 
     @cached_property
     def _indicators(self) -> int:

@@ -51,7 +51,16 @@ class Vocabulary:
 
     def transform(self, inputs: Inputs) -> sparse.csr_array:
         """Sublinear term frequency times idf, each row of unit length."""
-        return inputs.once(("tfidf", self._fingerprint), lambda: self._weigh(self._counts(_tokens(inputs))))
+        return inputs.once(("tfidf", self._fingerprint), lambda: self._features(inputs))
+
+    def _features(self, inputs: Inputs) -> sparse.csr_array:
+        narratives = inputs.narrative.fill_null("")
+        distinct = narratives.unique()
+        if 2 * len(distinct) >= len(inputs):
+            return self._weigh(self._counts(_tokens(inputs)))
+        # Most are copies, as when one narrative stands in for many lost ones.
+        rows = narratives.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        return self._weigh(self._counts(tokenise(distinct)))[rows]
 
     def _counts(self, tokens: Tokens) -> sparse.csr_array:
         unknown = len(self.words)

@@ -92,7 +92,7 @@ class Tally:
         self.records += len(records)
         if not self.inputs or records.is_empty():
             return
-        found = records.lazy().select(self._summaries).collect().row(0, named=True)
+        found = records.lazy().select(self._summaries).collect(engine="in-memory").row(0, named=True)
         for profile in self.inputs:
             name, summary = profile.name, found[profile.name]
             self.faults[name].update({fault: summary[fault] for fault in profile.tests})

@@ -21,8 +21,12 @@ if TYPE_CHECKING:
 LOST_INPUT = "lost input"
 STATED_OUTCOME = "stated outcome"
 STATED_LOST = "marked as lost"
+CONTROLLED = "controlled"
+"""The column of narratives as the model reads them, after leakage control."""
 Model = Callable[[pl.DataFrame], np.ndarray]
-"""From records to their calibrated probabilities."""
+"""From records, with the column CONTROLLED, to their calibrated probabilities."""
+TRIALS = (2, 0, 1)
+"""Places in TYPICAL: high risk, low risk, middling. The likeliest to change a decision comes first."""
 
 
 class Guard(Protocol):
@@ -76,29 +80,33 @@ class LostInputGuard:
 
     inputs: Sequence[InputProfile]
     model: Model
+    control: Control
     stated_lost: Collection[str] = ()
     """Inputs that are lost in every record, whatever they hold."""
 
     def suspects(self, records: pl.DataFrame) -> pl.Series:
-        return records.lazy().with_columns(suspect=self._is_suspect).select("suspect").collect().to_series()
+        suspects = records.lazy().with_columns(suspect=self._is_suspect).select("suspect")
+        return suspects.collect(engine="in-memory").to_series()
 
     def reasons(self, suspects: pl.DataFrame, probabilities: np.ndarray, policy: Policy) -> pl.Series:
-        lost = suspects.lazy().select(self._is_lost).collect().to_numpy()
-        actions = policy.actions(self.model(self._trials(suspects, lost))).reshape(len(TYPICAL), len(suspects))
-        hangs = (actions != policy.actions(probabilities)).any(axis=0)
+        lost = suspects.lazy().select(self._is_lost).collect(engine="in-memory").to_numpy()
+        actions, hangs = policy.actions(probabilities), np.zeros(len(suspects), dtype=bool)
+        for risk in TRIALS:
+            if len(rows := np.flatnonzero(~hangs)):
+                trial = self._with_stand_ins(suspects[rows], lost[rows], risk)
+                hangs[rows] = policy.actions(self.model(trial)) != actions[rows]
         causes = [loss.cause for loss in self._losses]
         reasons: list[str | None] = [None] * len(suspects)
-        for row in np.flatnonzero(hangs):
-            reasons[row] = f"{LOST_INPUT}: {', '.join(compress(causes, lost[row]))}"
+        for row, has_lost in zip(np.flatnonzero(hangs).tolist(), lost[hangs].tolist(), strict=True):
+            reasons[row] = f"{LOST_INPUT}: {', '.join(compress(causes, has_lost))}"
         return pl.Series(reasons, dtype=pl.String)
 
-    def _trials(self, suspects: pl.DataFrame, lost: np.ndarray) -> pl.DataFrame:
-        """Three copies of each record: all that it has lost is replaced by low-risk, middling and high-risk values."""
-        copy, row = np.divmod(np.arange(len(TYPICAL) * len(suspects)), len(suspects))
-        columns = {column.name: column for column in suspects[row].get_columns()}
+    def _with_stand_ins(self, suspects: pl.DataFrame, lost: np.ndarray, risk: int) -> pl.DataFrame:
+        """The records with a typical value of this risk in place of all that they have lost."""
+        columns = {column.name: column for column in suspects.get_columns()}
         for place in np.flatnonzero(lost.any(axis=0)):
-            profile, spoilt = self._losses[place].profile, np.flatnonzero(lost[row, place])
-            columns[profile.column].scatter(spoilt, self._stand_ins(profile)[copy[spoilt]])
+            stand_ins = self._stand_ins(self._losses[place].profile)
+            columns[stand_ins.name].scatter(np.flatnonzero(lost[:, place]), stand_ins[risk])
         return pl.DataFrame(columns)
 
     @cached_property
@@ -128,7 +136,8 @@ class LostInputGuard:
     def _narrative_stand_ins(self) -> pl.Series:
         """Of the sampled narratives, those that the model finds mild, middling and severe beside ordinary fields."""
         sample = next(profile.typical for profile in self.inputs if profile.column == NARRATIVE)
-        records = sample.to_frame(NARRATIVE).with_columns(
+        sample = self.control.apply(sample).alias(CONTROLLED)
+        records = sample.to_frame().with_columns(
             *(
                 pl.lit(profile.typical[1]).alias(profile.column)
                 for profile in self.inputs
@@ -142,9 +151,11 @@ class LostInputGuard:
         return sample.gather(np.argsort(severity, kind="stable")[ranks])
 
 
-def guards_for(inputs: Sequence[InputProfile], model: Model, stated_lost: Collection[str] = ()) -> list[Guard]:
+def guards_for(
+    inputs: Sequence[InputProfile], model: Model, control: Control, stated_lost: Collection[str] = ()
+) -> list[Guard]:
     """Every guard, in the order in which their reasons take precedence."""
-    return [StatedOutcomeGuard(), LostInputGuard(inputs, model, stated_lost)]
+    return [StatedOutcomeGuard(), LostInputGuard(inputs, model, control, stated_lost)]
 
 
 def guarded_records(run: "Run", part: str) -> np.ndarray:
@@ -164,7 +175,7 @@ def suspects_by_guard(run: "Run", part: str) -> dict[str, np.ndarray]:
     records = held_out.join(run.files.read_table(layout.DATA), on="record_id", how="left", maintain_order="left")
     control = Control.model_validate(run.files.read_json(control_file))
     records = with_stated(records, control.read(records[NARRATIVE]))
-    return {guard.name: guard.suspects(records).to_numpy() for guard in guards_for(run.profile, _no_model)}
+    return {guard.name: guard.suspects(records).to_numpy() for guard in guards_for(run.profile, _no_model, control)}
 
 
 def _no_model(records: pl.DataFrame) -> np.ndarray:

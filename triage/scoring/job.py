@@ -42,6 +42,8 @@ from triage.scoring.workspace import Parts, unchanged, workspace
 
 QUICK_BATCH, SLOW_BATCH = 5_000, 128
 MOST_THREADS = 16
+QUICK_AT_ONCE = 25_000
+"""Few threads share these records in larger batches, since each batch has a fixed cost."""
 log = logging.getLogger(__name__)
 
 
@@ -125,9 +127,12 @@ def _score_the_rest(
     if parts.rows:
         log.info("Resuming after %s records.", f"{parts.rows:,}")
     quick = all(predictor.thread_safe for predictor in scorer.pipeline.predictors.values())
+    threads = min(cores(), MOST_THREADS) if quick else 1
+    if size is None and quick and ray is None:
+        size = max(QUICK_AT_ONCE // threads, QUICK_BATCH)
     batches = in_batches(_after(records, parts.rows), size or (QUICK_BATCH if quick else SLOW_BATCH))
     progress = Progress("Scored", parts.rows)
-    with _workers(run, scorer, lost, ray, min(cores(), MOST_THREADS) if quick else 1) as grade:
+    with _workers(run, scorer, lost, ray, threads) as grade:
         for part in grade(batches):
             parts.append(part)
             progress.add(len(part))

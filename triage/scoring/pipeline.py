@@ -19,6 +19,7 @@ from triage.predictors.registry import build_in_order
 
 NOTHING_TO_READ = "nothing to read"
 NO_ANSWER = "no answer from the model"
+_FAILURES = pl.Series("failure", [None, NO_ANSWER, NOTHING_TO_READ])
 
 
 def available_inputs(plan: RecordPlan, fields: Collection[str]) -> set[str]:
@@ -35,14 +36,15 @@ class Pipeline:
     predictors: dict[str, Predictor]
     """Members come before the fusions that use them."""
 
-    def inputs(self, records: pl.DataFrame, clauses: pl.DataFrame | None = None) -> Inputs:
-        """`clauses` is the control's reading of the narratives, if that is at hand."""
+    def inputs(self, records: pl.DataFrame, narratives: pl.Series | None = None) -> Inputs:
+        """`narratives` is what the control leaves of them, if that is at hand."""
         fields = model_fields(records, self.plan.data, self.fields)
-        narratives = self.control.apply(records["narrative"], clauses)
+        if narratives is None:
+            narratives = self.control.apply(records["narrative"])
         return Inputs(records["record_id"], fields, narratives, labels=self.plan.data.labels)
 
-    def predict(self, records: pl.DataFrame, clauses: pl.DataFrame | None = None) -> dict[str, Prediction]:
-        inputs = self.inputs(records, clauses)
+    def predict(self, records: pl.DataFrame, narratives: pl.Series | None = None) -> dict[str, Prediction]:
+        inputs = self.inputs(records, narratives)
         return {name: self.step(name, inputs) for name in self.predictors}
 
     def step(self, name: str, inputs: Inputs) -> Prediction:
@@ -52,13 +54,16 @@ class Pipeline:
         logits = np.array(prediction.logits, dtype=np.float64)
         if logits.shape != shape:
             raise InputError(f'Predictor "{name}" gave logits of shape {logits.shape}, and not {shape}.')
+        unanswered = ~np.isfinite(logits).all(axis=1)
         stated = pl.Series("failure", prediction.failures if prediction.failures is not None else [], pl.String)
-        stated = stated.extend_constant(None, len(inputs) - len(stated))
-        unanswered = ~np.isfinite(logits).all(axis=1) | stated.is_not_null().to_numpy()
+        if len(stated):
+            stated = stated.extend_constant(None, len(inputs) - len(stated))
+            unanswered |= stated.is_not_null().to_numpy()
         logits[unanswered] = np.nan
         inputs.upstream[name] = logits
-        cause = np.where(self._has_content(name, inputs), unanswered, 2)
-        failures = stated.fill_null(pl.Series([None, NO_ANSWER, NOTHING_TO_READ]).gather(cause))
+        failures = _FAILURES[np.where(self._has_content(name, inputs), unanswered, 2)]
+        if len(stated):
+            failures = stated.fill_null(failures)
         return replace(prediction, logits=logits, failures=failures)
 
     def sources(self, name: str) -> set[str]:

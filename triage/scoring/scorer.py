@@ -16,7 +16,7 @@ from triage.data.records import to_records
 from triage.data.windows import ReadLog, open_tables, schema_of, stream_records, unjoined_batches
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import decided
-from triage.scoring.guards import Guard, guards_for, with_stated
+from triage.scoring.guards import CONTROLLED, Guard, guards_for, with_stated
 from triage.scoring.pipeline import Pipeline
 from triage.scoring.point import OperatingPoint
 from triage.scoring.profile import NARRATIVE, InputProfile
@@ -49,9 +49,9 @@ class Scorer:
 
         def model(records: pl.DataFrame) -> np.ndarray:
             filled = records.with_columns(blank for blank in unread if blank.meta.output_name() not in records)
-            return calibrator.probabilities(pipeline.predict(filled)[point.predictor].logits)
+            return calibrator.probabilities(pipeline.predict(filled, records[CONTROLLED])[point.predictor].logits)
 
-        return cls(pipeline, calibrator, point, inputs, guards_for(inputs, model, lost))
+        return cls(pipeline, calibrator, point, inputs, guards_for(inputs, model, pipeline.control, lost))
 
     def records(self, source: Sources, options: ReadOptions | None = None) -> Iterator[pl.DataFrame]:
         plan = self.pipeline.plan
@@ -60,13 +60,14 @@ class Scorer:
     def score(self, records: pl.DataFrame) -> pl.DataFrame:
         """One row for each record, which no other record can change. One that cannot be read gets no grade."""
         clauses = self.pipeline.control.read(records[NARRATIVE])
-        prediction = self.pipeline.predict(records, clauses)[self.point.predictor]
+        narratives = self.pipeline.control.apply(records[NARRATIVE], clauses)
+        prediction = self.pipeline.predict(records, narratives)[self.point.predictor]
         probabilities, failures = self.calibrator.probabilities(prediction.logits), pl.Series(prediction.failures)
         if "fault" in records.columns and records["fault"].count():
             probabilities[records["fault"].is_not_null().to_numpy()] = np.nan
             failures = records["fault"].fill_null(failures)
         scored = decided(probabilities, failures, self.point.policy).insert_column(0, records["record_id"])
-        records = with_stated(records, clauses)
+        records = with_stated(records, clauses).hstack([narratives.alias(CONTROLLED)])
         for guard in self.guards:
             rows = (guard.suspects(records) & (~scored["deferred"] | guard.replaces_other_reasons)).arg_true()
             if len(rows):
