@@ -48,7 +48,7 @@ CLAUSES = pl.Schema(
 )
 _NO_CLAUSES = CLAUSES.to_frame()
 _TEXT = pl.col("text")
-_MARKED = redaction.mark_sentences(_TEXT).str.replace_all(redaction.RUN_ON, redaction.SENTENCE, literal=True)
+_SENTENCES = redaction.mark_breaks(_TEXT).str.split(redaction.SENTENCE)
 
 
 class Reader(BaseModel, frozen=True, extra="forbid"):
@@ -153,7 +153,7 @@ def shipped_reader() -> Reader:
 
 def _sentences(table: pl.DataFrame) -> pl.DataFrame:
     """A row for each sentence, with its `offset` in the narrative."""
-    sentences = table.with_columns(_MARKED.str.split(redaction.SENTENCE)).explode("text", empty_as_null=False)
+    sentences = table.with_columns(_SENTENCES).explode("text", empty_as_null=False)
     lengths, record = sentences["text"].str.len_chars().to_numpy().astype(np.int64), sentences["record"].to_numpy()
     offsets = np.cumsum(lengths) - lengths
     return sentences.with_columns(offset=offsets - offsets[np.searchsorted(record, record)])

@@ -40,17 +40,24 @@ _OUTCOME = (
 
 def unmarked(text: pl.Expr) -> pl.Expr:
     """The text with a space for anything that would pass for a mark."""
-    return text.str.replace_all(f"[{_RESERVED}]", " ")
+    return text.str.replace_many(dict.fromkeys(map(chr, range(0xFDD0, 0xFDF0)), " "))
 
 
-def mark_sentences(text: pl.Expr) -> pl.Expr:
-    """SENTENCE before each sentence, and RUN_ON before a stretch too long to be one. Unbroken text gets neither."""
+def mark_breaks(text: pl.Expr) -> pl.Expr:
+    """SENTENCE between each sentence and the next."""
     return (
         unmarked(text)
         .str.replace_all(_STOP, f"${{0}}{SENTENCE}")
         .str.strip_suffix(SENTENCE)
         .str.replace_all(_FALSE_STOP, "${1}${2}${3}${4}")
         .str.replace_all(_FRESH_START, f"${{1}}${{3}}{SENTENCE}${{2}}${{4}}")
+    )
+
+
+def mark_sentences(text: pl.Expr) -> pl.Expr:
+    """SENTENCE before each sentence, and RUN_ON before a stretch too long to be one. Unbroken text gets neither."""
+    return (
+        mark_breaks(text)
         .str.replace(f"^[^{SENTENCE}]*{SENTENCE}", f"{SENTENCE}${{0}}")
         .str.replace_all(f"{SENTENCE}(?:{_LETTER}+{_GAP}){{{LONGEST_SENTENCE}}}{_LETTER}", f"{EDGE}${{0}}")
         .str.replace_all(EDGE + SENTENCE, RUN_ON, literal=True)

@@ -9,7 +9,7 @@ import unicodedata
 from base64 import urlsafe_b64decode
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from itertools import groupby
+from itertools import filterfalse, groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ def normal_form(word: str) -> str:
     letters = unicodedata.normalize("NFKD", word.strip()[:LONGEST_WORD]).lower()
     if letters.startswith(("\\n", "\\r")):
         return "."
-    return re.sub(r"\d", "0", "".join(letter for letter in letters if not unicodedata.combining(letter)))
+    return re.sub(r"\d", "0", "".join(filterfalse(unicodedata.combining, letters)))
 
 
 def subwords(form: str) -> list[str]:
@@ -60,11 +60,14 @@ class Layer(BaseModel, frozen=True, extra="forbid"):
     matrix: Matrix
     bias: tuple[int, ...]
 
-    def apply(self, hidden: np.ndarray) -> np.ndarray:
-        before, own, after = self.matrix.array.reshape(3, hidden.shape[1], -1)
-        total = hidden @ own
-        total[self.dilation :] += hidden[: -self.dilation] @ before
-        total[: -self.dilation] += hidden[self.dilation :] @ after
+    def products(self, hidden: np.ndarray) -> np.ndarray:
+        """(3, words, outputs): what each word gives to the word after it, to itself, and to the word before it."""
+        return hidden @ self.matrix.array.reshape(3, hidden.shape[1], -1)
+
+    def outputs(self, products: np.ndarray) -> np.ndarray:
+        before, total, after = products
+        total[self.dilation :] += before[: -self.dilation]
+        total[: -self.dilation] += after[self.dilation :]
         total *= self.matrix.step
         total += np.array(self.bias, np.float32)
         return np.rint(total, out=total)
@@ -91,19 +94,23 @@ class Tagger(BaseModel, frozen=True, extra="forbid"):
         codes = np.full(places[-1] + 1, blank)
         codes[places] = words.cast(pl.Enum(distinct)).to_physical().to_numpy()
         reach, chunks = sum(layer.dilation for layer in self.layers), []
+        first_products = self.layers[0].products(vectors)  # These depend on the word alone.
         for start in range(0, len(codes), CHUNK):
             first = max(start - reach, 0)
             window = codes[first : start + CHUNK + reach]
-            chunks.append(self._forward(vectors[window], np.flatnonzero(window == blank))[start - first :][:CHUNK])
-        return np.concatenate(chunks)[places].astype(np.int64)
+            hidden, products = vectors.take(window, axis=0), first_products.take(window, axis=1)
+            chunks.append(self._forward(hidden, products, np.flatnonzero(window == blank))[start - first :][:CHUNK])
+        return np.concatenate(chunks).take(places, axis=0).astype(np.int64)
 
-    def _forward(self, hidden: np.ndarray, blanks: np.ndarray) -> np.ndarray:
-        for layer in self.layers[:-1]:
-            change = layer.apply(hidden)
-            hidden += np.maximum(change, 0, out=change)
-            np.minimum(hidden, LIMIT, out=hidden)
+    def _forward(self, hidden: np.ndarray, products: np.ndarray, blanks: np.ndarray) -> np.ndarray:
+        for layer, following in pairwise(self.layers):
+            change = layer.outputs(products)
+            # NumPy clips in half the time that it takes for a maximum or a minimum.
+            hidden += change.clip(0, np.inf, out=change)
+            hidden.clip(-np.inf, LIMIT, out=hidden)
             hidden[blanks] = 0
-        return self.layers[-1].apply(hidden)
+            products = following.products(hidden)
+        return self.layers[-1].outputs(products)
 
     @cached_property
     def _vector(self) -> Callable[[str], np.ndarray]:

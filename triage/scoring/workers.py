@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from triage.data.ahead import in_order
 
 Work = Callable[[Any], Any]
@@ -25,7 +27,8 @@ def on_threads(work: Work, threads: int) -> Iterator[Mapper]:
     """Polars, SciPy and CatBoost release the interpreter's lock, so threads fill the cores with one copy of a model."""
     pool = ThreadPoolExecutor(threads)
     try:
-        yield lambda items: in_order(items, lambda item: pool.submit(work, item).result, 2 * threads)
+        with threadpool_limits(1 if threads > 1 else None, "blas"):  # Its own threads would only spin beside ours.
+            yield lambda items: in_order(items, lambda item: pool.submit(work, item).result, 2 * threads)
     finally:
         pool.shutdown(cancel_futures=True)
 
