@@ -21,7 +21,7 @@ WORD = r"\s*(?:(?:\\[nrNR])+|\w+|[^\w\s])\s*"
 LONGEST_WORD = 60
 UNIT, LIMIT = 32, 500
 """An activation of 1 is stored as UNIT, and none is beyond LIMIT."""
-CHUNK = 1024
+CHUNK = 2048
 
 
 def normal_form(word: str) -> str:

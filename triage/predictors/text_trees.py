@@ -91,7 +91,8 @@ class WordTrees(_TextTrees):
         self.learnt |= {"slopes": slope * ranks, "bias": bias + to_logits(np.isin(ranks, training.train.truth))}
 
     def _matrix(self, inputs: Inputs) -> np.ndarray:
-        present = self.vocabulary.transform(inputs)[:, self.learnt["columns"]].astype(bool)
+        present = self.vocabulary.transform(inputs)[:, self.learnt["columns"]]
+        present.data = present.data > 0  # `astype` would first sort every row.
         return self._beside_fields(inputs, present.toarray(order="F"))
 
     def _sources(self) -> list[str]:

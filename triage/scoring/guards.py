@@ -25,8 +25,8 @@ CONTROLLED = "controlled"
 """The column of narratives as the model reads them, after leakage control."""
 Model = Callable[[pl.DataFrame], np.ndarray]
 """From records, with the column CONTROLLED, to their calibrated probabilities."""
-TRIALS = (2, 0, 1)
-"""Places in TYPICAL: high risk, low risk, middling. The likeliest to change a decision comes first."""
+HIGH_RISK_FIRST, LOW_RISK_FIRST = (2, 0, 1), (0, 2, 1)
+"""Orders in which to try the places in TYPICAL."""
 
 
 class Guard(Protocol):
@@ -91,9 +91,11 @@ class LostInputGuard:
     def reasons(self, suspects: pl.DataFrame, probabilities: np.ndarray, policy: Policy) -> pl.Series:
         lost = suspects.lazy().select(self._is_lost).collect(engine="in-memory").to_numpy()
         actions, hangs = policy.actions(probabilities), np.zeros(len(suspects), dtype=bool)
-        for risk in TRIALS:
+        # One change is enough, so each record starts with the stand-ins that are likeliest to change it.
+        is_graded_worst = actions == probabilities.shape[1] - 1
+        for risks in np.where(is_graded_worst[:, None], LOW_RISK_FIRST, HIGH_RISK_FIRST).T:
             if len(rows := np.flatnonzero(~hangs)):
-                trial = self._with_stand_ins(suspects[rows], lost[rows], risk)
+                trial = self._with_stand_ins(suspects[rows], lost[rows], risks[rows])
                 hangs[rows] = policy.actions(self.model(trial)) != actions[rows]
         causes = [loss.cause for loss in self._losses]
         reasons: list[str | None] = [None] * len(suspects)
@@ -101,12 +103,12 @@ class LostInputGuard:
             reasons[row] = f"{LOST_INPUT}: {', '.join(compress(causes, has_lost))}"
         return pl.Series(reasons, dtype=pl.String)
 
-    def _with_stand_ins(self, suspects: pl.DataFrame, lost: np.ndarray, risk: int) -> pl.DataFrame:
-        """The records with a typical value of this risk in place of all that they have lost."""
+    def _with_stand_ins(self, suspects: pl.DataFrame, lost: np.ndarray, risks: np.ndarray) -> pl.DataFrame:
+        """The records with typical values, each of its own risk, in place of all that they have lost."""
         columns = {column.name: column for column in suspects.get_columns()}
         for place in np.flatnonzero(lost.any(axis=0)):
-            stand_ins = self._stand_ins(self._losses[place].profile)
-            columns[stand_ins.name].scatter(np.flatnonzero(lost[:, place]), stand_ins[risk])
+            stand_ins, spoilt = self._stand_ins(self._losses[place].profile), np.flatnonzero(lost[:, place])
+            columns[stand_ins.name].scatter(spoilt, stand_ins[risks[spoilt]])
         return pl.DataFrame(columns)
 
     @cached_property
