@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import json
 import re
 import runpy
 import shlex
@@ -127,9 +128,22 @@ def test_every_documented_option_exists(page):
             assert load_config(arguments[1], parse_assignments(stated)).predictors
 
 
-def test_the_config_reference_matches_the_schema():
-    reference = runpy.run_path(str(ROOT / "docs/config_reference.py"))
-    assert reference["PAGE"].read_text(encoding="utf-8") == reference["page"](), "run docs/config_reference.py"
+@pytest.mark.parametrize("script", sorted((ROOT / "docs").glob("*_reference.py")), ids=lambda script: script.stem)
+def test_each_reference_matches_the_code(script):
+    reference = runpy.run_path(str(script))
+    assert reference["PAGE"].read_text(encoding="utf-8") == reference["page"](), "run docs/references.py"
+
+
+def test_the_site_builds_strictly_and_searches_every_page(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path], cwd=ROOT, check=True)
+    index = json.loads((tmp_path / "search/search_index.json").read_text(encoding="utf-8"))
+    searched = {entry["location"] for entry in index["docs"]}
+    assert {page.relative_to(ROOT / "docs").with_suffix(".html").as_posix() for page in PAGES[1:]} <= searched
+
+
+def test_the_readme_links_every_page():
+    linked = set(re.findall(r"\]\((docs/[^)#]*)", (ROOT / "README.md").read_text(encoding="utf-8")))
+    assert {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} <= linked
 
 
 @pages(Path.exists)
