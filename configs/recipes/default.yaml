@@ -1,4 +1,4 @@
-# Unweighted models pooled and calibrated, outcome sentences removed, and decisions by cost.
+# Unweighted models pooled and calibrated, outcome clauses removed, and decisions by cost.
 split: {validation: 0.1, guarantee: 0.1}
 settings: [full, masked, redacted]
 # Late fusion and its members stand for the published system in every comparison.

@@ -53,9 +53,14 @@ def assert_has_columns(found, stored):
 
 
 def assert_same_grades(found, stored):
-    """A later version may defer more records, for a reason of its own, but never fewer."""
+    """A later version may defer more records, for a reason of its own, but never fewer.
+
+    A stated death or severe injury also replaces any other reason, so that reviewers get the record first.
+    """
     assert_has_columns(found, stored.select("record_id", *PROBABILITIES, "decision", "expected_cost"))
-    assert_has_columns(found.filter(stored["deferred"]), stored.filter("deferred").select("deferred", "reason"))
+    assert found.filter(stored["deferred"])["deferred"].all()
+    same_reason = stored["deferred"] & ~found["reason"].str.starts_with("stated outcome").fill_null(False)
+    assert_has_columns(found.filter(same_reason), stored.filter(same_reason).select("reason"))
     added = found.filter(found["deferred"] & ~stored["deferred"])
     assert set(added["reason"]).isdisjoint({None, "", *stored["reason"]})
 

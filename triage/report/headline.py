@@ -131,5 +131,5 @@ def missed_sentence(run: Run) -> str:
     counted = f"{as_each.sum():{form}} of {rows.beside_no_model(run).severe:{form}}"
     sentence = f"Missed {run.scale.severe_name}: {counted}, or {missed}, with {interval}."
     if cut > 1 and as_each.any():
-        sentence += f" Of those, {as_each[0]:{form}} were graded {run.scale.levels[0]}."
+        sentence += f" The model graded {as_each[0]:{form}} of those {run.scale.levels[0]}."
     return sentence
