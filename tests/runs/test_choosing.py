@@ -160,3 +160,7 @@ def test_a_penalty_buys_fewer_misses_with_more_flags(small_run):
     assert penalised["flagged"] > usual["flagged"]
     row = small_run.table("penalties").filter(part="validation", penalty=15).row(0, named=True)
     assert penalised["missed_ka"] == pytest.approx(row["missed_ka"])
+
+
+def test_a_workload_without_an_interval_is_printed(cli, small_run):
+    assert "Sent to people" in cli("choose", small_run.path, "--coverage", 1, "--out", "point.json").stdout

@@ -111,4 +111,5 @@ def choose(
 
 def _with_workload(cells: dict[str, Any]) -> dict[str, Any]:
     ends = {"": "", "_low": "_high", "_high": "_low"}
-    return cells | {f"workload{end}": 1 - cells[f"achieved_coverage{other}"] for end, other in ends.items()}
+    coverages = {end: cells[f"achieved_coverage{other}"] for end, other in ends.items()}
+    return cells | {f"workload{end}": 1 - kept for end, kept in coverages.items() if kept is not None}
