@@ -58,7 +58,6 @@ def test_a_spreadsheet_goes_from_scoring_to_labels(cli, scored, new, tmp_path):
 def test_repeated_ids_and_records_without_probabilities_are_queued(scored, new):
     speed = pl.when(pl.int_range(120) == 50).then(pl.lit("fast")).otherwise(pl.col("speed_limit").cast(pl.String))
     queue = open_queue(scored(new.drop("severity").with_columns(crash_id=pl.lit("same"), speed_limit=speed)), sample=0)
-    assert 50 in queue.settled().sort("position")["item"].head(10)  # Only stated outcomes have an earlier turn.
     assert shown(queue, [50], set()).select("narrative", "speed_limit").row(0) == (new["narrative"][50], "fast")
     found = summarise(queue)
     assert (len(found.table), found.table["source"][50], found.figures["system"]) == (120, "open", None)

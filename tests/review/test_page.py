@@ -85,7 +85,9 @@ def test_markup_stays_text_and_an_answer_outlasts_a_killed_server(browser, queue
 def test_a_row_that_could_not_be_read_says_so(browser, small_run, crashes, served, tmp_path):
     lines = crashes.head(3).write_csv().splitlines()
     (tmp_path / "new.csv").write_text("\n".join([*lines[:2], '9001,too,few,"cells"' + ",x" * 40, *lines[2:], ""]))
-    small_run.score_file(tmp_path / "new.csv", tmp_path / "batch.csv")
+    batch = small_run.score_file(tmp_path / "new.csv", tmp_path / "batch.csv")
+    with closing(open_queue(batch.path, twice=0)) as queue:  # The order is partly random, so only that row is left.
+        queue.record("other", [Submission(item, "O") for item in queue.settled()["item"] if item != 1])
     page = opened(browser, served(tmp_path / "batch.csv")["reviewer"])
     expect(page.locator("#narrative")).to_contain_text("could not be read from the file: data row 2")
 

@@ -167,8 +167,9 @@ def test_a_dispute_that_ends_leaves_the_adjudicators_page(site_of, context):
     site.queue.record("ana", {"r0": "O"})
     ben = ready(press(site.open(context, "ben"), "k"))
     cy = site.open(context, "cy")
-    ready(press(ben, "z"))
-    ready(press(ben, "o"))
+    expect(cy.locator("#record")).to_be_visible()
+    expect(press(ben, "z").locator("#notice")).to_contain_text("is undone")
+    ready(press(ready(ben), "o"))
     expect(cy.locator("#notice")).to_have_text("Record r0 no longer needs your ruling.")
     expect(cy.locator("#idle-title")).to_have_text("All done")
 

@@ -84,7 +84,10 @@ class FolderWriter:
         return (self.path / name).exists()
 
     def read_table(self, name: str) -> pl.DataFrame:
-        return self._tables[name]
+        """A table as it will read once sealed. In CSV, a column of blanks is a figure that is undefined throughout."""
+        table = self._tables[name]
+        blank = [column.name for column in table if 0 < column.null_count() == len(column)]
+        return table.cast(dict.fromkeys(blank, pl.Float64)) if name.endswith(".csv") else table
 
     def read_json(self, name: str) -> Any:
         return from_json((self.path / name).read_bytes())

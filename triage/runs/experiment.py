@@ -80,12 +80,6 @@ def run_planned(
 
     with side_by_side(data, ray) as work, recording(out, "run", plan, parents) as folder:
         folder.inputs.extend(read)
-        if written is not None:
-            folder.write_table(layout.table_file(WRITTEN), written)
-        if plan.data.labels:
-            folder.write_json(layout.LABELS, plan.data.labels)
-        if plan.summaries:
-            folder.write_json(layout.SUMMARIES, plan.model_dump(include={"tables": True, "data": {"numeric"}}))
         later = range(1, plan.split.repeats)
         by_split = [screened, *work(partial(screen_job, split=split) for split in later)]
         trials = pl.DataFrame()
@@ -101,6 +95,13 @@ def run_planned(
         if (variants := fit_variants(setups, work)) is not None:
             folder.write_table(layout.VARIANTS, variants)
 
+        # Only now: a folder that is still bare when a predictor refuses its options is taken away again.
+        if written is not None:
+            folder.write_table(layout.table_file(WRITTEN), written)
+        if plan.data.labels:
+            folder.write_json(layout.LABELS, plan.data.labels)
+        if plan.summaries:
+            folder.write_json(layout.SUMMARIES, plan.model_dump(include={"tables": True, "data": {"numeric"}}))
         folder.write_table(layout.DATA, records)
         folder.write_table(layout.SPLITS, splits)
         analysis = analyse(pl.concat(logits), plan, subgroup_values(records, plan), variants)
