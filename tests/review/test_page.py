@@ -1,3 +1,4 @@
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
@@ -5,6 +6,8 @@ from playwright.sync_api import expect
 
 from triage.data.demo import demo_cohort
 from triage.data.reader import read_table
+from triage.review.opening import open_queue
+from triage.review.queue import Submission
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
