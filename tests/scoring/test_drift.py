@@ -61,7 +61,7 @@ def test_under_5_percent_of_unchanged_months_raise_any_warning(by_weight):
             drawn, tally = population[random.choice(len(population), size, p=chances)], Tally(inputs)
             tally.add(drawn)
             drift = measure_drift(
-                tally, size, (drawn["risk"] > threshold).sum(), 0, Share.of(risk <= threshold, weight)
+                tally, size, (drawn["risk"] > threshold).sum(), 0, 0, Share.of(risk <= threshold, weight)
             )
             warned.append(bool(drift.warnings or check_file(first_records([drawn])[0], inputs)))
     assert np.mean(warned) < 0.05
