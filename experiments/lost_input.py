@@ -20,6 +20,7 @@ from triage.scoring.file_check import FIRST_RECORDS, check_file
 QUICK = {"tracking.enabled": False, "evaluation.resamples": 100, "settings": ["redacted"]}
 MONTH_SIZES, MONTHS = (30, 100, 300, 1_000, 3_000, 10_000), 100
 GUARDED = pl.col("reason").str.starts_with("lost input").fill_null(False)
+STATED = pl.col("reason").str.starts_with("stated outcome").fill_null(False).alias("stated")
 SPOILT = {
     "Nothing": pl.col("oldest_age"),
     "Ages blank": pl.lit(None, pl.Int64).alias("oldest_age"),
@@ -76,7 +77,7 @@ def false_alarms(run: triage.Run, new: pl.DataFrame, weight: str | None = None) 
     scorer, random = run.scorer(run.point()), np.random.default_rng(0)
     records = pl.concat(scorer.records(new))
     scored, expected = scorer.score(records), expected_coverage(run.forecast(run.key).graded("validation"), run.point())
-    flags = scored.select("deferred", GUARDED)
+    flags = scored.select("deferred", GUARDED, STATED)
     chances = (new[weight] / new[weight].sum()).to_numpy() if weight else None
 
     def warns(size: int) -> bool:

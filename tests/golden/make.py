@@ -14,15 +14,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from triage.severity import DEFAULT_SCALE
 from triage.studies import run_study
 
-DEFAULT_SCALE.levels = ["O", "BC", "KA"]
+LEVELS = ["O", "BC", "KA"]
 EXPECTED = Path("expected")
 QUICK = {"tracking.enabled": False, "evaluation.resamples": 100}
 POINTS = {
     "coverage": ["--coverage", "0.8"],
-    "capacity": ["--capacity", "250", "--of", "1000", "--minutes", "4"],
+    "capacity": ["--capacity", "600", "--of", "1000", "--minutes", "4"],
     "cap": ["--max-missed-ka", "0.35"],
 }
 STUDIES = {"factors": {"method": "ml"}, "carriers": {}, "misreporting": {}, "surveillance": {}}
@@ -80,10 +79,8 @@ def make_runs(scratch):
 def make_evaluation():
     random = np.random.default_rng(0)
     probabilities = random.dirichlet([2, 2, 1], 600)
-    truth = [random.choice(DEFAULT_SCALE.levels, p=row) for row in probabilities]
-    table = pl.DataFrame(probabilities.round(4), schema=[f"p_{name}" for name in DEFAULT_SCALE.levels]).with_row_index(
-        "record_id"
-    )
+    truth = [random.choice(LEVELS, p=row) for row in probabilities]
+    table = pl.DataFrame(probabilities.round(4), schema=[f"p_{name}" for name in LEVELS]).with_row_index("record_id")
     table.with_columns(truth=pl.Series(truth)).write_csv("probabilities.csv")
     triage("evaluate", "probabilities.csv", "--out", "evaluation", settings=QUICK | {"data.synthetic": True})
 
