@@ -6,7 +6,7 @@ from statistics import median
 
 from timing import TRIAGE, baseline_script, data_file, timed
 
-ROUNDS = 5
+ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 5
 CISS = data_file("ciss_2017_2021.csv")
 RUN = (*TRIAGE, "run", "ciss", "--data", CISS)
 COMMANDS = {
