@@ -19,7 +19,7 @@ from triage.audit import layout, provenance
 from triage.audit.log import logging_to
 from triage.audit.manifest import InputFile, Manifest, file_digest
 from triage.audit.portable import portable_config
-from triage.audit.sealed import SealedFolder, open_folder, seal_content, walk
+from triage.audit.sealed import SealedFolder, blanks_as_figures, open_folder, seal_content, walk
 from triage.data.permissions import make_private
 from triage.data.writer import atomic_output, csv_bytes, fsync, writing
 from triage.errors import InputError
@@ -84,10 +84,8 @@ class FolderWriter:
         return (self.path / name).exists()
 
     def read_table(self, name: str) -> pl.DataFrame:
-        """A table as it will read once sealed. In CSV, a column of blanks is a figure that is undefined throughout."""
-        table = self._tables[name]
-        blank = [column.name for column in table if 0 < column.null_count() == len(column)]
-        return table.cast(dict.fromkeys(blank, pl.Float64)) if name.endswith(".csv") else table
+        """A table as it will read once sealed."""
+        return blanks_as_figures(self._tables[name]) if name.endswith(".csv") else self._tables[name]
 
     def read_json(self, name: str) -> Any:
         return from_json((self.path / name).read_bytes())

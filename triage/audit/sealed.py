@@ -203,6 +203,13 @@ def _read_parquet(path: Path) -> "pl.DataFrame":
     return table.collect()
 
 
+def blanks_as_figures(table: "pl.DataFrame") -> "pl.DataFrame":
+    """In a sealed CSV, a column of bare blanks is a figure that was undefined throughout."""
+    import polars as pl
+
+    return table.cast({column.name: pl.Float64 for column in table if 0 < column.null_count() == len(column)})
+
+
 def _read_csv(path: Path) -> "pl.DataFrame":
     import polars as pl
 
@@ -212,8 +219,7 @@ def _read_csv(path: Path) -> "pl.DataFrame":
     # Polars ignores quotes as it infers types, so quoted text gets a mark that no number has. Booleans are quoted too.
     marked = _QUOTED.sub(lambda cell: cell[0] if cell[0] in {b'"true"', b'"false"'} else b'"~' + cell[0][1:], content)
     table = pl.read_csv(marked, infer_schema_length=None)
-    # A column of bare blanks is a figure that was undefined throughout.
-    table = table.cast({column.name: pl.Float64 for column in table if 0 < column.null_count() == len(column)})
+    table = blanks_as_figures(table)
     added = f"^~(?:'(?P<text>{FORMULA_START}))?"  # The mark, and the apostrophe that `spreadsheet_safe` put on.
     table = table.with_columns(pl.col(pl.String).str.replace(added, "${text}"))
     return table.rename(lambda column: re.sub(added, r"\g<text>", column))

@@ -7,7 +7,7 @@ import typer
 
 from triage.cli.console import say, say_json
 from triage.cli.options import Assignments, Encoding, Json, Reading, config_overrides, one_or_several, takes_read
-from triage.cli.running import Id, Target, Text
+from triage.cli.running import Id, Tables, Target, Text
 from triage.errors import InputError
 from triage.shell import quoted
 
@@ -19,10 +19,7 @@ app = typer.Typer()
 def recheck(
     out: Annotated[Path, typer.Option(help="The .csv, .xlsx or .parquet file to write.")],
     config: Annotated[str | None, typer.Argument(help="A YAML file or a shipped config, as for `run`.")] = None,
-    data: Annotated[
-        list[str] | None,
-        typer.Option(help="A table, a folder or zip of tables, or a database address. May be repeated."),
-    ] = None,
+    data: Tables = None,
     target: Target = None,
     text: Text = None,
     id_: Id = None,

@@ -22,6 +22,10 @@ from triage.shell import quoted
 
 app = typer.Typer()
 
+Tables = Annotated[
+    list[str] | None,
+    typer.Option(help="A table, a folder or zip of tables, or a database address. May be repeated."),
+]
 Target = Annotated[str | None, typer.Option("--target", help="The severity column.")]
 Text = Annotated[str | None, typer.Option("--text", help="The narrative column.")]
 Id = Annotated[list[str] | None, typer.Option("--id", help="The column that names each crash. Repeat for several.")]
@@ -33,10 +37,7 @@ def run(
     config: Annotated[
         str | None, typer.Argument(help="A YAML file, or a shipped config: demo, ciss, sgo, cris.")
     ] = None,
-    data: Annotated[
-        list[str] | None,
-        typer.Option(help="A table, a folder or zip of tables, or a database address. May be repeated."),
-    ] = None,
+    data: Tables = None,
     target: Target = None,
     text: Text = None,
     id_: Id = None,
