@@ -1,7 +1,6 @@
 """Works a run out again, with the code that made it, and compares. A forged figure fails even with a forged hash."""
 
 import logging
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
@@ -40,8 +39,6 @@ from triage.scoring.pipeline import Pipeline, available_inputs
 
 MODEL_TOLERANCE = 1e-3
 """On a model's own probabilities. Neural ones move by up to this much with the batch and the processor."""
-_RENDERERS = ("crash-triage", "altair", "vl-convert-python")
-_DRAWING = re.compile(rb"<svg.*?(?:</svg>|\Z)", re.DOTALL)  # Laid out with the machine's own fonts.
 log = logging.getLogger(__name__)
 
 
@@ -155,7 +152,7 @@ class _Stages:
         sealed, fresh = self.run.folder.file(layout.REPORT).read_bytes(), render(self.run).encode()
         if sealed == fresh:
             self.compared.add(layout.REPORT)
-        elif _renders_alike(self.run) and _DRAWING.sub(b"", sealed) != _DRAWING.sub(b"", fresh):
+        elif _renders_alike(self.run):
             yield Difference(layout.REPORT, "this is not the page that the run's files give; `triage report` makes it")
 
     def check_models(self) -> Iterator[Difference]:
@@ -265,8 +262,8 @@ def _reread(run: Run, source: Sources) -> pl.DataFrame:
 
 def _renders_alike(run: Run) -> bool:
     manifest, here = run.folder.manifest, provenance.library_versions()
-    same_versions = all(manifest.libraries.get(name) == here.get(name) for name in _RENDERERS)
-    return same_versions and manifest.commit == provenance.code_revision()[0]
+    same_version = manifest.libraries.get("crash-triage") == here.get("crash-triage")
+    return same_version and manifest.commit == provenance.code_revision()[0]
 
 
 def _why(name: str, run: Run) -> str:
@@ -279,7 +276,7 @@ def _why(name: str, run: Run) -> str:
         layout.VARIANTS: "needs --refit",
         layout.TRIALS: "trials are not run again; --refit checks that the best ones' options give the run's logits",
         layout.SPLITS: "only a run's own splits can be drawn again, and only from its records",
-        layout.REPORT: "it differs here, as other versions or fonts may cause; use the one that `triage report` makes",
+        layout.REPORT: "it differs here, as another version may cause; use the one that `triage report` makes",
         layout.FINDINGS: "only its counts of records are checked",
     }
     return reasons.get(name, "does not follow from the logits")

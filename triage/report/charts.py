@@ -1,83 +1,67 @@
-"""The run report's charts, as plain Vega-Lite."""
+"""The run report's three kinds of chart. Each takes a frame whose column `series` says which series a row is in."""
 
+import math
 from collections.abc import Sequence
-from typing import Any
 
 import polars as pl
 
-from triage.report.drawing import COLOURS, DASHES
 from triage.report.page import Column
+from triage.report.plot import Axis, Plot, Series
 
-Spec = dict[str, Any]
-
-_SHAPES = ["circle", "square", "triangle-up", "diamond", "cross"]
-
-
-def curves(frame: pl.DataFrame, x: Column, y: Column, series: Sequence[str], marker: float | None = None) -> Spec:
-    """A line for each value of the column `series`. The dial's script moves the `marker`."""
-    unit = {"domain": [0, 1]} if x.key == "coverage" else {}
-    encoding = {"x": _axis(x, **unit), "y": _axis(y)} | _series(series, "strokeDash", DASHES)
-    layers: list[Spec] = [
-        {"data": _data(frame, x.key, y.key, "series"), "mark": {"type": "line", "strokeWidth": 2}, "encoding": encoding}
-    ]
-    if marker is not None:
-        rule = {"mark": {"type": "rule", "color": "#1c2530", "strokeWidth": 1.5}, "encoding": {"x": encoding["x"]}}
-        layers.append({"name": "dial", "data": {"values": [{x.key: marker}]}} | rule)
-    return {"layer": layers}
+# In pixels.
+_NAME_HEIGHT, _INTERVAL_HEIGHT = 18, 9
+_SMALLEST_RADIUS, _LARGEST_RADIUS = 2, 8
 
 
-def reliability(frame: pl.DataFrame, series: Sequence[str], stated: str, observed: str) -> Spec:
-    x, y = Column("stated", stated, ".0%"), Column("observed", observed, ".0%")
-    position = {"x": _axis(x, domain=[0, 1]), "y": _axis(y, domain=[0, 1])}
-    size = {"field": "records", "type": "quantitative", "legend": None, "scale": {"range": [12, 220]}}
-    diagonal = {"values": [{"stated": end, "observed": end} for end in (0, 1)]}
-    marks = _series(series, "shape", _SHAPES)
-    return {
-        "data": _data(frame, "stated", "observed", "records", "series"),
-        "encoding": position,
-        "layer": [
-            {"data": diagonal, "mark": {"type": "line", "color": "#8a939e", "strokeWidth": 1, "strokeDash": [3, 3]}},
-            {"mark": {"type": "line", "strokeWidth": 1}, "encoding": {"color": marks["color"]}},
-            {"mark": {"type": "point", "filled": True, "opacity": 0.85}, "encoding": marks | {"size": size}},
-        ],
-    }
+def curves(
+    frame: pl.DataFrame,
+    x: Column,
+    y: Column,
+    series: Sequence[str],
+    marker: float | None = None,
+    from_zero: bool = True,
+) -> Plot:
+    """A line for each series. The dial's script moves the `marker`."""
+    lines = {name: sorted(_defined(frame, name, x.key, y.key)) for name in series}
+    across = [0, 1] if x.key == "coverage" else [0, *(point[0] for line in lines.values() for point in line)]
+    up = [point[1] for line in lines.values() for point in line]
+    if from_zero:
+        up.append(0)
+    return Plot(_axis(x, across), _axis(y, up), [Series(name, [line]) for name, line in lines.items()], marker=marker)
 
 
-def intervals(frame: pl.DataFrame, rows: str, x: Column, series: Sequence[str]) -> Spec:
-    """A point and its interval for each row and series."""
-    marks = _series(series, "shape", _SHAPES)
-    low, high = f"{x.key}_low", f"{x.key}_high"
-    return {
-        "data": _data(frame, rows, x.key, low, high, "series"),
-        "height": {"step": 8},
-        "encoding": {
-            "y": {"field": rows, "type": "nominal", "sort": None, "title": None},
-            "yOffset": {"field": "series", "type": "nominal", "sort": list(series)},
-            "color": marks["color"],
-        },
-        "layer": [
-            {"mark": "rule", "encoding": {"x": _axis(x, zero=False) | {"field": low}, "x2": {"field": high}}},
-            {
-                "mark": {"type": "point", "filled": True, "opacity": 1, "size": 50},
-                "encoding": {"x": _axis(x, zero=False), "shape": marks["shape"]},
-            },
-        ],
-    }
+def reliability(frame: pl.DataFrame, series: Sequence[str], stated: str, observed: str) -> Plot:
+    """A point for each bin, whose area grows with its records."""
+    most, drawn = max(frame["records"], default=1), []
+    for name in series:
+        bins = sorted(_defined(frame, name, "stated", "observed", "records"))
+        points = [(x, y, max(_SMALLEST_RADIUS, _LARGEST_RADIUS * math.sqrt(records / most))) for x, y, records in bins]
+        drawn.append(Series(name, [[(x, y) for x, y, _ in bins]], points))
+    x_axis, y_axis = (Axis.covering([0, 1], title, percent=True) for title in (stated, observed))
+    return Plot(x_axis, y_axis, drawn, has_diagonal=True)
 
 
-def _data(frame: pl.DataFrame, *names: str) -> Spec:
-    return {"values": frame.select(names).to_dicts()}
+def intervals(frame: pl.DataFrame, rows: str, x: Column, series: Sequence[str]) -> Plot:
+    """Under each name in the column `rows`, a point and its interval for each series."""
+    row_height = _NAME_HEIGHT + _INTERVAL_HEIGHT * len(series)
+    tops = {name: row_height * number for number, name in enumerate(frame[rows].unique(maintain_order=True))}
+    values, drawn = [], []
+    for number, name in enumerate(series):
+        below_top = _NAME_HEIGHT + _INTERVAL_HEIGHT * number + 2
+        ends = _defined(frame, name, rows, f"{x.key}_low", f"{x.key}_high")
+        lines = [[(low, tops[row] + below_top), (high, tops[row] + below_top)] for row, low, high in ends]
+        points = [(value, tops[row] + below_top, 3.5) for row, value in _defined(frame, name, rows, x.key)]
+        values += [end[0] for line in lines for end in line] + [point[0] for point in points]
+        drawn.append(Series(name, lines, points))
+    height = row_height * len(tops)
+    names = Axis("", start=height, end=0, ticks={top: name for name, top in tops.items()})
+    return Plot(_axis(x, values), names, drawn, height, has_named_rows=True)
 
 
-def _axis(column: Column, **scale: Any) -> Spec:
-    axis = {"format": "~%" if "%" in (column.form or "") else "~f"}
-    return {"field": column.key, "type": "quantitative", "title": column.label, "axis": axis, "scale": scale}
+def _defined(frame: pl.DataFrame, series: str, *columns: str) -> list[tuple]:
+    """These columns of one series' rows, where none is undefined."""
+    return frame.filter(series=series).select(columns).drop_nans().drop_nulls().rows()
 
 
-def _series(names: Sequence[str], channel: str, styles: Sequence[Any]) -> Spec:
-    """Colour, and a second channel for those who cannot see it."""
-    field = {"field": "series", "type": "nominal", "title": None, "legend": {"columns": 2 if len(names) > 3 else 3}}
-    return {
-        name: field | {"scale": {"domain": list(names), "range": list(values)}}
-        for name, values in [("color", COLOURS), (channel, styles)]
-    }
+def _axis(column: Column, values: Sequence[float]) -> Axis:
+    return Axis.covering(values, column.label, percent="%" in (column.form or ""))

@@ -1,11 +1,11 @@
 """A methods paragraph and its BibTeX, written from what a run recorded."""
 
 import re
-from importlib.resources import files
 
 from triage.evaluation.leads import SIGNIFICANCE
 from triage.report.page import SYNTHETIC
 from triage.report.research import splits_in_words
+from triage.report.templating import asset
 from triage.runs.run import Run
 
 _SETTINGS = {
@@ -26,7 +26,7 @@ _CATBOOST = {"catboost", "stacked_trees", "word_trees"}
 def documents(run: Run, digest: str | None) -> dict[str, str]:
     """methods.md cites in Pandoc's style, and references.bib holds exactly what it cites."""
     paragraph = " ".join([*_data(run, digest), *_models(run), *_evaluation(run)])
-    library = (files(__package__) / "templates" / "references.bib").read_text(encoding="utf-8")
+    library = asset("references.bib")
     entries = {re.findall(r"\{(\w+),", entry)[0]: entry.strip() for entry in library.split("\n\n")}
     entries["crashtriage"] = entries["crashtriage"].replace("VERSION", _version(run))
     cited = [key for key in dict.fromkeys(re.findall(r"\[@(\w+)\]", paragraph)) if key in entries]

@@ -10,7 +10,7 @@ import polars as pl
 from triage.config import Review
 from triage.decision.workload import assumed_figures
 from triage.evaluation.headline import LINES, Headline
-from triage.evaluation.metrics import cell_names
+from triage.evaluation.metrics import cell_names, decision_figures, tallies
 from triage.report import charts, rows
 from triage.report.labels import column, columns, meaning, reviewer_options
 from triage.report.page import UNDEFINED, Block, Chart, Column, Command, Note, PageSection, Table, Widget, show
@@ -78,18 +78,21 @@ def dial_section(run: Run, review: Review, place: str) -> PageSection:
 
 def _both_sides(run: Run, review: Review) -> list[dict[str, Any]]:
     """The run's own frontier, and beside each of its rows the same figures for no model."""
-    frontier = run.figures("frontier", policy=run.default_point.policy.name).sort("coverage", maintain_order=True)
-    validation, points = frontier.filter(part="validation").row(0, named=True), []
-    for stored in frontier.iter_rows(named=True):
-        headline = Headline.of(stored, validation, run.default_point.policy)
-        about = {name: stored[name] for name in ("part", "coverage", "records")} | {"severe": headline.severe}
-        for side, counts in headline.sides.items():
-            row = headline.figures(counts) | about | {"side": side}
-            row |= dict(zip(cell_names("w", run.scale), counts.ravel().tolist(), strict=True))
-            if side == "ours":
+    policy, scale = run.default_point.policy, run.scale
+    frontier = run.figures("frontier", policy=policy.name).sort("coverage", maintain_order=True).to_dicts()
+    validation = next(row for row in frontier if row["part"] == "validation")
+    headlines = [Headline.of(stored, validation, policy) for stored in frontier]
+    points = []
+    for side in SIDES:
+        counts = np.stack([headline.sides[side] for headline in headlines])
+        figures = decision_figures(counts, np.array(policy.cost), scale) | tallies(counts, scale)
+        figures |= dict(zip(cell_names("w", scale), counts.reshape(len(counts), -1).T, strict=True))
+        figures |= assumed_figures(counts, policy, review)
+        for stored, row in zip(frontier, pl.DataFrame(figures).to_dicts(), strict=True):
+            row |= {name: stored[name] for name in ("part", "coverage", "records")} | {"side": side}
+            if side == "ours":  # The stored row has the intervals.
                 row |= {name: value for name, value in stored.items() if not name.startswith("assumed")}
-            assumed = assumed_figures(counts, run.default_point.policy, review)
-            points.append(row | {name: float(value) for name, value in assumed.items()})
+            points.append(row)
     return points
 
 

@@ -25,15 +25,14 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from importlib.resources import files
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import polars as pl
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from triage.report.drawing import draw
+from triage.report.templating import asset, templates
 
 UNDEFINED = "undefined"
 SYNTHETIC = "Synthetic data: these figures show how the product works, and say nothing about real crashes."
@@ -114,7 +113,7 @@ class Table:
         schema = self.frame.schema
         return [schema.get(column.key, pl.Float64()).is_numeric() for column in self.shown]
 
-    @property
+    @cached_property
     def cells(self) -> list[list[Cell]]:
         columns = self.shown
         return [[column.cell(row) for column in columns] for row in self.frame.iter_rows(named=True)]
@@ -140,7 +139,7 @@ class Chart:
     caption: str
     """What it shows; also read out by screen readers."""
     spec: Any
-    """An Altair chart or a Vega-Lite mapping, with its data inline. It is drawn once, so it has no tooltips."""
+    """A `Plot`, an Altair chart or a Vega-Lite mapping with its data inline."""
 
 
 @dataclass(frozen=True)
@@ -217,13 +216,16 @@ class Page:
         return (block for block in every if isinstance(block, kind))
 
     def html(self) -> str:
-        script = "\n".join(_asset(f"{name}.js") for name in ["page", *(w.name for w in self.blocks(Widget))])
-        template = _templates().get_template("page.html")
+        script = "\n".join(asset(f"{name}.js") for name in ["page", *(w.name for w in self.blocks(Widget))])
+        template = templates().get_template("page.html")
         return template.render(
             page=self,
+            show=show,
+            svg=_svg,
+            SYNTHETIC=SYNTHETIC,
             opening=PageSection("", self.opening),
             sections=[section for section in self.sections if section.blocks],
-            style=Markup(_asset("page.css")),
+            style=Markup(asset("page.css")),
             script=Markup(script),
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
@@ -232,24 +234,6 @@ class Page:
         """In a frame of its own, so that the page and the notebook leave each other's styles alone."""
         frame = '<iframe title="{}" sandbox="allow-scripts" style="width:100%;height:46rem;border:0" srcdoc="{}">'
         return Markup(frame + "</iframe>").format(self.title, self.html())
-
-
-def _asset(name: str) -> str:
-    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
-
-
-@cache
-def _templates() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("triage.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals |= {"show": show, "SYNTHETIC": SYNTHETIC}
-    environment.globals["svg"] = _svg
-    return environment
 
 
 def _svg(chart: Chart) -> Markup:

@@ -1,12 +1,11 @@
 """A page's tables as CSV, Markdown and LaTeX, and its charts as SVG and PDF."""
 
 import re
-from typing import Any
 
 import polars as pl
 
 from triage.data.writer import csv_bytes
-from triage.report.drawing import draw, specification
+from triage.report.drawing import draw
 from triage.report.page import SYNTHETIC, Chart, Page, Table
 
 _LATEX = str.maketrans(
@@ -34,7 +33,8 @@ def paper_files(page: Page) -> dict[str, bytes]:
         for suffix, form in [("csv", csv), ("md", markdown), ("tex", latex)]:
             files[f"tables/{table.name}.{suffix}"] = form(table, page.synthetic).encode()
     for chart in page.blocks(Chart):
-        svg = draw(_marked(specification(chart.spec)) if page.synthetic else chart.spec)
+        # A figure travels alone, so it carries the synthetic mark itself.
+        svg = draw(chart.spec, heading="Synthetic data" if page.synthetic else "")
         files[f"figures/{chart.name}.svg"] = svg.encode()
         files[f"figures/{chart.name}.pdf"] = vl_convert.svg_to_pdf(svg)
     return files
@@ -84,10 +84,3 @@ def _note(table: Table, synthetic: bool) -> str:
 
 def _one_line(content: object) -> str:
     return re.sub(r"[\s\x00-\x1f\x7f]+", " ", str(content)).strip()
-
-
-def _marked(spec: dict[str, Any]) -> dict[str, Any]:
-    """A figure travels alone, so it carries the synthetic mark itself."""
-    title = spec.get("title", "")
-    title = title if isinstance(title, dict) else {"text": title}
-    return spec | {"title": title | {"subtitle" if title["text"] else "text": "Synthetic data"}}

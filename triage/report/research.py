@@ -81,7 +81,7 @@ def drivers(run: Run) -> PageSection:
     if len(own):
         top = own.head(INPUTS_DRAWN).with_columns(series="predictor")
         caption = f"The inputs that {run.plan.scoring_predictor} would miss most, with 95% intervals."
-        spec = charts.intervals(top, "input", measure, [run.plan.scoring_predictor]) | {"height": {"step": 14}}
+        spec = charts.intervals(top, "input", measure, [run.plan.scoring_predictor])
         blocks.append(Chart("importance", caption, spec))
     severe = run.scale.severe_name
     shown = [column("predictor"), Column("input", "Input"), measure, Column("mean_abs_shap", "Mean size of SHAP value")]
@@ -116,8 +116,7 @@ def refits(run: Run) -> PageSection:
         blocks.append(Table("ablations", "Ablations", ablations, shown, note))
     if len(curve := run.figures("learning_curve")):
         share, names = Column("share", "Share of training records", ".0%"), curve["predictor"].unique().sort().to_list()
-        spec = charts.curves(curve.with_columns(series="predictor"), share, column("log_loss"), names)
-        spec["layer"][0]["encoding"]["y"]["scale"] = {"zero": False}
+        spec = charts.curves(curve.with_columns(series="predictor"), share, column("log_loss"), names, from_zero=False)
         blocks.append(Chart("learning_curve", "Test log loss as the training records grow.", spec))
         change = Column("log_loss_change", "Δ Log loss", "+z.3f", missing="")
         shown = [column("predictor"), share, *columns("log_loss", "macro_f1"), change]

@@ -18,7 +18,7 @@ def write_report(folder: FolderWriter) -> None:
 
 
 def render(run: Run) -> str:
-    """report.html as it was sealed, given the same versions of crash-triage and vl-convert and the same fonts."""
+    """report.html as it was sealed, given the same version of crash-triage."""
     return run_page(run).html()
 
 

@@ -3,7 +3,7 @@
 import altair as alt
 import polars as pl
 
-from triage.report.drawing import WIDTH
+from triage.report.plot import WIDTH
 
 
 def interval_chart(
