@@ -14,7 +14,8 @@ from triage.predictors.protocol import Training
 from triage.predictors.registry import build_in_order
 from triage.runs.fitting import Fitted, fit_split
 from triage.runs.screening import Screened, screen
-from triage.scoring.workers import Mapper, Work, cores, on_threads
+from triage.scoring.workers import Mapper, Work, on_threads
+from triage.threads import cores
 
 MOST_THREADS = 8  # Each holds a split's matrices.
 

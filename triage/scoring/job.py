@@ -37,8 +37,9 @@ from triage.scoring.point import OperatingPoint
 from triage.scoring.portable import open_scoring_files, scoring_files, write_files
 from triage.scoring.profile import Share
 from triage.scoring.scorer import Scorer, read_records
-from triage.scoring.workers import Mapper, Progress, Work, cores, on_threads
+from triage.scoring.workers import Mapper, Progress, Work, on_threads
 from triage.scoring.workspace import Parts, unchanged, workspace
+from triage.threads import cores
 
 QUICK_BATCH, SLOW_BATCH = 5_000, 128
 MOST_THREADS = 16

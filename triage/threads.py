@@ -1,0 +1,53 @@
+"""Shares this machine's cores among jobs that run at once, so that no library starts more threads than are free."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+Result = TypeVar("Result")
+_this_thread = threading.local()
+
+
+def cores() -> int:
+    """The cores that the caller may use: all of them, or its share if it is one of several jobs."""
+    if _is_in_pool():
+        return _this_thread.cores
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For sparse or small products, where further BLAS threads would only spin. In a pool, the pool decides."""
+    return nullcontext() if _is_in_pool() else threadpool_limits(1, "blas")
+
+
+@contextmanager
+def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Polars, SciPy and the tree libraries release the interpreter's lock, so threads fill the cores."""
+    pool = ThreadPoolExecutor(threads, initializer=_join_pool, initargs=(max(cores() // threads, 1),))
+    try:
+        with one_blas_thread() if threads > 1 else nullcontext():
+            yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def at_once(jobs: Sequence[Callable[[], Result]], most: int | None = None) -> list[Result]:
+    """Each job's result, in order, with at most `most` of them running at a time."""
+    threads = min(cores(), len(jobs), most or len(jobs))
+    if threads <= 1:
+        return [job() for job in jobs]
+    with thread_pool(threads) as pool:
+        return [future.result() for future in [pool.submit(job) for job in jobs]]
+
+
+def _is_in_pool() -> bool:
+    return hasattr(_this_thread, "cores")
+
+
+def _join_pool(share: int) -> None:
+    _this_thread.cores = share
