@@ -15,20 +15,21 @@ _this_thread = threading.local()
 
 def cores() -> int:
     """The cores that the caller may use: all of them, or its share if it is one of several jobs."""
-    if _is_in_pool():
+    if _has_share():
         return _this_thread.cores
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
-    """For sparse or small products, where further BLAS threads would only spin. In a pool, the pool decides."""
-    return nullcontext() if _is_in_pool() else threadpool_limits(1, "blas")
+    """For sparse or small products, where further BLAS threads would only spin. A pool has set it for its jobs."""
+    return nullcontext() if _has_share() else threadpool_limits(1, "blas")
 
 
 @contextmanager
 def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
     """Polars, SciPy and the tree libraries release the interpreter's lock, so threads fill the cores."""
-    pool = ThreadPoolExecutor(threads, initializer=_join_pool, initargs=(max(cores() // threads, 1),))
+    share = max(cores() // threads, 1)
+    pool = ThreadPoolExecutor(threads, initializer=_take_share if threads > 1 else None, initargs=(share,))
     try:
         with one_blas_thread() if threads > 1 else nullcontext():
             yield pool
@@ -45,9 +46,9 @@ def at_once(jobs: Sequence[Callable[[], Result]], most: int | None = None) -> li
         return [future.result() for future in [pool.submit(job) for job in jobs]]
 
 
-def _is_in_pool() -> bool:
+def _has_share() -> bool:
     return hasattr(_this_thread, "cores")
 
 
-def _join_pool(share: int) -> None:
+def _take_share(share: int) -> None:
     _this_thread.cores = share

@@ -32,8 +32,9 @@ from triage.data.terms import TermList
 from triage.data.values import with_points
 from triage.data.writer import check_suffix, table_writer
 from triage.errors import InputError, suggestion
-from triage.scoring.workers import Mapper, Progress, Work, cores, on_threads
+from triage.scoring.workers import Mapper, Progress, Work, on_threads
 from triage.scoring.workspace import unchanged, workspace
+from triage.threads import cores
 
 SAMPLE_ROWS = 5_000
 MOST_THREADS = 4  # One reader feeds no more.
