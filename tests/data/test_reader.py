@@ -105,6 +105,14 @@ def test_files_as_people_save_them_give_the_clean_table(saved, form):
     assert read_table(saved(SAME_TABLE[form])).equals(CLEAN)
 
 
+@pytest.mark.parametrize(("separator", "inside"), [(",", ";"), (",", "|"), (";", ","), ("\t", ",")])
+def test_the_lines_of_a_quoted_cell_are_not_taken_for_a_table(saved, separator, inside):
+    units = "\n".join([f"Type: car{inside} Sex: male{inside} Age: unknown"] * 4)
+    rows = [[f"crash-{number}", units, "dry"] for number in range(20)]
+    table = read_table(saved(as_csv([["id", "units", "surface"], *rows], delimiter=separator)))
+    assert table.rows() == [tuple(row) for row in rows]
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_what_windows_writes_needs_no_option(saved, encoding):
     assert read_table(saved(gzip.compress(PLAIN.encode(encoding)))).equals(CLEAN)

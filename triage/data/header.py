@@ -63,15 +63,17 @@ def sample_rows(text: str, separator: str, count: int) -> list[list[str]]:
 
 
 def find_separator(text: str, header_row: int | None) -> str:
-    """The separator under which a header is followed by the most rows of its own width; else a comma."""
+    """The separator under which a header is followed by the most lines in rows of its own width; else a comma."""
 
     def fit(separator: str) -> tuple[bool, int, int]:
         rows = sample_rows(text, separator, (header_row or 0) + SAMPLE_ROWS)
         index = header_row - 1 if header_row else _header_index(rows)
         if index >= len(rows) or (width := len(rows[index])) < 2:
             return False, 0, 0
-        body = [row for row in rows[index + 1 :] if _filled(row)]
-        return _looks_like_names(rows[index]), sum(len(row) == width for row in body), width
+        # Lines and not rows, because a wrong separator makes a row of each line of a quoted cell.
+        fitting = [row for row in rows[index + 1 :] if _filled(row) and len(row) == width]
+        lines = sum(1 + "".join(row).count("\n") for row in fitting)
+        return _looks_like_names(rows[index]), lines, width
 
     return max(",;\t|", key=fit)
 
