@@ -21,6 +21,13 @@ def test_an_override_beats_the_file_which_beats_the_recipe(tmp_path):
     assert config.data.path == str(tmp_path / "crashes.csv")
 
 
+def test_tables_in_a_configs_place_are_pointed_to_data(tmp_path):
+    (tmp_path / "crashes.csv").write_text("id,severity\n1,1: PDO\n2,2: MI\n")
+    for tables in (tmp_path, tmp_path / "crashes.csv"):
+        with pytest.raises(InputError, match="pass it with --data"):
+            load_config(tables)
+
+
 def test_severity_codes_stay_as_written(tmp_path):
     (path := tmp_path / "mine.yaml").write_text("data: {severity_map: {010: K, No: O, 4: A}}")
     assert load_config(path).data.severity_map == {"010": "K", "No": "O", "4": "A"}

@@ -8,12 +8,28 @@ import polars as pl
 import pytest
 import xlsxwriter
 
+from triage import InputError
 from triage.config.loading import load_config
 
 
 def test_help_imports_nothing_heavy():
     code = "import sys, triage.cli; print({'polars', 'numpy', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize("group", [[], ["review"]])
+def test_help_cuts_no_description_short(cli, group):
+    assert "..." not in cli(*group, "--help").stdout.partition("Commands:")[2]
+
+
+def test_verify_says_what_it_cannot_rule_out_without_a_digest(cli, small_run):
+    assert "add --digest or --key" in cli("verify", small_run.path).stdout
+    assert "add --digest or --key" not in cli("verify", small_run.path, "--digest", small_run.digest).stdout
+
+
+def test_a_table_that_a_run_lacks_is_answered_with_those_that_it_has(small_run):
+    with pytest.raises(InputError, match=r"Choose from: .*frontier"):
+        small_run.table("learning_curve")
 
 
 @pytest.mark.slow

@@ -109,7 +109,9 @@ def explain(
         with suppress(InputError):  # A note has said why the predictor cannot run.
             held = _held_by_guard(run, chosen, record)
     if chosen.predictor not in opinions:
-        raise InputError(f'Record "{record_id}" ({part}) has no stored logits. {notes[-1]}')
+        raise InputError(
+            f'Record "{record_id}" ({part}) has no stored logits. {notes[-1]} Name a validation or test record.'
+        )
     return Explanation(
         record_id=record_id,
         digest=run.digest,
@@ -135,7 +137,9 @@ def _part(run: Run, record_id: str, stored: pl.DataFrame, record: pl.DataFrame |
     if record is not None and len(record):
         return f"set aside: {record['set_aside'][0]}"
     example = run.predictions["record_id"][0]
-    raise InputError(f'{run.folder.origin.name} has no record "{record_id}". Its ids look like "{example}".')
+    raise InputError(
+        f'{run.folder.origin.name} has no record "{record_id}". Name one that the run itself read, such as "{example}".'
+    )
 
 
 def _input(run: Run, point: OperatingPoint, record: pl.DataFrame) -> Input:

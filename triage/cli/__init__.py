@@ -14,6 +14,7 @@ from triage.cli import (
     choosing,
     counting,
     evaluating,
+    mirroring,
     monitoring,
     rechecking,
     reporting,
@@ -46,6 +47,7 @@ for commands in (
     serving,
     reporting,
     checking,
+    mirroring,
     searching,
     studying,
 ):

@@ -1,17 +1,15 @@
-"""An auditor's commands: verify, replay, explain, export, keygen and sign; and MLflow's: mirror and browse."""
+"""An auditor's commands: verify, replay, explain, export, keygen and sign."""
 
-import signal
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from triage.cli.console import say, say_json, synthetic_mark
-from triage.cli.options import Json, RunFolder, Trust
-from triage.errors import CheckFailed, InputError
+from triage.cli.console import nearby, say, say_json, synthetic_mark
+from triage.cli.options import Coverage, Json, Point, RunFolder, Trust
+from triage.errors import InputError
 
 app = typer.Typer()
 
@@ -63,6 +61,8 @@ def verify(
             say(f"{found.reviews.events:,} reviews form an unbroken chain. Head: {found.reviews.head}")
         _say_passed(found.passed)
         _say_files("This is an export. Withheld, and so not checked", found.withheld)
+        if found.digest and not (digest or key):
+            say("To rule out a folder that was changed and sealed again, add --digest or --key.")
     else:
         say("\n".join(map(str, found.problems)))
     raise typer.Exit(0 if found.ok else 1)
@@ -78,7 +78,10 @@ def replay(
     trust: Trust = None,
     as_json: Json = False,
 ) -> None:
-    """Recompute every probability, decision and figure of a run or export, and name the first that differs."""
+    """Work a run's probabilities, decisions and figures out again.
+
+    It takes a run or an export, and names the first that differs.
+    """
     from triage.checks.replay import replay
     from triage.runs.run import Run
 
@@ -103,8 +106,8 @@ def replay(
 def explain(
     run: RunFolder,
     record_id: Annotated[str, typer.Argument(help="A record of the table that the run read.")],
-    coverage: Annotated[float | None, typer.Option(help="Decide at this coverage, not the run's own.")] = None,
-    point: Annotated[Path | None, typer.Option(help="Decide at a point from `triage choose`.")] = None,
+    coverage: Coverage = None,
+    point: Point = None,
     trust: Trust = None,
     as_json: Json = False,
 ) -> None:
@@ -113,8 +116,12 @@ def explain(
     from triage.cli.explanation import say_explanation
     from triage.runs.run import Run
 
-    explanation = explain(Run(run, trust or ()), record_id, coverage=coverage, point=point)
-    (say_json if as_json else say_explanation)(explanation)
+    saved = Run(run, trust or ())
+    explanation = explain(saved, record_id, coverage=coverage, point=point)
+    if as_json:
+        say_json(explanation)
+    else:
+        say_explanation(explanation, saved.plan)
 
 
 @app.command()
@@ -131,7 +138,10 @@ def export(
     trust: Trust = None,
     as_json: Json = False,
 ) -> None:
-    """Make one archive for an auditor, without narratives, prompts, field values or vocabularies."""
+    """Make one archive of a run for an auditor, or an MLflow model.
+
+    The archive leaves out narratives, prompts, field values and vocabularies.
+    """
     if mlflow_model:
         _export_model(run, out, point, trust or [], as_json)
         return
@@ -176,38 +186,7 @@ def sign(run: Sealed, key: Annotated[Path, typer.Option(help="Your private Ed255
     """Sign a folder's digest. The signature goes beside it, and into any later export."""
     from triage.checks.signing import sign
 
-    say(f"Wrote {sign(run, key)}.")
-
-
-@app.command()
-def mirror(
-    run: RunFolder,
-    uri: Annotated[str | None, typer.Option(help="A tracking server; by default the store beside the run.")] = None,
-) -> None:
-    """Copy a sealed folder to MLflow, as a run does when it ends."""
-    from triage.audit.mirror import mirror
-    from triage.audit.mirror.copy import tracking_of
-    from triage.audit.sealed import open_folder
-
-    folder = open_folder(run)
-    status = mirror(folder, tracking_of(folder, uri))
-    if status.state == "failed":
-        raise CheckFailed(f"MLflow failed: {status.reason}")
-    say(f"Mirrored as MLflow run {status.run_id}.")
-
-
-@app.command()
-def browse(
-    folder: Annotated[Path, typer.Argument(help="A folder of runs, or one run in it.")] = Path("audit_logs"),
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 5000,
-) -> None:
-    """Serve the MLflow UI for a folder of runs, to this machine alone and with telemetry off."""
-    from triage.audit.mirror.browsing import serving
-
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the server never outlives this command.
-    with suppress(KeyboardInterrupt), serving(folder, port) as (address, server):
-        print(f"Open {address} in a browser. Ctrl+C stops it.", flush=True)
-        server.wait()
+    say(f"Wrote {nearby(sign(run, key))}.")
 
 
 def _say_passed(checks: Iterable[str]) -> None:

@@ -7,8 +7,10 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
+SYNTHETIC = "SYNTHETIC DATA: these figures say nothing about real crashes."
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -43,6 +45,11 @@ def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]
 
 def synthetic_mark(synthetic: bool) -> str:
     return " (synthetic)" if synthetic else ""
+
+
+def nearby(path: Path) -> Path:
+    """A path under the working folder, as the user would type it."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def number(value: float | None, form: str = ".3f") -> str:

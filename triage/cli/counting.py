@@ -33,7 +33,10 @@ def count(
     data: MovedFiles = None,
     as_json: Json = False,
 ) -> None:
-    """Estimate how many crashes there are at each level, with intervals. Adding up grades does not."""
+    """Estimate how many crashes there are at each level.
+
+    Each estimate has a 95% interval. Adding up grades does not give a count.
+    """
     from triage.counting import counts
     from triage.data.writer import check_suffix, write_table
     from triage.scoring.batch import refuse_overwriting_batches

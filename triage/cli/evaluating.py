@@ -24,15 +24,16 @@ def evaluate(
     details: Details = False,
     as_json: Json = False,
 ) -> None:
-    """Calibrate, decide and evaluate another model's probabilities, and seal the record.
+    """Evaluate another model's probabilities, as a run would.
 
-    Optional columns: part, weight, group, predictor, and any whose name starts with subgroup.
+    It calibrates them, decides and seals the record. The table may also have the columns part, weight, group and
+    predictor, and any whose name starts with subgroup.
     """
     from triage import api
     from triage.cli.summary import summarise
     from triage.external import as_given
 
-    run = api.evaluate(file, out=out, overrides=config_overrides(assignments, encoding, reading))
+    run = api.evaluate(file, out=out, overrides=config_overrides(assignments, encoding, reading), reuse=False)
     given = as_given(run).to_dicts()
     if details and not as_json:
         say_table(

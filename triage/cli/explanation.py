@@ -5,11 +5,12 @@ from textwrap import indent
 
 from triage.checks.explain import DecisionTrace, Explanation, Input, Opinion
 from triage.cli.console import number, say, say_table, synthetic_mark
+from triage.config.plan import Plan
 from triage.leakage.control import Match
 from triage.report.labels import meaning
 
 
-def say_explanation(found: Explanation) -> None:
+def say_explanation(found: Explanation, plan: Plan) -> None:
     outcome, levels = found.outcome, found.outcome.policy.scale.levels
     provisional = f" (provisionally {outcome.decision})" if outcome.decision else ""
     verdict = f"goes to a person{provisional}" if outcome.deferred else f"is graded {outcome.decision}"
@@ -20,7 +21,7 @@ def say_explanation(found: Explanation) -> None:
     for note in found.notes:
         say(note)
     if found.input:
-        _say_input(found.input)
+        _say_input(found.input, plan)
     say_table(
         f"Logits and calibrated probabilities ({', '.join(levels)})",
         ["predictor", "logits", "temperature", "bias", "probabilities"],
@@ -33,11 +34,15 @@ def say_explanation(found: Explanation) -> None:
     _say_outcome(outcome)
 
 
-def _say_input(given: Input) -> None:
-    if given.fields:
-        shown = given.fields | {name: f"{label} ({given.fields[name]})" for name, label in given.labels.items()}
-        values = ((name, "(missing)" if value is None else value) for name, value in shown.items())
+def _say_input(given: Input, plan: Plan) -> None:
+    # A detail table gives hundreds of counts, and nearly all are 0 for any one crash.
+    counts = {name for name, summary in plan.summaries.items() if summary.statistic in ("count", "other", "blank")}
+    shown = {name: value for name, value in given.fields.items() if name not in counts or value != 0}
+    if shown:
+        values = ((name, _field_value(value, given.labels.get(name))) for name, value in shown.items())
         say_table("Fields", ["field", "value"], values)
+    if zeros := len(given.fields) - len(shown):
+        say(f"Counts of 0 that are not shown: {zeros:,}. --json lists every field.")
     if given.unused:
         say(f"Not used: {', '.join(given.unused)}.")
     say(f"\nNarrative\n{indent(given.narrative or '(none)', '  ')}")
@@ -47,6 +52,13 @@ def _say_input(given: Input) -> None:
         say(f'  {span.action} "{span.text}", for {causes}')
     if given.hidden:
         say(f"\nAs the models read it\n{indent(given.controlled or '(nothing is left)', '  ')}")
+
+
+def _field_value(value: object, label: str | None) -> str:
+    if value is None:
+        return "(missing)"
+    text = f"{value:.10g}" if isinstance(value, float) else str(value)
+    return f"{label} ({text})" if label else text
 
 
 def _cause(match: Match) -> str:

@@ -20,7 +20,10 @@ def history(
     out: Annotated[Path, typer.Option(help="An .html file, or a folder for the page and its tables.")],
     run: MovedRuns = None,
 ) -> None:
-    """Put workload, coverage, drift, missed severe crashes and counts on one page, batch after batch."""
+    """Show batch after batch on one page.
+
+    The page follows workload, coverage, drift, missed severe crashes and counts.
+    """
     from triage.history import history_page
     from triage.report.publish import publish
 
@@ -38,7 +41,10 @@ def retrain(
     trust: Trust = None,
     as_json: Json = False,
 ) -> None:
-    """Fit a run again with what reviewers graded, and say whether to replace it or keep it."""
+    """Fit a run again with what reviewers graded.
+
+    It then says whether to replace the run or keep it.
+    """
     from triage import retraining
     from triage.runs.run import Run
 

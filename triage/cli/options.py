@@ -30,6 +30,17 @@ Reading = Annotated[
         "--read", metavar="KEY=VALUE", help="Settle how to read the file: separator, header_row, sheet, decimal."
     ),
 ]
+Tables = Annotated[
+    list[str] | None, typer.Option(help="A table, a folder or zip of tables, or a database address. May be repeated.")
+]
+Target = Annotated[str | None, typer.Option("--target", help="The severity column.")]
+Text = Annotated[str | None, typer.Option("--text", help="The narrative column.")]
+Id = Annotated[list[str] | None, typer.Option("--id", help="The column that names each crash. Repeat for several.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on a running Ray cluster, such as head:6379.")]
+Point = Annotated[Path | None, typer.Option(help="Decide at an operating point from `triage choose`.")]
+Coverage = Annotated[float | None, typer.Option(help="Decide at this coverage, such as 0.8, and not the run's own.")]
+Host = Annotated[str, typer.Option(help="The IP address to listen on.")]
+PublicUrl = Annotated[str | None, typer.Option(help="The https address of a proxy in front.")]
 Minutes = Annotated[float | None, typer.Option("--minutes", help="Assume that a review takes this many minutes.")]
 ReviewerConfusion = Annotated[
     str | None,

@@ -6,8 +6,19 @@ from typing import Annotated
 import typer
 
 from triage.cli.console import say, say_json
-from triage.cli.options import Assignments, Encoding, Json, Reading, config_overrides, one_or_several, takes_read
-from triage.cli.running import Id, Tables, Target, Text
+from triage.cli.options import (
+    Assignments,
+    Encoding,
+    Id,
+    Json,
+    Reading,
+    Tables,
+    Target,
+    Text,
+    config_overrides,
+    one_or_several,
+    takes_read,
+)
 from triage.errors import InputError
 from triage.shell import quoted
 
@@ -34,7 +45,10 @@ def recheck(
     reading: Reading = None,
     as_json: Json = False,
 ) -> None:
-    """Rank coded records by doubt that their severity is right, and queue the most doubtful for review."""
+    """Find the coded severities that look wrong.
+
+    It ranks the records by doubt, and queues the most doubtful for review.
+    """
     from triage.config.loading import load_config
     from triage.rechecking.queueing import write_suspects
 
@@ -54,4 +68,6 @@ def recheck(
     if ranking.uncoded:
         say(f"{ranking.uncoded:,} records have no code, and are left out.")
     say(f"Each was checked against {', '.join(['the codes of similar records', *ranking.sources])}.")
+    likely_wrong = (ranking.records["wrong"] > 0.5).sum()
+    say(f"Codes that are more likely wrong than right: {likely_wrong:,}.")
     say(f"To have people read the suspects: triage review serve {quoted(out)}")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from triage.cli.console import say, say_json, say_table, synthetic_mark
+from triage.cli.console import nearby, say, say_json, say_table, synthetic_mark
 from triage.cli.options import Json, Minutes, ReviewerConfusion, RunFolder, parsed_confusion
 
 app = typer.Typer()
@@ -21,7 +21,10 @@ def report(
     reviewer_confusion: ReviewerConfusion = None,
     as_json: Json = False,
 ) -> None:
-    """Rebuild a run's report, with its tables as CSV, Markdown and LaTeX and its figures as SVG and PDF."""
+    """Write a run's report, with tables and figures for a paper.
+
+    The tables come as CSV, Markdown and LaTeX, and the figures as SVG and PDF.
+    """
     from triage.report.rebuild import rebuild
     from triage.runs.run import Run
 
@@ -31,9 +34,9 @@ def report(
     if as_json:
         say_json({"report": page, "files": paper, "digest": saved.digest, "synthetic": synthetic})
         return
-    say(f"Report{synthetic_mark(synthetic)}: {page}")
+    say(f"Report{synthetic_mark(synthetic)}: {nearby(page)}")
     if paper:
-        say(f"For a paper: {len(paper)} files in {' and '.join(sorted({str(path.parent) for path in paper}))}")
+        say(f"For a paper: {len(paper)} files in {nearby(page.parent)}. Start with methods.md.")
 
 
 @app.command()
@@ -44,7 +47,10 @@ def compare(
     out: Annotated[Path | None, typer.Option(help=f"{_OUT}.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Set runs side by side: what differs in config and data, and paired differences on shared test records."""
+    """Set runs side by side.
+
+    It shows what differs in config and data, and paired differences on the test records that they share.
+    """
     from triage.report import comparison
     from triage.report.page import SYNTHETIC, Table
     from triage.report.publish import publish

@@ -13,7 +13,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from triage.cli.console import say, say_json
-from triage.cli.options import Encoding, Json, Reading, ReviewerConfusion, parsed_confusion, read_options, takes_read
+from triage.cli.options import (
+    Encoding,
+    Host,
+    Json,
+    PublicUrl,
+    Reading,
+    ReviewerConfusion,
+    parsed_confusion,
+    read_options,
+    takes_read,
+)
 from triage.errors import CheckFailed, InputError
 from triage.shell import quoted
 
@@ -22,7 +32,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 app = typer.Typer()
-review = typer.Typer(help="Have people grade the deferred crashes, and measure the whole system.", no_args_is_help=True)
+review = typer.Typer(help="Have people grade the deferred crashes.", no_args_is_help=True)
 app.add_typer(review, name="review")
 
 Batch = Annotated[Path, typer.Argument(metavar="BATCH", help="A scored file, a run folder, a cohort file or a queue.")]
@@ -43,11 +53,11 @@ def serve(
     adjudicator: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Gets the disagreements.")] = None,
     show_suggestion: Annotated[bool, typer.Option("--show-suggestion", help="Show the model's grade first.")] = False,
     new_links: Annotated[bool, typer.Option("--new-links", help="Make every earlier link stop working.")] = False,
-    host: Annotated[str, typer.Option(help="The IP address to listen on.")] = "127.0.0.1",
+    host: Host = "127.0.0.1",
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="By default the last one; at first 8642, or any free one.")
     ] = None,
-    public_url: Annotated[str | None, typer.Option(help="The https address of a proxy in front.")] = None,
+    public_url: PublicUrl = None,
     twice: Twice = None,
     sample: Sample = None,
     seed: Seed = None,
@@ -125,7 +135,7 @@ def export(
     data: MovedData = None,
     as_json: Json = False,
 ) -> None:
-    """Write the waiting records to a spreadsheet with an empty grade column."""
+    """Write the waiting records to a spreadsheet, to be graded there."""
     from triage.review.access import Person
     from triage.review.dispatcher import Dispatcher
     from triage.review.queue import reviewer_name
@@ -214,7 +224,10 @@ def results(
     data: MovedData = None,
     as_json: Json = False,
 ) -> None:
-    """Give every record's final grade and its source, and measure reviewers and the whole system."""
+    """Give every record's final grade, and where it came from.
+
+    It also measures the reviewers, and the model and people together.
+    """
     from triage.cli.review_summary import say_results
     from triage.data.writer import write_table
     from triage.rechecking.results import is_recheck, recheck_results

@@ -10,25 +10,21 @@ from triage.cli.options import (
     Assignments,
     Details,
     Encoding,
+    Id,
     Json,
     NewFolder,
+    Ray,
     Reading,
+    Tables,
+    Target,
+    Text,
     config_overrides,
     one_or_several,
     takes_read,
 )
-from triage.cli.scoring import Ray
 from triage.shell import quoted
 
 app = typer.Typer()
-
-Tables = Annotated[
-    list[str] | None,
-    typer.Option(help="A table, a folder or zip of tables, or a database address. May be repeated."),
-]
-Target = Annotated[str | None, typer.Option("--target", help="The severity column.")]
-Text = Annotated[str | None, typer.Option("--text", help="The narrative column.")]
-Id = Annotated[list[str] | None, typer.Option("--id", help="The column that names each crash. Repeat for several.")]
 
 
 @app.command()

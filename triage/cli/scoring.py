@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from triage.cli.console import say, say_json, say_table
-from triage.cli.options import Encoding, Json, Reading, RunFolder, Trust, read_options, takes_read
+from triage.cli.options import Coverage, Encoding, Json, Point, Ray, Reading, RunFolder, Trust, read_options, takes_read
 from triage.shell import quoted
 
 if TYPE_CHECKING:
+    from triage.config.plan import Plan
     from triage.scoring.batch import Batch
+    from triage.scoring.drift import Unseen
 
 app = typer.Typer()
-Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on a running Ray cluster, such as head:6379.")]
 
 
 @app.command()
@@ -21,9 +22,9 @@ Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Work on a runn
 def score(
     run: RunFolder,
     file: Annotated[list[str], typer.Argument(help="The records to grade: tables, or their folder, zip or database.")],
-    out: Annotated[Path, typer.Option(help="The .csv or .parquet file to write.")],
-    coverage: Annotated[float | None, typer.Option(help="Use the threshold stored for this coverage.")] = None,
-    point: Annotated[Path | None, typer.Option(help="Use an operating point from `triage choose`.")] = None,
+    out: Annotated[Path, typer.Option(help="The .csv, .xlsx or .parquet file to write.")],
+    coverage: Coverage = None,
+    point: Point = None,
     sets: Annotated[
         float | None, typer.Option(metavar="CONFIDENCE", help="Add conformal sets of adjacent levels, such as 0.9.")
     ] = None,
@@ -40,9 +41,9 @@ def score(
     reading: Reading = None,
     as_json: Json = False,
 ) -> None:
-    """Grade new records with a saved run, and mark those that a person should look at.
+    """Grade new records with a saved run.
 
-    If it is stopped, the same command carries on from there.
+    It marks those that a person should look at. If it is stopped, the same command carries on from there.
     """
     from triage.runs.run import Run
     from triage.scoring.job import score_file
@@ -64,20 +65,19 @@ def score(
         about = {"out": str(out), "digest": batch.digest, "run": batch.run_digest, "synthetic": batch.synthetic}
         say_json(about | batch.facts.model_dump())
     else:
-        _describe(batch)
+        _describe(batch, saved.plan)
 
 
-def _describe(batch: "Batch") -> None:
+def _describe(batch: "Batch", plan: "Plan") -> None:
     facts, drift = batch.facts, batch.facts.drift
     say(f"Graded {facts.records:,} records into {batch.path}; {facts.deferred:,} are deferred.")
     say(f"Coverage: {drift.achieved_coverage:.1%} achieved, {drift.promised_coverage:.1%} promised.")
     if facts.stated_outcome:
-        say(f"Of the deferred, {facts.stated_outcome:,} state a severe injury or a death. They are reviewed first.")
+        say(f"Deferred for stating a severe injury or a death, and reviewed first: {facts.stated_outcome:,}.")
     if facts.lost_input:
-        say(f"Of the deferred, {facts.lost_input:,} lack an input that their decision hangs on; `reason` names it.")
+        say(f"Deferred for a lost input, which the column `reason` names: {facts.lost_input:,}.")
     if drift.unseen:
-        values = [(found.field, f"{found.records:,}", ", ".join(found.examples)) for found in drift.unseen]
-        say_table("Values unseen in training", ["Field", "Records", "Such as"], values)
+        _say_unseen(drift.unseen, plan)
     say()
     for warning in [*facts.warnings, *drift.warnings]:
         say(f"Warning: {warning}")
@@ -85,3 +85,12 @@ def _describe(batch: "Batch") -> None:
         say("The model was trained on SYNTHETIC data, so these grades mean nothing for real crashes.")
     if facts.deferred:
         say(f"To review the deferred records: triage review serve {quoted(batch.path)}")
+
+
+def _say_unseen(unseen: "list[Unseen]", plan: "Plan") -> None:
+    """One line for each column. The commonest of a column's summaries speaks for them all."""
+    by_column: dict[str, Unseen] = {}
+    for found in unseen:
+        by_column.setdefault(plan.source_of(found.field), found)
+    rows = [(column, f"{found.records:,}", ", ".join(found.examples)) for column, found in by_column.items()]
+    say_table("Values unseen in training", ["Column", "Records", "Such as"], rows)

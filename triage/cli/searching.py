@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from triage.cli.console import say, say_json, say_table
-from triage.cli.options import Encoding, Json, Reading, read_options, takes_read
-from triage.cli.scoring import Ray
+from triage.cli.options import Encoding, Json, Ray, Reading, read_options, takes_read
 from triage.shell import quoted
 
 if TYPE_CHECKING:
@@ -41,7 +40,10 @@ def confirmed(
     out: Table,
     as_json: Json = False,
 ) -> None:
-    """Keep the hits of a cohort that reviewers confirmed, ready for `triage run`."""
+    """Keep the hits of a cohort that reviewers confirmed.
+
+    The file that it writes is ready for `triage run`.
+    """
     from triage.cohort import write_confirmed
 
     _describe(write_confirmed(hits, out), as_json)

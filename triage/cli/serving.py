@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from triage.cli.console import say, say_json
-from triage.cli.options import Encoding, Json, Reading, RunFolder, Trust, read_options
+from triage.cli.options import Encoding, Host, Json, Point, PublicUrl, Reading, RunFolder, Trust, read_options
 from triage.errors import InputError
 
 app = typer.Typer()
@@ -17,20 +17,23 @@ app = typer.Typer()
 @app.command()
 def serve(
     run: RunFolder,
-    point: Annotated[Path | None, typer.Option(help="Use an operating point from `triage choose`.")] = None,
+    point: Point = None,
     folder: Annotated[
         Path | None, typer.Option(help="Where uploads, reviews and the log are kept; by default RUN.served.")
     ] = None,
-    host: Annotated[str, typer.Option(help="The IP address to listen on.")] = "127.0.0.1",
+    host: Host = "127.0.0.1",
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="By default 8643, or any free one.")] = None,
-    public_url: Annotated[str | None, typer.Option(help="The https address of a proxy in front.")] = None,
+    public_url: PublicUrl = None,
     new_links: Annotated[bool, typer.Option("--new-links", help="Replace the page's link and the token.")] = False,
     trust: Trust = None,
     encoding: Encoding = None,
     reading: Reading = None,
     as_json: Json = False,
 ) -> None:
-    """Score records over HTTP, and open a page for the month's work, until Ctrl-C."""
+    """Open a page for the month's work, and score over HTTP.
+
+    It runs until you press Ctrl-C.
+    """
     # On a few records, handing work to Polars' threads costs a quarter of the time. A month's job gets them all.
     job_environment = dict(os.environ)
     os.environ.setdefault("POLARS_MAX_THREADS", "1")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from triage.cli.console import say, say_json
+from triage.cli.console import nearby, say, say_json
 from triage.cli.options import Assignments, Encoding, Json, NewFolder, config_overrides
 
 app = typer.Typer()
@@ -15,7 +15,7 @@ app = typer.Typer()
 def study(
     name: Annotated[str, typer.Argument(help="surveillance, misreporting, factors or carriers.")],
     config: Annotated[str | None, typer.Argument(help="A YAML file, or a config shipped for this study.")] = None,
-    data: Annotated[Path | None, typer.Option(help="The table: CSV, TSV, gzip, Parquet or Excel.")] = None,
+    data: Annotated[Path | None, typer.Option(help="The table to study.")] = None,
     out: NewFolder = None,
     assignments: Assignments = None,
     encoding: Encoding = None,
@@ -40,6 +40,7 @@ def study(
         found = {"answer": done.answer, "warnings": done.warnings, "figures": figures}
         say_json(about | {"synthetic": done.synthetic} | found)
         return
-    mark = ["These results come from synthetic records."] if done.synthetic else []
-    say("\n\n".join([*mark, *done.answer, *(f"Warning: {warning}" for warning in done.warnings)]))
-    say(f"\nReport: {done.report}\nDigest: {done.digest}")
+    if done.synthetic:
+        say("These results come from synthetic records.\n")
+    say("\n\n".join([*done.answer, *(f"Warning: {warning}" for warning in done.warnings)]))
+    say(f"\nReport: {nearby(done.report)}\nDigest: {done.digest}")

@@ -1,18 +1,18 @@
 """The readable summary of a run."""
 
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from triage.audit import layout
-from triage.cli.console import number, say, say_json, say_table, with_interval
+from triage.cli.console import SYNTHETIC, nearby, number, say, say_json, say_table, with_interval
 from triage.cli.headline import say_headline
 from triage.data.severities import severity_source
 from triage.evaluation.results import RANKED
 from triage.report import rows
 from triage.report.headline import caption, cautions, missed_sentence
 from triage.runs.run import Run
+from triage.shell import quoted
 
 _MOST_NAMED = 6
 _PREDICTOR_COLUMNS = {
@@ -34,7 +34,7 @@ def summarise(run: Run, as_json: bool, details: bool = False, **more: Any) -> No
         say_json(about | {"findings": run.findings} | figures | more)
         return
     if run.plan.data.synthetic:
-        say("SYNTHETIC DATA: these figures say nothing about real crashes.")
+        say(SYNTHETIC)
     if details:
         _findings(run)
         _predictors(rows.undeferred(run), run.default_point.setting)
@@ -49,15 +49,18 @@ def summarise(run: Run, as_json: bool, details: bool = False, **more: Any) -> No
         say(missed)
     for warning in [*rows.beside_no_model(run).cautions(), *cautions(run), *run.findings.warnings]:
         say(f"Warning: {warning}")
-    place = run.path.relative_to(Path.cwd()) if run.path.is_relative_to(Path.cwd()) else run.path
+    place = nearby(run.path)
     say(f"\nReport: {place / layout.REPORT}\nDigest: {run.digest}")
-    say("Next: triage choose RUN --people P --hours H --minutes M --of CRASHES")
+    say(f"Next: triage choose {quoted(place)} --people P --hours H --minutes M --of CRASHES")
 
 
 def _data(run: Run) -> None:
     findings, data = run.findings, run.plan.data
     if data.preset not in ("auto", "none"):
-        say(f"Read with the shipped config {data.preset}. To do without it, add --set data.preset=none.")
+        say(
+            f"Read with the shipped config {data.preset}, which leaves out the outcome columns that it knows. "
+            "To do without it, add --set data.preset=none."
+        )
     if run.plan.tables and len(names := [table.name for table in run.plan.tables.tables]) > 1:
         say(f"Joined the tables {', '.join(names)}.")
     graded = f"{findings.records:,} records, graded by {severity_source(data)}"

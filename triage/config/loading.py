@@ -16,6 +16,7 @@ from triage.errors import ADDRESS, InputError, suggestion
 MAX_CONFIG_BYTES = 1_000_000
 MAX_CONFIG_DEPTH = 20
 MAX_CONFIG_VALUES = 50_000
+_IF_A_TABLE = "If it is a table, pass it with --data."
 
 Model = TypeVar("Model", bound=BaseModel)
 ConfigSource = str | Path | Mapping[str, Any] | None
@@ -36,10 +37,15 @@ def read_config(source: ConfigSource, folder: str = "configs") -> dict[str, Any]
         return dict(source or {})
     path = find_config(source, folder)
     if path.stat().st_size > MAX_CONFIG_BYTES:
-        raise InputError(f"{path.name} is over {MAX_CONFIG_BYTES:,} bytes. If it is a table, pass it with --data.")
-    values = parse_yaml(path.read_bytes(), path.name)
+        raise InputError(f"{path.name} is over {MAX_CONFIG_BYTES:,} bytes. {_IF_A_TABLE}")
+    try:
+        values = parse_yaml(path.read_bytes(), path.name)
+    except InputError as error:
+        if path.suffix.lower() in (".yaml", ".yml"):
+            raise
+        raise InputError(f"{path.name} cannot be read as a config. {_IF_A_TABLE} {error}") from error
     if not isinstance(values, dict | None):
-        raise InputError(f"{path.name} does not hold YAML keys and values. If it is a table, pass it with --data.")
+        raise InputError(f"{path.name} does not hold YAML keys and values. {_IF_A_TABLE}")
     values = values or {}
     data = values.get("data")
     for key in ("path", "codebook"):
@@ -52,9 +58,11 @@ def find_config(source: str | Path, folder: str = "configs") -> Path:
     if Path(source).is_file():
         return Path(source)
     names = {path.stem: path for path in sorted(shipped(folder).glob("*.yaml"))}
-    if str(source) not in names:
-        raise InputError(f'"{source}" is neither a file nor a shipped config. {suggestion(str(source), names)}')
-    return names[str(source)]
+    if str(source) in names:
+        return names[str(source)]
+    if Path(source).is_dir():
+        raise InputError(f'"{source}" is a folder, and not a config. If it holds tables, pass it with --data.')
+    raise InputError(f'"{source}" is neither a file nor a shipped config. {suggestion(str(source), names)}')
 
 
 class _Loader(yaml.SafeLoader):

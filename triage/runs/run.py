@@ -107,7 +107,25 @@ class Run:
         return self.files.read_table(layout.PREDICTIONS)
 
     def table(self, name: str) -> pl.DataFrame:
-        """One of the run's tables as it was sealed, such as "frontier" or "subgroups"."""
+        """Read one of the tables that the run sealed. Its main figures are in `results`, and not among these.
+
+        Parameters
+        ----------
+        name : a table such as "frontier", "leads" or "importance". Which ones a run has depends on its config, and
+            the error for any other name lists them.
+
+        Returns
+        -------
+        A Polars frame. Any columns that end in `_low` and `_high` bound a 95% interval.
+
+        Examples
+        --------
+        >>> "missed_ka" in triage.load("RUN").table("frontier").columns
+        True
+        """
+        names = [Path(file).stem for file in self.manifest.files if file == layout.table_file(Path(file).stem)]
+        if name not in names:
+            raise InputError(f'{self.path.name} has no table "{name}". Choose from: {", ".join(names)}.')
         return self.files.read_table(layout.table_file(name))
 
     def figures(self, name: str, **wanted: Any) -> pl.DataFrame:
@@ -292,7 +310,10 @@ class Run:
         if not by_capacity and max_missed_ka is None and coverage is None and penalty is not None:
             coverage = self.default_point.coverage
         if by_capacity == (coverage is not None or max_missed_ka is not None):
-            raise InputError("Choose by one of --coverage C, --capacity N --of M, or --max-missed-ka A.")
+            raise InputError(
+                "Choose by one of: a share to automate (--coverage C), a cap (--max-missed-ka A), or the reviews that "
+                "people can make (--capacity N --of M). For a capacity, --people, --hours and --minutes will also do."
+            )
         if not by_capacity and (twice is not None or sample is not None):
             raise InputError("--twice and --sample share out a capacity. Add --capacity N --of M, or leave them out.")
         if not 0 < confidence < 1:
