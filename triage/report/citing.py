@@ -11,7 +11,7 @@ from triage.runs.run import Run
 _SETTINGS = {
     "full": "Narratives were used as written",
     "masked": "Outcome terms in the narratives were masked",
-    "redacted": "Sentences that state an outcome were removed from the narratives",
+    "redacted": "Statements of an outcome were removed from the narratives",
 }
 _CALIBRATIONS = {
     "temperature": "temperature scaling",
