@@ -13,7 +13,7 @@ import triage
 PAGE = Path(__file__).with_name("python.md")
 INTRODUCTION = (
     "Generated from the docstrings, which `help()` also shows. In the examples, `triage` has been imported, `RUN` and "
-    "`OTHER` are run folders, and the CSV files hold crashes, or for `evaluate` their probabilities."
+    "`OTHER` are run folders, and the CSV files hold crashes, or what the function says that it reads."
 )
 # The manual also teaches these, which `import triage` does not load.
 FURTHER_NAMES = [
@@ -25,6 +25,7 @@ FURTHER_NAMES = [
 ]
 # These classes have further methods, which are for the package's own use.
 METHODS = {
+    "triage.LeakageControl": ["fit", "transform"],
     "triage.Run": ["score", "score_file", "choose", "table", "shap_values", "report"],
     "triage.TriageClassifier": ["fit", "predict_proba", "predict", "defer", "decide"],
 }

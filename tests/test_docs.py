@@ -28,6 +28,11 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # These need a cluster, a model, a fixed port or a whole public data set. Their features have tests of their own.
 ONLY_PARSED = re.compile(r"--ray|--public-url|^browse|^run (ciss|paper_tables)|^study \w+ \w+_\w+|^study NAME")
+WITH_EXAMPLES = [
+    ".".join(file.relative_to(ROOT).with_suffix("").parts)
+    for file in sorted((ROOT / "triage").rglob("*.py"))
+    if ">>> " in file.read_text(encoding="utf-8")
+]
 
 
 def blocks(page, *languages):
@@ -87,12 +92,16 @@ def serve_and_answer(arguments, folder):
 
 @pytest.mark.slow
 @pages(lambda page: commands(page) or blocks(page, "python"))
-def test_examples_run(page, named_files, small_run, cli, tmp_path, monkeypatch):
+def test_examples_run(page, named_files, small_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     for arguments in commands(page):
         if "serve" in arguments[:2] and not ONLY_PARSED.search(shlex.join(arguments)):
             serve_and_answer(arguments, tmp_path)
         elif not ONLY_PARSED.search(shlex.join(arguments)):
-            cli(*(small_run.predictions["record_id"][0] if word == "RECORD_ID" else word for word in arguments))
+            # In this process, since starting one for each command would take longer than most of them do.
+            words = [small_run.predictions["record_id"][0] if word == "RECORD_ID" else word for word in arguments]
+            done = CliRunner().invoke(app, words, catch_exceptions=False)
+            assert done.exit_code == 0, done.output
     features = np.random.default_rng(0).normal(size=(300, 3))
     names = {
         "frame": probabilities() if page.stem == "your-own-model" else demo_table(0),
@@ -100,18 +109,15 @@ def test_examples_run(page, named_files, small_run, cli, tmp_path, monkeypatch):
         **dict.fromkeys(["X", "X_new"], features),
         "y": np.array(["O", "BC", "KA"])[features.argmax(axis=1)],
     }
-    monkeypatch.chdir(tmp_path)
     for block in blocks(page, "python"):
         exec(block, names)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "module", ["api", "counting.counts", "estimator", "rechecking.ranking", "runs.run", "severity.scale", "transformer"]
-)
+@pytest.mark.parametrize("module", WITH_EXAMPLES)
 def test_docstring_examples_run(module, named_files, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    found = doctest.testmod(importlib.import_module(f"triage.{module}"), extraglobs={"triage": triage})
+    found = doctest.testmod(importlib.import_module(module), extraglobs={"triage": triage})
     assert found.attempted and not found.failed
 
 

@@ -17,7 +17,10 @@ ADDRESS = r"[A-Za-z][\w+]{1,30}://|(?:postgres|sqlite|mysql|mssql|oracle)[\w+]*:
 
 
 class InputError(ValueError):
-    """Bad input (exit status 2). The message names the place, the cause and the way out."""
+    """Raised for bad input, such as a missing column. Its message names the place, the cause and the way out.
+
+    It is a kind of `ValueError`. A command prints the message and exits with status 2.
+    """
 
     with_flags: str | None = None
     """The message for the command line, where `names_arguments` has reworded it."""
@@ -29,7 +32,10 @@ class InputError(ValueError):
 
 
 class CheckFailed(Exception):
-    """A check ran and did not hold (exit status 1)."""
+    """Raised when a check does not hold, as when a file in a sealed folder has changed.
+
+    A command prints the message and exits with status 1.
+    """
 
 
 def names_arguments(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -43,11 +43,13 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     ----------
     estimator : a classifier or pipeline with `predict_proba` or `decision_function`; by default a logistic regression.
         Wrap one that is already fitted in `FrozenEstimator`, and call `fit` with records that it has not seen.
-    cost : rows are the true class and columns the decision, both from the mildest, however the labels sort.
-    policy : "cautious", "expected_cost" or "confidence".
+    cost : rows are the true level and columns the grade, both from the mildest, however the labels sort. By default
+        the scale's.
+    policy : which records to defer: "cautious" those likeliest to be missed severe crashes, "expected_cost" those of
+        highest expected cost, and "confidence" the least confident.
     coverage : the share of records to decide automatically.
     penalty : an extra cost for a missed KA crash, with which the cautious policy flags more records as KA.
-    calibration : "biased" or "temperature".
+    calibration : "temperature" fits one temperature, and "biased" adds a bias for each level.
     cv : a number of folds, or a scikit-learn splitter.
     severity_map : what labels mean, such as {1: "K", 5: "O"}. KABCO spellings need none, nor levels' indices.
     scale : a `Scale` or the name of a known one. By default O, BC and KA, unless the labels spell another.
@@ -64,6 +66,10 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     >>> model = TriageClassifier().fit(speed, (["O"] * 3 + ["B"] * 3 + ["K"] * 3) * 5)
     >>> model.predict([[20], [80]]).tolist()
     ['O', 'K']
+    >>> model.defer([[20], [80]]).tolist()
+    [False, False]
+    >>> model.decide([[20], [80]])["decision"].to_list()
+    ['O', 'KA']
     """
 
     def __init__(
@@ -90,7 +96,20 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.scale = scale
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Weights go to calibration, the threshold and, if it takes them, the classifier. A group stays in one fold."""
+        """Fit the classifier on all records, and its calibration and threshold on out-of-fold predictions.
+
+        Parameters
+        ----------
+        X : the records, in any form that the classifier takes.
+        y : each record's severity.
+        sample_weight : survey weights. They go to the calibration and the threshold, and to the classifier (or a
+            pipeline's last step) if it takes them.
+        groups : a label for each record. Records that share one stay in one fold.
+
+        Returns
+        -------
+        This classifier, fitted.
+        """
         options = self._options()
         y = column_or_1d(y, warn=True)
         assert_all_finite(y, input_name="y")
@@ -122,24 +141,60 @@ class TriageClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated probabilities for `classes_`. Labels of one class, such as K and A, share its probability."""
+        """Give each record's calibrated probabilities.
+
+        Parameters
+        ----------
+        X : records in the form that `fit` was given.
+
+        Returns
+        -------
+        An array with a column for each of `classes_`. Labels of one level, such as K and A, share its probability.
+        """
         by_label = self._label_probabilities(X)
         within = by_label / np.exp(self._logits(by_label))[:, self._places()]
         return within * self._calibrated(by_label)[:, self._places()]
 
     def predict(self, X: Any) -> np.ndarray:
-        """The policy's decision for every record, provisional where `defer` is true."""
+        """Grade every record by the policy, which need not give the most probable label.
+
+        Parameters
+        ----------
+        X : records in the form that `fit` was given.
+
+        Returns
+        -------
+        An array of labels. Each is provisional where `defer` is true.
+        """
         by_label = self._label_probabilities(X)
         decision = self.policy_.decide(self._calibrated(by_label))[0]
         return self.classes_[np.where(self._places() == decision[:, None], by_label, -1).argmax(axis=1)]
 
     def defer(self, X: Any) -> np.ndarray:
-        """Whether each record should go to a person."""
+        """Say which records a person should see.
+
+        Parameters
+        ----------
+        X : records in the form that `fit` was given.
+
+        Returns
+        -------
+        An array that is true for those records.
+        """
         probabilities = self._calibrated(self._label_probabilities(X))
         return self.policy_.defers(self.policy_.decide(probabilities)[1])
 
     def decide(self, X: Any) -> "pl.DataFrame | pandas.DataFrame":
-        """The columns that `triage score` writes: a pandas frame for pandas input, and otherwise a Polars frame."""
+        """Give the probabilities, the grade and whether to defer, all in one table.
+
+        Parameters
+        ----------
+        X : records in the form that `fit` was given.
+
+        Returns
+        -------
+        The columns that `triage score` writes: a pandas frame for pandas input, and otherwise a Polars frame.
+        """
         probabilities = self._calibrated(self._label_probabilities(X))
         table = decided(probabilities, pl.repeat(None, len(probabilities), dtype=pl.String, eager=True), self.policy_)
         every_level = [

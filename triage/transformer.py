@@ -32,7 +32,7 @@ class LeakageControl(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     text : the narrative's column. It is inferred if it is not given.
-    setting : "redacted" removes the sentences that state an outcome, and "masked" hides outcome terms.
+    setting : "redacted" removes the clauses that state an outcome, and "masked" hides outcome terms.
     allow : columns to keep even though the screen takes them for outcomes.
     terms : outcome terms of your own.
     severity_map, scale : as for `TriageClassifier`.
@@ -70,6 +70,17 @@ class LeakageControl(TransformerMixin, BaseEstimator):
         self.scale = scale
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Find the outcome columns and terms in training records.
+
+        Parameters
+        ----------
+        X : a pandas or Polars frame, or a list of narratives.
+        y : each record's severity.
+
+        Returns
+        -------
+        This transformer, fitted.
+        """
         check_consistent_length(X, y)
         labels, label = np.unique(column_or_1d(y), return_inverse=True)
         stated = None if self.scale is None else Scale.model_validate(self.scale)
@@ -96,6 +107,16 @@ class LeakageControl(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
+        """Take the outcomes out of any records.
+
+        Parameters
+        ----------
+        X : records in the form that `fit` was given.
+
+        Returns
+        -------
+        A frame of the same kind with only `columns_`, or a list of narratives.
+        """
         check_is_fitted(self)
         if not _is_frame(X):
             return self._controlled(X).to_list()

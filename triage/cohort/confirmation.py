@@ -26,7 +26,25 @@ GUIDANCE = "Answer no if the narrative denies it, says it of someone outside the
 
 
 def confirmation_queue(hits: str | Path, twice: float = 0.0) -> "Queue":
-    """The queue beside a file of hits, made when first asked for. `twice` is the share coded twice."""
+    """Open the queue in which people say whether each hit belongs in the cohort. It is made if it does not exist.
+
+    Parameters
+    ----------
+    hits : a file that `find_cohort` wrote. The queue lies beside it, and `triage review serve` shows it.
+    twice : for a new queue, the share of hits that two people answer.
+
+    Returns
+    -------
+    The queue, as from `create_queue`.
+
+    Examples
+    --------
+    >>> from triage.cohort import confirmation_queue, find_cohort
+    >>> queue = confirmation_queue(find_cohort("2023.csv", "dementia", "hits.csv").path)
+    >>> list(queue.question.values)
+    ['yes', 'no', 'cannot tell']
+    >>> queue.close()
+    """
     from triage.review import Question, Queue, create_queue
 
     cohort = open_cohort(hits)
@@ -61,7 +79,26 @@ def confirmed(hits: str | Path) -> pl.DataFrame:
 
 
 def write_confirmed(hits: str | Path, out: str | Path) -> Cohort:
-    """Write `confirmed`, with a funnel that goes on from the search's own and cites it."""
+    """Keep the hits that reviewers confirmed, as `triage confirmed` does.
+
+    Parameters
+    ----------
+    hits : a file that `find_cohort` wrote. Every hit in its queue must have been settled.
+    out : the file to write, which `triage.run` can read.
+
+    Returns
+    -------
+    The confirmed cohort. Its `funnel` goes on from the search's own, and its record cites that search.
+
+    Examples
+    --------
+    >>> from triage.cohort import confirmation_queue, find_cohort, write_confirmed
+    >>> queue = confirmation_queue(find_cohort("2024.csv", "dementia", "found.csv").path)
+    >>> recorded = queue.record("reviewer", dict.fromkeys(queue.settled()["record_id"], "yes"))
+    >>> queue.close()
+    >>> write_confirmed("found.csv", "cohort.csv").funnel.confirmation.no
+    0
+    """
     check_suffix(out := Path(out).expanduser())
     cohort = open_cohort(hits)
     refuse_overwriting_records(out, _inputs(cohort))

@@ -49,7 +49,27 @@ def find_cohort(
     read: ReadOptions | None = None,
     ray: str | None = None,
 ) -> Cohort:
-    """Write every record that holds a term to `out`, and the funnel in a sealed record beside it."""
+    """Find the records whose narratives hold any of a list of terms, as `triage cohort` does.
+
+    Parameters
+    ----------
+    files : the table to search, or several. They may be of any size.
+    terms : a file of terms, one a line, or "dementia" for the shipped list.
+    out : the file to write the matching records to. A sealed record of the search goes beside it.
+    text : the columns to search. By default the narrative.
+    read : a `triage.config.ReadOptions`, where it is in doubt how to read the files.
+    ray : the HOST:PORT of a running Ray cluster to work on.
+
+    Returns
+    -------
+    The cohort. Its `path` is the file of hits, and its `funnel` counts the records at each step.
+
+    Examples
+    --------
+    >>> from triage.cohort import find_cohort
+    >>> find_cohort(["2023.csv", "2024.csv"], "dementia", "hits.csv").funnel.records
+    600
+    """
     paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | Path) else files)]
     listed, read = terms if isinstance(terms, TermList) else TermList.load(terms), read or ReadOptions()
     check_suffix(out := Path(out).expanduser())

@@ -35,13 +35,38 @@ def create_queue(
     about: Mapping[str, Any] | None = None,
     tables: Mapping[str, pl.DataFrame] | None = None,
 ) -> Queue:
-    """Make the folder `path`, or open it if it already holds this very queue.
+    """Make a review queue that asks any question about any records. `triage review serve PATH` shows it to people.
 
-    Records (one frame, or batches) need `record_id`, which may repeat. Reviewers see `narrative`, with the text in
-    `highlight` marked, and every column named `field.NAME`; after answering they also see `suggestion` and `hint`.
-    Other columns are ignored, but for `item` (a record's number; by default its row, from 0), `position` (the order of
-    serving; likewise) and `needed` (how many people answer it; by default two for the share `twice`, else one).
-    `about` and `tables` are kept for the caller, and hashed with the rest.
+    Reviewers see the column `narrative`, with the text in `highlight` marked, and every column named `field.NAME`.
+    After answering, they also see `suggestion` and `hint`. Three more columns are optional: `item` numbers the records
+    and `position` orders them, both by default as the rows do from 0, and `needed` says how many people answer each.
+    Other columns are ignored.
+
+    Parameters
+    ----------
+    path : the folder to make. If it already holds this very queue, that is opened.
+    question : what to ask, from `Question.of(text, answers)`. "cannot tell" is always among the answers.
+    records : a Polars frame, or batches of one. It needs the column `record_id`, whose values may repeat.
+    parent : the digest of a sealed folder that the records came from, to which the answers are chained.
+    twice : the share of records that two people answer, where there is no column `needed`.
+    seed : the seed that picks those records.
+    synthetic : mark the queue as holding made-up records.
+    about, tables : a mapping and some frames of your own, which are kept with the queue and hashed with it.
+
+    Returns
+    -------
+    The open queue. `settled()` gives each record's answer, `answers()` gives each person's, and `record` adds some.
+
+    Examples
+    --------
+    >>> import polars as pl
+    >>> from triage.review import Question, create_queue
+    >>> records = pl.DataFrame({"record_id": ["17"], "narrative": ["Unit 1 swerved to miss a deer."]})
+    >>> queue = create_queue("deer.review", Question.of("Was a deer involved?", ["yes", "no"]), records)
+    >>> recorded = queue.record("reviewer", {"17": "yes"})
+    >>> queue.settled()["grade"].to_list()
+    ['yes']
+    >>> queue.close()
     """
     path = Path(path).expanduser().resolve()
     if not 0 <= twice <= 1:

@@ -49,7 +49,13 @@ class Run:
     results : every figure on test rows, for each split, setting, predictor, calibration, policy and coverage.
     predictions : each held-out record's logits, probabilities and decision.
     findings : what was set aside or withheld, and why.
-    plan : the config, as it was settled against the table.
+    plan, scale : the config, as it was settled against the table, and its severity levels.
+    path, digest : the folder, and the hash that identifies all that it holds.
+
+    Examples
+    --------
+    >>> triage.load("RUN").predictions["part"].unique().sort().to_list()
+    ['guarantee', 'test', 'validation']
     """
 
     def __init__(self, source: str | Path | FolderWriter, trust: Collection[str] | None = ()) -> None:
@@ -162,7 +168,7 @@ class Run:
             mapping by name.
         coverage : decide at this coverage, and not at the run's own.
         point : decide at a point from `choose`, or at the one saved at this path.
-        read : how to read the file, where that is in doubt.
+        read : a `triage.config.ReadOptions`, such as `ReadOptions(sheet="2024")`, where a file leaves that in doubt.
         lost : columns that no record can be trusted to have. Records whose decision hangs on one are deferred.
         accept : columns whose values are right, though they look unlike the training records'.
         sets : a confidence, such as 0.9, at which to add each record's conformal set as `set_low` and `set_high`.
@@ -211,6 +217,8 @@ class Run:
 
         Parameters
         ----------
+        file : the path of a file, a folder or a zip, or a list of files.
+        out : the .csv, .xlsx or .parquet file to write.
         coverage, point, read, lost, accept, sets : as for `score`.
         ray : the HOST:PORT of a running Ray cluster to work on.
         batch_size : records for each task. It changes no result.

@@ -56,8 +56,28 @@ def run_study(
 ) -> StudyRun:
     """Conduct and seal a study, as `triage study` does. With only a name, run its demo.
 
-    `config` is a path, a shipped name or a mapping, and `overrides` takes dotted keys. Raises `Waiting` when people
-    have a queue to answer first.
+    Parameters
+    ----------
+    name : "surveillance", "misreporting", "factors" or "carriers".
+    config : a YAML file, the name of a config that is shipped for this study, or a mapping.
+    data : a pandas or Polars frame, or the path of a table.
+    out : the folder to create. By default a new one in audit_logs.
+    overrides : config values by dotted key, such as {"seed": 3}.
+
+    Returns
+    -------
+    The sealed study. `answer` gives its findings in words, `figures` gives each with its interval, and `table(name)`
+    reads any of its `tables`.
+
+    Raises
+    ------
+    `triage.studies.Waiting`, if people have a queue to answer first. Once they have, make the same call again.
+
+    Examples
+    --------
+    >>> from triage.studies import run_study
+    >>> run_study("carriers", data="counts.csv", out="carriers").report.name
+    'report.html'
     """
     if name not in STUDIES:
         raise InputError(f'There is no study "{name}". {suggestion(name, STUDIES)}')
