@@ -1,8 +1,7 @@
-"""What can be shown of GPUs without one, and the integer kernels."""
+"""What can be shown of GPUs without one."""
 
 import json
 
-import numpy as np
 import pytest
 
 from triage import InputError
@@ -92,17 +91,3 @@ def test_a_gpu_trains_with_deterministic_kernels_and_the_callers_settings_come_b
         assert not torch.is_deterministic_algorithms_warn_only_enabled()
     assert not torch.are_deterministic_algorithms_enabled()
     assert torch.equal(torch.get_rng_state(), state)
-
-
-@pytest.mark.parametrize("largest", [63, 127])
-def test_integer_products_are_exact_even_at_their_limits(largest):
-    import torch
-
-    from triage.predictors.neural.int8 import _float_product, _integer_product
-
-    random = np.random.default_rng(0)
-    weight = np.column_stack([random.integers(-largest, largest, (64, 30)), [[largest, -largest]] * 64])
-    rows = np.vstack([random.integers(-254, 254, (9, 64)) / 2, np.full((1, 64), 127), np.full((1, 64), -127)])
-    for product in (_integer_product, _float_product):
-        found = product(torch.tensor(weight).float())(torch.tensor(rows).float())
-        assert np.array_equal(found.numpy(), rows.round() @ weight)

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from triage.predictors.neural.devices import choose_device, has_bfloat16, is_available
 from triage.predictors.neural.int8 import Int8Linear
+from triage.predictors.neural.layers import ExactLinear, FloatLinear, replace_layers
 
 SMOOTH_INT8 = "smooth_int8"
 INTEGER_PRECISIONS = ("int8", SMOOTH_INT8)
@@ -69,6 +70,12 @@ class FastPath:
     def facts(self) -> dict[str, Any]:
         return {"precision": self.precision, "kernels": self.kernels}
 
+    @property
+    def batch_tokens(self) -> int:
+        if self.device != "cpu":
+            return GPU_TOKENS
+        return CORE_TOKENS if self.kernels == "onnxruntime" else CPU_TOKENS
+
     def map(self, compute: Callable[[Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
         """Each batch's result, in order. The integer kernels use one core, so there each core takes a batch."""
         if self.kernels != "onnxruntime":
@@ -84,20 +91,17 @@ class FastPath:
 
     def batches(self, lengths: Sequence[int], step: int = 1) -> Iterator[tuple[int, list[int]]]:
         """Each batch's width and rows. Records share a batch if their lengths round up to the same `step`."""
-        budget = CPU_TOKENS if self.device == "cpu" else GPU_TOKENS
-        if self.kernels == "onnxruntime":
-            budget = CORE_TOKENS
         groups = defaultdict(list)
         for row, length in enumerate(lengths):
             groups[-(-length // step) * step].append(row)
         for width, rows in sorted(groups.items(), reverse=True):
-            size = max(1, budget // width)
+            size = max(1, self.batch_tokens // width)
             for start in range(0, len(rows), size):
                 yield width, rows[start : start + size]
 
     def widen(self, model: nn.Module) -> nn.Module:
         """Make a model compute in float32, in place, without the memory that float32 weights would take."""
-        _swap(model, nn.Linear, lambda name, layer: _ExactLinear(layer))
+        replace_layers(model, nn.Linear, lambda name, layer: ExactLinear(layer))
         return model.float().to(self.device).eval().requires_grad_(False)
 
     def prepare(self, model: nn.Module, statistics: Mapping[str, Tensor] | None = None) -> None:
@@ -106,47 +110,10 @@ class FastPath:
         def fast(name: str, layer: nn.Module) -> nn.Module:
             if self.precision in INTEGER_PRECISIONS:
                 return Int8Linear(layer.weight, layer.bias, (statistics or {}).get(name), self.device)
-            return _FloatLinear(layer, self)
+            return FloatLinear(layer, self.precision, self.kernels, self.device)
 
-        _swap(self.widen(model), _ExactLinear, fast)
+        replace_layers(self.widen(model), ExactLinear, fast)
 
 
 def is_x86() -> bool:
     return torch.cpu.get_capabilities()["architecture"] == "x86_64"
-
-
-def _swap(model: nn.Module, kind: type, replacement: Callable[[str, nn.Module], nn.Module]) -> None:
-    for name in [name for name, module in model.named_modules(remove_duplicate=False) if type(module) is kind]:
-        # A language model's last layer stays exact: bfloat16 would round a logit of 20 to an eighth.
-        if type(layer := model.get_submodule(name)) is kind and layer is not model.get_output_embeddings():
-            model.set_submodule(name, replacement(name, layer))
-
-
-class _ExactLinear(nn.Module):
-    def __init__(self, layer: nn.Module) -> None:
-        super().__init__()
-        self.weight, self.bias = layer.weight.detach(), None if layer.bias is None else layer.bias.detach()
-
-    def forward(self, values: Tensor) -> Tensor:
-        return nn.functional.linear(values, self.weight.to(values), None if self.bias is None else self.bias.to(values))
-
-
-class _FloatLinear(nn.Module):
-    def __init__(self, layer: nn.Module, path: FastPath) -> None:
-        super().__init__()
-        self.rounding = getattr(torch, path.precision)
-        self.arithmetic = torch.float32 if path.kernels == "emulated" else self.rounding
-        self.weight = self._cast(layer.weight.to(path.device))
-        self.bias = None if layer.bias is None else self._cast(layer.bias.to(path.device))
-        if path.kernels == "onednn":  # Packed once, and in float32 twice as fast as the default BLAS on AMD.
-            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, 256)
-
-    def _cast(self, values: Tensor) -> Tensor:
-        return values.to(self.rounding).to(self.arithmetic)
-
-    def forward(self, values: Tensor) -> Tensor:
-        if self.weight.is_mkldnn:
-            product = torch.ops.mkldnn._linear_pointwise(self._cast(values), self.weight, self.bias, "none", [], "")
-        else:
-            product = nn.functional.linear(self._cast(values), self.weight, self.bias)
-        return product.to(self.rounding).float()

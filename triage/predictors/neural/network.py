@@ -1,5 +1,6 @@
 """A Hugging Face encoder as a function from texts to vectors: the mean of its tokens' last states."""
 
+import math
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -17,11 +18,13 @@ from triage.leakage.control import MASK
 from triage.predictors.neural.devices import explaining_memory
 from triage.predictors.neural.hardware import FastPath
 from triage.predictors.neural.int8 import watching_inputs
+from triage.predictors.neural.packing import is_packing, packed_states, packs, use_packing
 from triage.predictors.neural.pretrained import OWN_KERNELS, Pretrained, reading_model
 from triage.predictors.neural.progress import Progress
 
 # Far more than any token holds. Cutting there first spares the tokenizer a runaway cell.
 CHARACTERS_PER_TOKEN = 50
+GPU_WIDTH_STEP = 32
 SMALLER = "make a run with a smaller model, fewer layers or max_tokens, or device: cpu"
 Tokens = Sequence[Sequence[int]]
 
@@ -89,17 +92,26 @@ class Network:
         return (states.float() * mask[..., None]).sum(dim=1) / lengths
 
     def vectors(self, tokens: Tokens, path: FastPath) -> np.ndarray:
+        lengths = [len(row) for row in tokens]
+        # Padding to a width that depends only on a record's own length lets a GPU take large batches.
+        step = 1 if path.device == "cpu" else GPU_WIDTH_STEP
+        if is_packing(self.body):
+            batches = list(packs(lengths, path.batch_tokens))
+        else:
+            batches = [rows for _, rows in path.batches(lengths, step)]
+
         @torch.no_grad()
-        def read(batch: tuple[int, list[int]]) -> np.ndarray:
-            width, rows = batch
-            return self.pool([tokens[row] for row in rows], min(width, self.max_tokens), path.device).cpu().numpy()
+        def read(rows: list[int]) -> np.ndarray:
+            batch = [tokens[row] for row in rows]
+            if is_packing(self.body):
+                return torch.stack([states.mean(dim=0) for states in packed_states(self.body, batch)]).numpy()
+            width = min(math.ceil(len(batch[0]) / step) * step, self.max_tokens)
+            return self.pool(batch, width, path.device).cpu().numpy()
 
         vectors = np.empty((len(tokens), self.body.config.hidden_size), np.float32)
-        lengths = [len(row) for row in tokens]
         progress = Progress("Reading narratives", sum(lengths))
-        batches = list(path.batches(lengths, step=1 if path.device == "cpu" else 32))
         with explaining_memory(SMALLER):
-            for (_, rows), found in zip(batches, path.map(read, batches), strict=True):
+            for rows, found in zip(batches, path.map(read, batches), strict=True):
                 vectors[rows] = found
                 progress.advance(sum(lengths[row] for row in rows))
         return vectors
@@ -109,6 +121,8 @@ class Network:
         shared = {id(weight): nn.Parameter(weight.detach(), requires_grad=False) for weight in self.body.parameters()}
         with explaining_memory(SMALLER):
             path.prepare(body := deepcopy(self.body, shared), statistics)
+        if path.device == "cpu":
+            use_packing(body)
         return replace(self, body=body)
 
     def input_statistics(self, tokens: Tokens, path: FastPath) -> dict[str, Tensor]:
