@@ -9,15 +9,16 @@ import pytest
 
 from triage import InputError
 from triage.config.loading import load_config
+from triage.predictors.neural.options import EmbeddingOptions
+from triage.predictors.neural.pretrained import Pretrained
 from triage.predictors.protocol import Examples, Inputs, Training
 from triage.predictors.registry import BUILT_IN, build, build_in_order
 from triage.probability import softmax
 from triage.severity import DEFAULT_SCALE, KNOWN_SCALES
 from triage.severity.grading import grade
 
-MINI_LM = "sentence-transformers/all-MiniLM-L6-v2"
 NEURAL = {
-    "encoder": {"model": MINI_LM, "layers": 1, "epochs": 2, "learning_rate": 5e-4, "max_tokens": 64},
+    "encoder": {"epochs": 1, "layers": 1, "learning_rate": 5e-4, "max_tokens": 64},
     "embedding": {"max_tokens": 64},
     "llm": {"cache": False, "fields": False},
 }
@@ -41,6 +42,7 @@ def inputs_of(crashes):
 @dataclass
 class Fitted:
     name: str
+    config: object
     predictors: dict
     records: pl.DataFrame
 
@@ -55,16 +57,28 @@ class Fitted:
         return inputs.upstream[self.name]
 
 
-def fit(crashes, name, scale, absent=None):
+@pytest.fixture(scope="module")
+def shallow_encoder(tmp_path_factory):
+    """The first of MiniLM's six layers. It knows its words, and the contract does not depend on depth."""
+    source, folder = Pretrained.find(EmbeddingOptions().model), tmp_path_factory.mktemp("encoder")
+    source.load_model("AutoModel", num_hidden_layers=1).save_pretrained(folder)
+    source.load("AutoTokenizer").save_pretrained(folder)
+    return str(folder)
+
+
+def fit(request, crashes, name, scale, absent=None):
+    config = CONFIG
+    if name in ("encoder", "embedding"):
+        config = load_config({"models": {name: CASES[name] | {"model": request.getfixturevalue("shallow_encoder")}}})
     train = crashes[:600].filter(truth_of(crashes[:600], scale) != absent)
     parts = [Examples(inputs_of(rows), truth_of(rows, scale), np.ones(len(rows))) for rows in (train, crashes[600:750])]
-    predictors = build_in_order([name], CONFIG, {"fields", "narrative"})
+    predictors = build_in_order([name], config, {"fields", "narrative"})
     for member, predictor in predictors.items():
         predictor.scale = scale
         predictor.fit(Training(*parts, scale=scale))
         if member != name:
             parts[1].inputs.upstream[member] = predictor.predict(parts[1].inputs).logits
-    return Fitted(name, predictors, crashes[750:758] if name == "llm" else crashes[750:])
+    return Fitted(name, config, predictors, crashes[750:758] if name == "llm" else crashes[750:])
 
 
 @pytest.fixture(scope="module", params=["ka", "ka_bc_o", "kabco"])
@@ -74,7 +88,7 @@ def scale(request):
 
 @pytest.fixture(scope="module", params=NAMES)
 def case(request, crashes, scale):
-    fitted = fit(crashes, request.param, scale)
+    fitted = fit(request, crashes, request.param, scale)
     return fitted, fitted.logits(fitted.records)
 
 
@@ -101,7 +115,7 @@ def test_a_record_does_not_depend_on_its_batch(case):
 def test_a_saved_predictor_answers_alike_and_holds_no_pickle(case, scale, tmp_path):
     fitted, logits = case
     fitted.predictor.save(tmp_path)
-    loaded = build(fitted.name, CONFIG)
+    loaded = build(fitted.name, fitted.config)
     loaded.scale = scale
     loaded.load(tmp_path)
     assert np.array_equal(fitted.logits(fitted.records, **{fitted.name: loaded}), logits)
@@ -137,8 +151,8 @@ def test_contributions_add_up_to_the_logits(case, crashes):
 
 
 @pytest.mark.parametrize("name", [name for name, case in zip(NAMES, CASES, strict=True) if case != "llm"])
-def test_a_level_absent_from_training_keeps_its_column(crashes, name):
-    fitted = fit(crashes, name, DEFAULT_SCALE, absent=1)
+def test_a_level_absent_from_training_keeps_its_column(request, crashes, name):
+    fitted = fit(request, crashes, name, DEFAULT_SCALE, absent=1)
     logits = fitted.logits(fitted.records)
     assert np.isfinite(logits).all()
     assert fitted.predictor.members or softmax(logits)[:, 1].mean() < 0.02
