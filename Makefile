@@ -1,15 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick lint docs
+.PHONY: demo test quick lint compiled docs
 
 demo: .venv/installed
 	$(BIN)/triage run
 
-test: lint
+test: lint compiled
 	$(BIN)/pytest -n 2 --dist loadfile
 
-quick: lint
+quick: lint compiled
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
 lint: .venv/installed-dev
@@ -17,6 +17,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests start hundreds of processes. Where Python may not write bytecode, each would compile the package again.
+compiled: .venv/installed-dev
+	$(BIN)/python -m compileall -q triage
 
 docs: .venv/installed-docs
 	$(BIN)/python docs/references.py

@@ -1,13 +1,24 @@
+import gc
+import io
+import logging
 import os
 import shutil
 import subprocess
 import sys
+import warnings
+from contextlib import ExitStack, chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"  # The manual's examples load MLflow itself.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # The workers already fill the cores. Threads of their own would spin while they wait for one that has no core.
+    os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+    os.environ["OMP_WAIT_POLICY"] = "passive"
+gc.set_threshold(100_000)  # As the command does: the libraries' many objects are slow to search.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 
@@ -70,16 +81,42 @@ def is_private():
 
 @pytest.fixture
 def cli(tmp_path):
-    """Runs the command in a fresh process in `tmp_path`, and checks its exit status."""
+    """Runs the command in `tmp_path`, and checks its exit status. It is a call, which spares seconds of imports."""
+    from triage.cli import main
+
+    def call(*arguments, status=0):
+        words, output, errors = ["triage", *map(str, arguments)], io.StringIO(), io.StringIO()
+        logger = logging.getLogger("triage")
+        with ExitStack() as stack:
+            for context in (chdir(tmp_path), redirect_stdout(output), redirect_stderr(errors)):
+                stack.enter_context(context)
+            stack.enter_context(warnings.catch_warnings(action="default"))
+            stack.enter_context(mock.patch.object(sys, "argv", words))
+            stack.enter_context(mock.patch.object(logger, "handlers", []))
+            stack.callback(logger.setLevel, logger.level)
+            with pytest.raises(SystemExit) as ending:
+                main()
+        done = subprocess.CompletedProcess(words, ending.value.code or 0, output.getvalue(), errors.getvalue())
+        return ended_with(status, done)
+
+    return call
+
+
+@pytest.fixture
+def cli_process(tmp_path):
+    """The same in a fresh process: for its environment, its fresh state, or what native libraries print."""
 
     def call(*arguments, status=0):
         command = [sys.executable, "-m", "triage", *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert "Traceback" not in done.stderr, done.stderr
-        assert done.returncode == status, done.stdout + done.stderr
-        return done
+        return ended_with(status, subprocess.run(command, cwd=tmp_path, capture_output=True, text=True))
 
     return call
+
+
+def ended_with(status, done):
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
 
 
 @pytest.fixture(scope="module")

@@ -65,16 +65,16 @@ def test_bad_input_exits_with_2_and_writes_nothing(cli, small_run, crashes, tmp_
     assert not (tmp_path / "graded.csv").exists()
 
 
-def test_the_version_is_the_distributions(cli):
-    assert cli("--version").stdout.split() == ["crash-triage", version("crash-triage")]
+def test_the_version_is_the_distributions(cli_process):
+    assert cli_process("--version").stdout.split() == ["crash-triage", version("crash-triage")]
 
 
-def test_text_that_the_terminal_cannot_show_is_escaped(cli, tmp_path, monkeypatch):
+def test_text_that_the_terminal_cannot_show_is_escaped(cli_process, tmp_path, monkeypatch):
     (tmp_path / "a\xf1o.csv").write_text("id,narrative\n1,The driver has dementia.\n")
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     search = ["cohort", "a\xf1o.csv", "--terms", "dementia", "--out", "hits.csv"]
-    assert "a\\xf1o.csv: 1 hits" in cli(*search).stdout
-    assert json.loads(cli(*search, "--json").stdout)["files"][0]["name"] == "a\xf1o.csv"
+    assert "a\\xf1o.csv: 1 hits" in cli_process(*search).stdout
+    assert json.loads(cli_process(*search, "--json").stdout)["files"][0]["name"] == "a\xf1o.csv"
 
 
 def test_init_says_what_would_stop_a_run_and_keeps_the_read_options(cli, tmp_path):

@@ -114,18 +114,20 @@ def test_a_sqlite_address_names_its_tables(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_database_is_run_scored_replayed_and_reviewed_and_its_password_kept_out(server, cli, crashes, tmp_path):
+def test_a_database_is_run_scored_replayed_and_reviewed_and_its_password_kept_out(
+    server, cli_process, crashes, tmp_path
+):
     (tmp_path / "c.yaml").write_text(f"data: {{path: '{server}'}}\npredictors: [early_fusion]\nsettings: [redacted]")
     quick = ["--set", "tracking.enabled=false", "--set", "evaluation.resamples=100"]
-    done = [cli("run", "c.yaml", "--out", "run", *quick)]
+    done = [cli_process("run", "c.yaml", "--out", "run", *quick)]
     (tmp_path / "c.yaml").unlink()
     done += [
-        cli("init", server),
-        cli("score", "run", server, "--out", "graded.csv"),
-        cli("replay", "run", "--source", server),
-        cli("review", "export", "graded.csv", "--data", server, "--out", "sheet.csv"),
-        cli("evaluate", server, status=2),
-        cli("run", server, status=2),
+        cli_process("init", server),
+        cli_process("score", "run", server, "--out", "graded.csv"),
+        cli_process("replay", "run", "--source", server),
+        cli_process("review", "export", "graded.csv", "--data", server, "--out", "sheet.csv"),
+        cli_process("evaluate", server, status=2),
+        cli_process("run", server, status=2),
     ]
     assert len(pl.read_csv(tmp_path / "graded.csv")) == len(crashes)
     assert any(name.startswith("Units.age") for name in triage.load(tmp_path / "run").plan.data.fields)

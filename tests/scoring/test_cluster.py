@@ -79,20 +79,20 @@ def test_a_worker_loads_once_and_its_death_loses_nothing(cluster, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_cluster_finds_the_same_cohort(cluster, cli, crashes, tmp_path):
+def test_a_cluster_finds_the_same_cohort(cluster, cli_process, crashes, tmp_path):
     crashes.write_csv(tmp_path / "all.csv")
-    cli("cohort", "all.csv", "--terms", "dementia", "--out", "ray.csv", "--ray", cluster.address)
+    cli_process("cohort", "all.csv", "--terms", "dementia", "--out", "ray.csv", "--ray", cluster.address)
     local = find_cohort(tmp_path / "all.csv", "dementia", tmp_path / "local.csv")
     assert (tmp_path / "ray.csv").read_bytes() == local.path.read_bytes()
 
 
 @pytest.mark.slow
-def test_a_cluster_fits_the_same_folds_trials_and_ablations(cluster, cli, quick_run, crashes, tmp_path):
+def test_a_cluster_fits_the_same_folds_trials_and_ablations(cluster, cli_process, quick_run, crashes, tmp_path):
     options = {"predictors": ["ordinal"], "settings": ["redacted"], "ablations": ["narrative"], "split": {"folds": 2}}
     options |= {"tuning": {"predictors": ["ordinal"], "trials": 2, "seconds": 3600}, "tracking": {"enabled": False}}
     crashes.write_parquet(tmp_path / "all.parquet")
     stated = [word for key, value in options.items() for word in ("--set", f"{key}={json.dumps(value)}")]
-    cli("run", "demo", "--data", "all.parquet", "--out", "run", "--ray", cluster.address, *stated)
+    cli_process("run", "demo", "--data", "all.parquet", "--out", "run", "--ray", cluster.address, *stated)
     remote, local = triage.load(tmp_path / "run"), quick_run(tmp_path / "all.parquet", **options)
     for name in ("predictions.parquet", "variants.parquet"):
         assert_frame_equal(remote.folder.read_table(name), local.folder.read_table(name))

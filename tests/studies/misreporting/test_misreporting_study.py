@@ -95,7 +95,7 @@ def test_each_kind_of_linkage_finds_the_true_table(tmp_path, tables, method, mon
     )
 
 
-def test_names_and_birth_dates_reach_no_folder_log_or_tracking_store(tmp_path, tables, cli):
+def test_names_and_birth_dates_reach_no_folder_log_or_tracking_store(tmp_path, tables, cli_process):
     crashes, persons, visits = tables
     # One drinker in many crashes, so that the name would rank among the terms.
     drinker = crashes["true_alcohol"]
@@ -110,11 +110,11 @@ def test_names_and_birth_dates_reach_no_folder_log_or_tracking_store(tmp_path, t
     config |= {"tracking": {}, "topics": {"alcohol": {"flag": "alcohol", "simulated": {"column": "true_alcohol"}}}}
     (tmp_path / "study.yaml").write_text(json.dumps(config))
     arguments = "study", "misreporting", "study.yaml", "--data", "crashes.csv", "--out"
-    done = [cli(*arguments, "runs/good")]
+    done = [cli_process(*arguments, "runs/good")]
     planted.with_columns(pl.col("birth_date").replace("1961-07-23", "1961-07-23rd x")).write_csv(
         tmp_path / "persons.csv"
     )
-    done.append(cli(*arguments, "runs/bad", status=2))
+    done.append(cli_process(*arguments, "runs/bad", status=2))
     assert "birth dates cannot be read" in done[1].stderr
     files = [file for file in (tmp_path / "runs").rglob("*") if file.is_file()]
     assert any(file.suffix == ".db" for file in files)
