@@ -24,7 +24,7 @@ SCENARIOS = {"cost_mild": (1, 1), "cost_baseline": (1, 2), "cost_dear": (2, 3)}
 """What a missed severe crash costs: a fixed part, and a part for each level. The rest of the matrix is the user's."""
 
 
-_RATES = {
+RATES = {
     "achieved_coverage": ("decided", "records"),
     "flagged": ("flags", "records"),
     "graded_too_high": ("too_high", "records"),
@@ -87,7 +87,7 @@ def discordances(
     weights, counts = (np.bincount(pair, each, cells**2).reshape(cells, cells) for each in (weight, weight > 0))
     counts_toward = tallies(np.eye(cells).reshape(cells, *shape), scale)
     found = {}
-    for name, (part, whole) in _RATES.items():
+    for name, (part, whole) in RATES.items():
         event, among = counts_toward[part], counts_toward[whole]
         records = among @ counts @ among
         if records and not among @ (counts + counts.T) @ (1 - among):
@@ -110,7 +110,7 @@ def decision_figures(counts: np.ndarray, cost: np.ndarray, scale: Scale, absent:
     f1 = ratio(2 * np.diagonal(kept, axis1=-2, axis2=-1), kept.sum(axis=-1) + kept.sum(axis=-2))
     matrices = {"cost": cost} | {name: scenario_cost(cost, scale, name) for name in SCENARIOS}
     return (
-        {name: ratio(tally[part], tally[whole]) for name, (part, whole) in _RATES.items()}
+        {name: ratio(tally[part], tally[whole]) for name, (part, whole) in RATES.items()}
         | {"macro_f1": f1[..., [level not in absent for level in scale.levels]].mean(axis=-1)}
         | {name: ratio(np.tensordot(kept, matrix), tally["decided"]) for name, matrix in matrices.items()}
     )
@@ -148,7 +148,7 @@ def measure(sample: Graded, action: np.ndarray, resamples: Resamples, plan: Plan
 
 def with_intervals(figures: Draws, tally: Draws | None = None, suffix: str = "") -> dict[str, float]:
     """Table cells NAME, NAME_low and NAME_high. Unweighted `tallies` give rates of 0 and 1 an honest interval."""
-    records = {} if tally is None else {name: tally[whole] for name, (_, whole) in _RATES.items()}
+    records = {} if tally is None else {name: tally[whole] for name, (_, whole) in RATES.items()}
     records.pop("achieved_coverage", None)  # Keeping everything is certain, not a lucky sample.
     cells: dict[str, float] = {}
     for name, draws in figures.items():

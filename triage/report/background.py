@@ -18,7 +18,10 @@ def data_funnel(run: Run) -> PageSection:
         steps.append({"step": f"{part.capitalize()} rows", "records": sum(counts.values()), **counts})
     shown = [Column("step", "Step"), Column("records", "Records")]
     shown += [Column(level, level, missing="") for level in run.scale.levels]
-    table = Table("funnel", "From the table to the test rows", pl.DataFrame(steps), shown, findings.population)
+    note = findings.population
+    if "guarantee" in findings.parts:
+        note += " Guarantee rows are kept apart, so that a promise about new crashes can be checked on them."
+    table = Table("funnel", "From the table to the test rows", pl.DataFrame(steps), shown, note)
     return PageSection("Data", [table, Bullets(findings.notes)] if findings.notes else [table])
 
 
@@ -42,7 +45,9 @@ def _inputs(run: Run) -> str:
     if run.plan.data.narrative:
         offered["narrative"] = f"the narrative, in the {run.default_point.setting} setting"
     if run.findings.fields:
-        offered["fields"] = f"the fields {', '.join(run.findings.fields)}"
+        # A detail table's column gives many fields, whose names hold its categories.
+        columns = dict.fromkeys(map(run.plan.source_of, run.findings.fields))
+        offered["fields"] = f"the fields {', '.join(columns)}"
     if reads is None:
         return f"This run does not record which of these its model reads: {'; '.join(offered.values())}"
     return "; ".join(text for kind, text in offered.items() if kind in reads) or "Nothing about the crash."

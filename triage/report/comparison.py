@@ -12,6 +12,7 @@ from triage.errors import InputError
 from triage.evaluation.results import Evaluator
 from triage.report import rows
 from triage.report.changes import flattened
+from triage.report.counts import with_counts
 from triage.report.labels import against_chance, columns, difference, scale_key
 from triage.report.page import Column, Note, Page, PageSection, Table, show
 from triage.runs.run import Run
@@ -21,6 +22,7 @@ from triage.severity.grading import level_indices
 FEWEST_SHARED = 20
 _AT_POINTS = "operating points"
 _FIGURES = ("missed_ka", "false_ka", "cost", "macro_f1", "log_loss")
+_RATES = ("achieved_coverage", "missed_ka", "false_ka")
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def _own_figures(row: Mapping[str, Any]) -> str:
         return f"{workload}, and met no severe one."
     if row["weight"]:
         return f"{workload}, and misses {row['missed_ka']:.1%} of severe ones, weighted by {row['weight']}."
-    missed = round(row["missed_ka"] * row["ka_records"])
+    missed = round(row["missed_ka_numerator"])
     return f"{workload}, and misses {missed:,} of {row['ka_records']:,} severe ones, or {row['missed_ka']:.1%}."
 
 
@@ -112,20 +114,23 @@ def compare(runs: Sequence[Run]) -> Comparison:
             notes.append(f"{name} has another cost matrix than {names[0]}, so their own costs cannot be compared.")
     if 0 < len(synthetic := [name for name, record in records.items() if record.plan.data.synthetic]) < len(runs):
         notes.append(f"The synthetic data is in {', '.join(synthetic)} alone.")
-    figures = [f"{name}{end}" for name in _FIGURES for end in ("", "_low", "_high")]
-    kept = ["predictor", "setting", "policy", "coverage", "records", "ka_records", "achieved_coverage", *figures]
     return Comparison(
-        runs=pl.DataFrame(
-            {"run": name, "digest": record.folder.digest, "weight": record.plan.data.weight}
-            | {key: rows.at_point(record)[key] for key in [*kept, "synthetic"]}
-            for name, record in records.items()
-        ),
+        runs=pl.DataFrame({"run": name} | _at_point(record) for name, record in records.items()),
         config=_differing({name: dict(flattened(r.plan.model_dump(mode="json"))) for name, r in records.items()}),
         data=_differing({name: _data_facts(record) for name, record in records.items()}),
         paired=pl.DataFrame(paired).fill_nan(None),
         notes=notes,
         scales=[run.scale for run in runs],
     )
+
+
+def _at_point(run: Run) -> dict[str, Any]:
+    row = with_counts(pl.DataFrame([rows.at_point(run)]), run.scale).row(0, named=True)
+    kept = ["predictor", "setting", "policy", "coverage", "records", "ka_records", "achieved_coverage"]
+    kept += [name + end for name in _FIGURES for end in ("", "_low", "_high")]
+    kept += [rate + part for rate in _RATES for part in ("_numerator", "_denominator")]
+    about = {"digest": run.folder.digest, "weight": run.plan.data.weight}
+    return about | {key: row[key] for key in [*kept, "synthetic"]}
 
 
 def _weighting(run: Run) -> str:

@@ -12,6 +12,7 @@ from triage.decision.workload import assumed_figures
 from triage.evaluation.headline import LINES, Headline
 from triage.evaluation.metrics import cell_names, decision_figures, tallies
 from triage.report import charts, rows
+from triage.report.counts import with_counts
 from triage.report.labels import column, columns, meaning, reviewer_options
 from triage.report.page import UNDEFINED, Block, Chart, Column, Command, Note, PageSection, Table, Widget, show
 from triage.runs.run import Run
@@ -133,8 +134,9 @@ def _tables(run: Run, validation: pl.DataFrame) -> list[Table]:
     at = f"Confusion matrix at {run.default_point.coverage * 100:g}% coverage"
     weight = run.plan.data.weight
     note = f"Test records, weighted by {weight}." if weight else "Test records, each counted once."
+    steps = with_counts(_tenths(validation), run.scale)
     return [
-        Table("dial", "The dial in steps", _tenths(validation), [_SERIES, *figures], "Validation rows.", folded=True),
+        Table("dial", "The dial in steps", steps, [_SERIES, *figures], "Validation rows.", folded=True),
         Table("confusion", at, counts, given, note, folded=True),
     ]
 
@@ -167,4 +169,4 @@ def _workload(review: Review, scale: Scale, validation: pl.DataFrame, series: li
     ]
     tenths, shown = _tenths(validation), [_SERIES, *columns("coverage", *assumed)]
     note = "Validation rows. Every figure rests on the assumptions about reviewers."
-    return [*blocks, Table("assumed_workload", "Work and cost with assumed reviewers", tenths, shown, note, True)]
+    return [*blocks, Table("assumed_workload", "Work and cost with assumed reviewers", tenths, shown, note, folded=True)]

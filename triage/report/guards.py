@@ -9,13 +9,15 @@ from triage.scoring.guards import LOST_INPUT, STATED_OUTCOME, suspects_by_guard
 
 _GUARDS = {
     STATED_OUTCOME: "The narrative states a severe injury or a death",
-    LOST_INPUT: "An input is lost (at most: it is held only if its decision hangs on that)",
+    LOST_INPUT: "An input is lost",
 }
 
 
 def guards_apart(run: Run) -> list[Block]:
     if not (suspects := suspects_by_guard(run, "test")):
         return []
+    if run.plan.data.narrative is None:
+        suspects.pop(STATED_OUTCOME, None)
     test, scale = run.forecast(run.key).graded("test"), run.scale
     actions = run.default_point.policy.actions(test.probabilities)
     automatic = actions != DEFERRED
@@ -31,6 +33,8 @@ def guards_apart(run: Run) -> list[Block]:
     ]
     note = (
         f"Unweighted counts among {len(actions):,} test records, of which the policy grades {automatic.sum():,} and "
-        f"misses {missed.sum():,} severe ones. No other figure in this report includes a guard."
+        f"misses {missed.sum():,} severe ones. The count for lost inputs is the most that it can be, since such a "
+        "record goes to people only if its decision hangs on that input. No other figure in this report includes a "
+        "guard."
     )
     return [Table("guards", "What the guards would add when these records are scored", table, shown, note)]

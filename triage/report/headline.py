@@ -93,10 +93,9 @@ def cautions(run: Run) -> list[str]:
 
 def _misses_its_aim(run: Run) -> bool:
     """Validation rows set the threshold, so they meet the aim unless risks are tied or blank. Test rows wander."""
-    point = run.default_point
-    validation = run.figures("frontier", part="validation", policy=point.policy.name)
-    nearest = validation.sort((pl.col("coverage") - point.coverage).abs()).row(0, named=True)
-    on_validation, on_test = (abs(row["achieved_coverage"] - point.coverage) for row in (nearest, rows.at_point(run)))
+    aim = run.default_point.coverage
+    on_validation = abs(rows.on_validation(run)["achieved_coverage"][0] - aim)
+    on_test = abs(rows.at_point(run)["achieved_coverage"] - aim)
     return on_validation > 0.02 or on_test > 0.1
 
 
@@ -121,14 +120,14 @@ def caption(run: Run) -> str:
 
 def missed_sentence(run: Run) -> str:
     """Empty where the test rows hold no severe crash."""
-    row, cut = rows.at_point(run), run.scale.severe
-    as_each = rows.beside_no_model(run).ours[cut:, :cut].sum(axis=0)
+    row, headline, cut = rows.at_point(run), rows.beside_no_model(run), run.scale.severe
+    as_each = headline.ours[cut:, :cut].sum(axis=0)
     if row["missed_ka"] is None:
         return ""
     missed, low, high = (show(row[f"missed_ka{end}"], ".1%") for end in ("", "_low", "_high"))
     interval = "no interval" if row["missed_ka_low"] is None else f"a 95% interval of {low} to {high}"
     form = ",.1f" if run.plan.data.weight else ",.0f"
-    counted = f"{as_each.sum():{form}} of {rows.beside_no_model(run).severe:{form}}"
+    counted = f"{as_each.sum():{form}} of {headline.severe:{form}}"
     sentence = f"Missed {run.scale.severe_name}: {counted}, or {missed}, with {interval}."
     if cut > 1 and as_each.any():
         sentence += f" The model graded {as_each[0]:{form}} of those {run.scale.levels[0]}."

@@ -51,7 +51,7 @@ def _settings(run: Run) -> list[Block]:
     return [
         *blocks,
         Chart("settings", "Macro-F1 on test rows in each setting, with 95% intervals.", spec),
-        Table("by_setting", "Each predictor in each setting", scaled, shown, "Test rows, nothing deferred.", True),
+        Table("by_setting", "Each predictor in each setting", scaled, shown, "Test rows, nothing deferred.", folded=True),
     ]
 
 
@@ -100,7 +100,11 @@ def _columns(run: Run) -> list[Block]:
         blocks.append(_caught("allowed_columns", "Outcomes that the models read", findings.allowed_columns))
     elif allow:
         blocks.append(f"The screen was told to let these columns through: {', '.join(allow)}.")
-    return blocks or ["The screen found no column that holds the outcome."]
+    if not blocks:
+        blocks.append("The screen found no column that holds the outcome.")
+    if excluded := run.plan.data.excluded:
+        blocks.append(f"The config had already withheld these from the models: {', '.join(excluded)}.")
+    return blocks
 
 
 def _caught(name: str, title: str, caught: list[Caught]) -> Table:

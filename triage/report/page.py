@@ -53,11 +53,18 @@ def show(value: Any, form: str | None = None) -> str:
     return format(value, form if form is not None else "," if isinstance(value, int) else ",.3f")
 
 
+def show_count(count: float) -> str:
+    """A count of records is whole, and a weighted or expected one keeps a decimal."""
+    return f"{count:,.1f}".removesuffix(".0")
+
+
 class Cell(NamedTuple):
     text: str
     interval: str = ""
     order: float | None = None
     """What a number sorts by."""
+    counts: str = ""
+    """What a rate is made of, such as "3 of 39"."""
 
     def __str__(self) -> str:
         return f"{self.text} {self.interval}".rstrip()
@@ -73,7 +80,11 @@ class Fraction(NamedTuple):
 
 @dataclass(frozen=True)
 class Column:
-    """A column of a frame. Where the frame also has KEY_low and KEY_high, they are shown as its interval."""
+    """A column of a frame.
+
+    Where the frame also has KEY_low and KEY_high, they are shown as its interval. KEY_numerator and KEY_denominator
+    are shown under a rate, unless it is a `fraction` of other columns.
+    """
 
     key: str
     label: str
@@ -81,6 +92,8 @@ class Column:
     """By default whole numbers get thousands marks and others three decimals; "" leaves a year alone."""
     missing: str = UNDEFINED
     fraction: Fraction | None = None
+    least: float | None = None
+    """A smaller value, such as a p-value that would round to 0, is shown as less than this."""
 
     def cell(self, row: Mapping[str, Any]) -> Cell:
         value, low, high = (row.get(self.key + end) for end in ("", "_low", "_high"))
@@ -88,7 +101,14 @@ class Column:
             return Cell(self.missing)
         ends = show(low, self.form), show(high, self.form)
         interval = "" if UNDEFINED in ends else "[{}, {}]".format(*ends)
-        return Cell(text, interval, float(value) if isinstance(value, int | float) else None)
+        if not isinstance(value, int | float):
+            return Cell(text, interval)
+        if self.least is not None and value < self.least:
+            text = f"<{show(self.least, self.form)}"
+        counts = ""
+        if (denominator := row.get(f"{self.key}_denominator")) is not None:
+            counts = f"{show_count(row[f'{self.key}_numerator'])} of {show_count(denominator)}"
+        return Cell(text, interval, float(value), counts)
 
 
 @dataclass(frozen=True)

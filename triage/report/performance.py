@@ -4,6 +4,7 @@ import polars as pl
 
 from triage.evaluation.metrics import SCENARIOS, scenario_cost
 from triage.report import charts, research, rows
+from triage.report.counts import out_of, tested_records, weight_of, with_counts
 from triage.report.labels import POLICIES, PUBLISHED, column, columns, difference
 from triage.report.page import Block, Chart, Column, Note, PageSection, Table
 from triage.runs.run import Run
@@ -18,10 +19,11 @@ UNCORRECTED = "These intervals are not corrected for the number of comparisons, 
 
 
 def predictors(run: Run) -> PageSection:
-    setting, reference = run.default_point.setting, rows.at_point(run)["reference"]
+    setting, point, each = run.default_point.setting, rows.at_point(run), rows.by_predictor(run)
+    reference = point["reference"]
     inputs = f"{setting} setting, " if run.plan.data.narrative else ""
     figures = ["accuracy", "macro_f1", "ka_precision", "ka_recall", "cost", "log_loss", "brier", "ece"]
-    if rows.by_predictor(run)["failures"].sum():
+    if each["failures"].sum():
         figures.append("failures")
     compared = ("accuracy", "macro_f1", "ka_recall", "cost", "log_loss", "brier", "ece")
     blocks: list[Block] = [
@@ -30,13 +32,13 @@ def predictors(run: Run) -> PageSection:
         Table(
             "predictors",
             "Predictors with nothing deferred",
-            rows.by_predictor(run),
+            with_counts(each, run.scale),
             columns("predictor", *figures),
-            f"{rows.at_point(run)['records']:,} test records, {inputs}calibrated. Brackets hold 95% intervals.",
+            f"{point['records']:,} test records, {inputs}calibrated. Brackets hold 95% intervals.",
         ),
     ]
     blocks += [*research.leads(run), *research.pooled(run), *research.discrimination(run)]
-    if len(others := rows.by_predictor(run).filter(pl.col("predictor") != reference)):
+    if len(others := each.filter(pl.col("predictor") != reference)):
         shown = [column("predictor"), *(difference(name, "_vs_reference") for name in compared)]
         note = f"Each predictor less {reference}, on the test records that both answered. {UNCORRECTED}"
         blocks.append(Table("differences", f"Paired differences from {reference}", others, shown, note, folded=True))
@@ -56,7 +58,7 @@ def deferral(run: Run) -> PageSection:
     table = Table(
         "deferral",
         f"Each policy and coverage, with {run.default_point.predictor}",
-        rows.by_policy(run).with_columns(_NAMED_POLICY).sort("policy", maintain_order=True),
+        with_counts(rows.by_policy(run), run.scale).with_columns(_NAMED_POLICY).sort("policy", maintain_order=True),
         columns("policy", "coverage", "achieved_coverage", "deferred_ka", *DECISIONS, "ka_recall"),
         "Test rows. Thresholds were fixed on validation rows, so achieved coverage differs a little from the aim. "
         "Ranking on test rows reproduces the published table; it cannot be used on new crashes.",
@@ -119,8 +121,17 @@ def behaviour(run: Run) -> PageSection:
             *(Column("label_agreement", "Same grade", ".1%"), Column("probability_distance", "Probability distance")),
         ]
         note = "Test rows that both answered. The distance is the mean absolute difference in probability."
+        pairs = out_of(pairs, label_agreement=pl.lit(_answered_by_both(run, pairs)))
         blocks.append(Table("agreement", "Agreement between predictors", pairs, shown, note, folded=True))
     return PageSection("Agreement and confidence", blocks)
+
+
+def _answered_by_both(run: Run, pairs: pl.DataFrame) -> pl.Series:
+    """For each pair of predictors, the weight of the test records that both answered."""
+    answered = tested_records(run).filter(split=0).pivot("predictor", index=["record_id", "weight"], values="answered")
+    names = pairs.select("predictor", "other").rows()
+    weights = (weight_of(pl.col(one), pl.col(other)).alias(str(row)) for row, (one, other) in enumerate(names))
+    return pl.Series(answered.select(weights).row(0))
 
 
 def costs(run: Run) -> PageSection:
@@ -145,7 +156,7 @@ def costs(run: Run) -> PageSection:
             Table(
                 "cost_scenarios",
                 "Mean cost of the automatic grades",
-                chosen,
+                with_counts(chosen, scale),
                 [*columns("predictor", "achieved_coverage"), column("cost", "", "This run's matrix"), *scenarios],
                 f"Test rows, {POLICIES[point.policy.name].lower()} policy at {point.coverage:.0%} coverage.",
             ),
@@ -174,7 +185,7 @@ def subgroups(run: Run) -> PageSection:
     if len(named):
         shown = [Column("column", "Column"), Column("value", "Value"), *figures]
         note = "Test rows. Among many small groups, some will look bad by chance: read the intervals."
-        blocks.append(Table("subgroups", "The operating point, by subgroup", named, shown, note))
+        blocks.append(Table("subgroups", "The operating point, by subgroup", with_counts(named, run.scale), shown, note))
     if len(named) < len(every):
         blocks.append(
             Note(f"Groups of under {SMALLEST_SUBGROUP} test records are left out, as they could identify someone.")

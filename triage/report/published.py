@@ -1,8 +1,12 @@
 """The section that sets a run beside the published rule, and shows the trade that the rule makes."""
 
+from typing import Any
+
 import polars as pl
 
 from triage.config import Review
+from triage.report import rows
+from triage.report.counts import out_of, with_counts
 from triage.report.labels import against_chance, column, columns, difference, reviewer_options
 from triage.report.page import Block, Column, Command, PageSection, Table, show
 from triage.report.performance import DECISIONS, PAIRED
@@ -10,7 +14,7 @@ from triage.runs.run import Run
 
 
 def against_published(run: Run, review: Review, place: str) -> PageSection:
-    comparison = run.figures("comparison")
+    comparison = _with_counts(run.figures("comparison"), run)
     baseline = run.figures("frontier", policy="published")["predictor"][0]
     blocks: list[Block] = [
         "The published rule, that of Chhetri, Baitullah and Das (2026), takes the likeliest grade of a class-balanced "
@@ -25,15 +29,29 @@ def against_published(run: Run, review: Review, place: str) -> PageSection:
             [
                 column("coverage"),
                 *_both("flagged", "ka_precision"),
-                column("missed_ka", "_equal_attention"),
+                column("missed_ka", "_equal_attention", "{}, as many reviewed or flagged"),
                 column("missed_ka", "_published", "{}, published"),
             ],
-            "Test rows. For its misses here, this run reviews as many as bring its reviews and flags to the rule's.",
+            "Test rows. For its misses here, this run reviews just enough crashes that its reviews and flags together "
+            "equal the rule's.",
         ),
     ]
     if len(repeated := run.figures("comparison_summary")):
         blocks += _tables("comparison_splits", repeated, f", over {run.plan.split.repeats} splits")
     return PageSection("Against the published rule", blocks + _penalties(run, review, place))
+
+
+def _with_counts(comparison: pl.DataFrame, run: Run) -> pl.DataFrame:
+    records, severe = rows.at_point(run)["records"], rows.beside_no_model(run).severe
+    denominators: dict[str, float | pl.Expr] = {"achieved_coverage": records, "missed_ka_equal_attention": severe}
+    for side in ("", "_published"):
+        denominators |= {
+            f"missed_ka{side}": severe,
+            f"false_ka{side}": records - severe,
+            f"flagged{side}": records,
+            f"ka_precision{side}": records * pl.col(f"flagged{side}"),
+        }
+    return out_of(comparison, **denominators)
 
 
 def _both(*figures: str) -> list[Column]:
@@ -52,7 +70,7 @@ def _tables(name: str, table: pl.DataFrame, scope: str) -> list[Block]:
     ]
 
 
-def _verdict(row: dict) -> list[Block]:
+def _verdict(row: dict[str, Any]) -> list[Block]:
     if row["missed_ka"] is None:
         return []
 
@@ -72,20 +90,25 @@ def _verdict(row: dict) -> list[Block]:
 
 def _penalties(run: Run, review: Review, place: str) -> list[Block]:
     sweep = run.figures("penalties", part="validation")
+    prose = (
+        "A penalty on missing a severe crash gives fewer misses without more reviews, as that rule does. More crashes "
+        "are then flagged KA unseen, and fewer of those flags are right."
+    )
     if not sweep["chosen"].any():
-        own = run.figures("frontier", part="validation", policy=run.default_point.policy.name)
-        own = own.sort((pl.col("coverage") - run.default_point.coverage).abs()).head(1)
-        sweep = pl.concat([own.with_columns(penalty=None, chosen=True), sweep], how="diagonal_relaxed")
+        own = rows.on_validation(run).with_columns(penalty=None, chosen=True)
+        prose += " This run decides without one, and a penalty would replace its policy."
+        if not (sweep["missed_ka"] < own["missed_ka"]).any():
+            prose += " None of those below would miss fewer."
+        sweep = pl.concat([own, sweep], how="diagonal_relaxed")
     point = f"--coverage {run.default_point.coverage:g} --penalty {run.plan.cost.max():g}"
     shown = [Column("penalty", "Penalty", "g", missing="none"), Column("chosen", "In use")]
     shown += columns("achieved_coverage", "missed_ka", "flagged", "ka_precision", "accuracy", "cost")
     return [
-        "To miss fewer severe crashes without more reviews, as that rule does, put a penalty on missing one. "
-        "More crashes are then flagged KA unseen, and fewer of those flags are right.",
+        prose,
         Table(
             "penalties",
             f"Buying fewer misses with more flags, at {run.default_point.coverage:.0%} coverage",
-            sweep,
+            with_counts(sweep, run.scale),
             shown,
             "Validation rows. The penalty steers decisions; cost is always counted with the run's own matrix.",
         ),

@@ -5,6 +5,7 @@ import polars as pl
 from triage.audit import layout
 from triage.evaluation.leads import SIGNIFICANCE
 from triage.report import charts
+from triage.report.counts import out_of, tested_records, weight_of
 from triage.report.labels import column, columns, difference
 from triage.report.page import Block, Chart, Column, Note, PageSection, Table
 from triage.runs.run import Run
@@ -34,13 +35,13 @@ def leads(run: Run) -> list[Block]:
         verdict = "its lead over every other predictor is beyond chance"
         if close:
             verdict = f"its lead over {', '.join(close)} could be chance"
-        sentences.append(f"{column(figure).label} is best for {rows['best'][0]}, and {verdict}.")
+        sentences.append(f"{column(figure).label}: {rows['best'][0]} does best, and {verdict}.")
     labels = {figure: column(figure).label for figure in table["figure"]}
     shown = [
         *(Column("figure", "Figure"), Column("best", "Best"), Column("other", "Against")),
         *(
             Column("lead", "Lead", "+z.4f"),
-            Column("adjusted_p", "Adjusted p"),
+            Column("adjusted_p", "Adjusted p", least=0.001),
             Column("beyond_chance", "Beyond chance"),
         ),
     ]
@@ -58,6 +59,9 @@ def pooled(run: Run) -> list[Block]:
         return []
     shown = columns("predictor", "accuracy", "macro_f1", "ka_recall", "cost", "log_loss", "brier", "ece")
     note = f"{table['records'][0]:,} test predictions, each calibrated within its own split. Nothing is deferred."
+    is_answered, is_severe = pl.col("answered"), pl.col("truth").is_in(run.scale.levels[run.scale.severe :])
+    table = _with_weights(table, run, answered=weight_of(is_answered), severe=weight_of(is_answered, is_severe))
+    table = out_of(table, accuracy=pl.col("answered"), ka_recall=pl.col("severe"))
     return [Table("predictors_pooled", f"Pooled over {splits_in_words(run)}", table, shown, note)]
 
 
@@ -69,7 +73,8 @@ def discrimination(run: Run) -> list[Block]:
         *(Column("roc_auc", "ROC area"), Column("average_precision", "Precision-recall area")),
     ]
     note = f"{_tested(run)}. With no model, the ROC area is 0.5 and the precision-recall area is the share of records."
-    return [Table("discrimination", "Telling the levels apart, at each cut of the scale", table, shown, note, True)]
+    table = out_of(_with_weights(table, run, answered=weight_of(pl.col("answered"))), share=pl.col("answered"))
+    return [Table("discrimination", "Telling the levels apart, at each cut of the scale", table, shown, note, folded=True)]
 
 
 def drivers(run: Run) -> PageSection:
@@ -143,7 +148,7 @@ def conformal_sets(run: Run) -> PageSection:
     if (table := run.figures("sets")).is_empty():
         return PageSection("Conformal sets", [])
     shown = [
-        *(Column("level", "True level"), column("records")),
+        Column("level", "True level"),
         *(Column("covered", "In its set", ".1%"), Column("mean_size", "Mean levels in a set", ".2f")),
     ]
     prose = (
@@ -151,7 +156,15 @@ def conformal_sets(run: Run) -> PageSection:
         f"hold the true one {table['confidence'][0]:.0%} of the time, whichever level that is."
     )
     note = f"{_tested(run)}. Thresholds were set on {table['calibrated_on'][0]} rows."
-    return PageSection("Conformal sets", [prose, Table("sets", "Coverage of each level", table, shown, note, True)])
+    own = tested_records(run).filter(predictor=run.plan.scoring_predictor)
+    by_level = own.select(weight_of(pl.col("truth") == level).alias(level) for level in run.scale.levels)
+    table = out_of(table, covered=pl.col("level").replace_strict(by_level.row(0, named=True)))
+    return PageSection("Conformal sets", [prose, Table("sets", "Coverage of each level", table, shown, note, folded=True)])
+
+
+def _with_weights(table: pl.DataFrame, run: Run, **weights: pl.Expr) -> pl.DataFrame:
+    """Add these weights of each predictor's test records."""
+    return table.join(tested_records(run).group_by("predictor").agg(**weights), "predictor", maintain_order="left")
 
 
 def _tested(run: Run) -> str:

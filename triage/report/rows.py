@@ -27,6 +27,13 @@ def at_point(run: Run) -> dict[str, Any]:
     return by_policy(run).filter(policy=point.policy.name, coverage=point.coverage).row(0, named=True)
 
 
+def on_validation(run: Run) -> pl.DataFrame:
+    """The one row of validation figures whose coverage is nearest the run's own."""
+    point = run.default_point
+    frontier = run.figures("frontier", part="validation", policy=point.policy.name)
+    return frontier.sort((pl.col("coverage") - point.coverage).abs()).head(1)
+
+
 def beside_no_model(run: Run) -> Headline:
     validation = run.figures("frontier", part="validation").row(0, named=True)
     return Headline.of(at_point(run), validation, run.default_point.policy)

@@ -13,7 +13,7 @@ function sortBy(table, heading) {
   table.tBodies[0].append(...[...table.tBodies[0].rows].sort(compare));
 }
 
-for (const table of document.querySelectorAll("table.sortable")) {
+for (const table of document.querySelectorAll("main table.sortable")) {
   if (table.tBodies[0].rows.length < 3) continue;
   for (const heading of table.tHead.rows[0].cells) {
     const button = document.createElement("button");
