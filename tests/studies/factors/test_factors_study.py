@@ -159,3 +159,14 @@ def test_no_name_becomes_a_keyword_or_a_topic(study, table, write):
     written = b" ".join(file.read_bytes() for file in done.path.rglob("*") if file.is_file()).lower()
     assert not re.search(rb"quillfeather|marge\b|oduya|zabrowski", written)
     assert b"guardrail" in written
+
+
+@pytest.mark.parametrize("write", [str, str.upper, str.lower])
+def test_a_name_that_is_also_a_word_counts_nowhere(study, table, write):
+    told = [" A brown car met a young rider on the hill.", " Then brown, hill and young left.", " The Brown car too."]
+    told += [" Officer Park came, with Snow.", " It slid on the snow."]
+    narratives = [write(text + told[row % 5]) for row, text in enumerate(table["narrative"])]
+    done = study(table.with_columns(narrative=pl.Series(narratives)), text__topics=[3], text__keywords=200)
+    counts = dict(done.table("keywords").group_by("word").agg(pl.sum("narratives")).rows())
+    assert not {"brown", "hill", "young", "park"} & {*counts, *" ".join(done.table("topics")["words"]).split()}
+    assert 0 < counts["snow"] <= len(table) / 5

@@ -16,7 +16,7 @@ from triage.severity import DEFAULT_SCALE
 from triage.severity.grading import grade
 from triage.studies.design import spoken
 from triage.studies.factors.config import Config, FactorData
-from triage.studies.factors.safe_words import safe_words
+from triage.studies.factors.names import ordinary_words, without_names
 from triage.studies.inputs import categories, named, parse_counts
 
 ALL = "all crashes"
@@ -29,10 +29,8 @@ _RARE_TOP = 0.1
 class Group:
     name: str
     crashes: pl.DataFrame
-    """level, count, held (how many of that count are held out), cluster and the controlled narrative."""
+    """level, count, held (how many of that count are held out), cluster and the narrative's words, less outcomes and names."""
     fields: pl.DataFrame
-    safe_words: set[str]
-    """The only words that keywords and topics may use."""
 
 
 @dataclass(frozen=True)
@@ -86,14 +84,8 @@ def prepare(table: pl.DataFrame, config: Config, place: str) -> Prepared:
     why = ", ".join(f"{reason} ({rows:,})" for reason, rows in dropped.rows())
     if crashes.is_empty():
         raise InputError(f"{place}: no row can be used, because of {why or 'an empty table'}.")
-    safe: set[str] = set()
     if data.narrative:
-        training = crashes.filter(held=0)
-        themed = (word for words in config.text.themes.values() for word in words)
-        safe = safe_words(training["narrative"].head(_SCREENED), [*config.text.safe_words, *themed])
-        truth = _for_leakage(training["level"].to_numpy(), config)
-        control = fit_control(config.text.setting, training["narrative"], truth, config.leakage)
-        crashes = crashes.with_columns(control.apply(crashes["narrative"]))
+        crashes = crashes.with_columns(_controlled_narratives(crashes, config))
     notes = [
         f'"{name}" is left out: {why}. If it is a circumstance, list it in leakage.allow.'
         for name, why in caught.items()
@@ -101,8 +93,18 @@ def prepare(table: pl.DataFrame, config: Config, place: str) -> Prepared:
     if why:
         notes.append(f"{dropped['rows'].sum():,} of {len(table):,} rows are left out: {why}.")
     members = {label: crashes["group"] == name for label, name in zip(spoken(names), names, strict=True)}
-    groups = [Group(label, crashes.filter(rows), fields.filter(rows), safe) for label, rows in members.items()]
+    groups = [Group(label, crashes.filter(rows), fields.filter(rows)) for label, rows in members.items()]
     return Prepared(groups, dropped, notes)
+
+
+def _controlled_narratives(crashes: pl.DataFrame, config: Config) -> pl.Series:
+    """What is an outcome and what is a name are both learnt from the training crashes alone."""
+    training, text = crashes.filter(held=0), config.text
+    truth = _for_leakage(training["level"].to_numpy(), config)
+    control = fit_control(text.setting, training["narrative"], truth, config.leakage)
+    stated = [*text.safe_words, *(word for words in text.themes.values() for word in words)]
+    ordinary = ordinary_words(training["narrative"].head(_SCREENED))
+    return without_names(control.apply(crashes["narrative"]), ordinary, stated)
 
 
 def _severity(column: pl.Series, config: Config, place: str) -> pl.Series:

@@ -89,7 +89,7 @@ def _clusters(crashes: pl.DataFrame, config: Config) -> tuple[tuple[str, ...], n
 def _read_narratives(group: Group, config: Config) -> tuple[Tables, list[pl.Series]]:
     """The tables of keywords and topics, and the shares of all topics but the largest."""
     text, training = config.text, (group.crashes["held"] == 0).to_numpy()
-    words = count_words(group.crashes["narrative"], training, text.stop_words, group.safe_words)
+    words = count_words(group.crashes["narrative"], training, text.stop_words)
     if not len(words.names):
         raise InputError(
             "No word is in five training narratives and surely not a name. Check data.narrative or leave it out, or "

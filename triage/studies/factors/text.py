@@ -1,6 +1,6 @@
 """The words and themes of one group's narratives: TF-IDF keywords, and LDA topics chosen by coherence."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,17 +36,13 @@ class Topics:
     """The mean NPMI for each number of topics tried."""
 
 
-def count_words(
-    narratives: pl.Series, training: np.ndarray, stop_words: Sequence[str] = (), only: Collection[str] | None = None
-) -> Words:
+def count_words(narratives: pl.Series, training: np.ndarray, stop_words: Sequence[str] = ()) -> Words:
     """Counts of the words in five training narratives or more. A token with a digit or underscore is no word."""
     tokens = tokenise(narratives)
     word = pl.col("word")
     found = pl.DataFrame({"word": tokens.words, "record": tokens.record}).filter(
         word.str.contains(r"^[^\d_]{2,}$"), ~word.is_in([*_STOP_WORDS, *map(str.lower, stop_words)])
     )
-    if only is not None:
-        found = found.filter(word.is_in(list(only)))
     support = found.filter(training[found["record"].to_numpy()]).group_by("word").agg(pl.col("record").n_unique())
     names = support.filter(pl.col("record") >= MIN_NARRATIVES)["word"].sort()
     found = found.join(names.to_frame().with_row_index("column"), on="word")
