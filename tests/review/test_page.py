@@ -85,6 +85,17 @@ def test_markup_stays_text_and_an_answer_outlasts_a_killed_server(browser, queue
     assert queue.answers()["grade"].to_list() == ["cannot tell"]
 
 
+def test_each_unit_of_a_crash_stands_apart_with_its_values(browser, queue_of, served):
+    units = ["Type: Car; Light: Dark; unlit; Time: 10: 30\nType: <b>Tree</b>"]
+    queue = queue_of(1, columns={"field.Rows of units": units, "field.road": ["Main"]})
+    with browser.new_page() as page:
+        page.goto(served(queue.path)["reviewer"])
+        page.wait_for_selector("#note:enabled")
+        shown = [row.locator("span").all_text_contents() for row in page.locator("[data-rows] li").all()]
+        assert shown == [["Type Car", "Light Dark; unlit", "Time 10: 30"], ["Type <b>Tree</b>"]]
+        assert page.locator("dl").inner_text().split() == ["road", "Main"]
+
+
 def test_a_row_that_could_not_be_read_says_so(browser, small_run, crashes, served, tmp_path):
     lines = crashes.head(3).write_csv().splitlines()
     (tmp_path / "new.csv").write_text("\n".join([*lines[:2], '9001,too,few,"cells"' + ",x" * 40, *lines[2:], ""]))

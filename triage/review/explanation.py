@@ -4,7 +4,14 @@ import re
 
 from triage.data.records import UNREADABLE
 
+OWN_ROWS, ROWS_OF = "Units and people", "Rows of "
+"""How the field is named that holds the crash table's own rows, and how one for a detail table's rows begins."""
 _CHANCE = re.compile(r"(?:^|, )([^,]+) (\d+)%")
+
+
+def holds_detail_rows(field: str) -> bool:
+    """Whether a queue's field has a line for each of a crash's units or people."""
+    return field == OWN_ROWS or field.startswith(ROWS_OF)
 
 
 def why_not_likeliest(suggestion: str | None, hint: str | None) -> str | None:

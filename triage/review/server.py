@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 from triage.errors import CheckFailed, InputError
 from triage.review.access import Person
 from triage.review.dispatcher import Dispatcher
+from triage.review.explanation import holds_detail_rows
 from triage.review.queue import MAX_NOTE, Submission
 from triage.web.guard import Guard, error_reply, security_headers
 
@@ -45,7 +46,10 @@ def application(dispatcher: Dispatcher, people: Mapping[str, Person], origins: C
     # Routes run in turn on one thread: SQLite takes one writer at a time anyway.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     template = Environment(autoescape=True).from_string(_PAGE)
+    fields = list(enumerate(dispatcher.queue.definition.fields))
     context = {
+        "own_fields": [(index, name) for index, name in fields if not holds_detail_rows(name)],
+        "detail_tables": [(index, name) for index, name in fields if holds_detail_rows(name)],
         "queue": dispatcher.queue.definition,
         "digest": dispatcher.queue.digest,
         "reviewers": sum(not person.adjudicates for person in people.values()),

@@ -14,6 +14,7 @@ from triage.data.joining import CRASH, Joined, joined_texts
 from triage.data.records import FIELD, roll_up, to_records
 from triage.data.values import as_categories, as_number
 from triage.data.windows import OpenTables, crash_batches
+from triage.review.explanation import OWN_ROWS, ROWS_OF
 
 WRITTEN = "written_fields"
 
@@ -71,7 +72,7 @@ def _as_text(rows: pl.DataFrame, data: Data) -> pl.DataFrame:
 
 
 def _rows_title(plan: RecordPlan, table: str) -> str:
-    return "Units and people" if plan.tables and table == plan.tables.crashes.name else f"Rows of {table}"
+    return OWN_ROWS if plan.tables and table == plan.tables.crashes.name else ROWS_OF + table
 
 
 def _with_rows(

@@ -46,19 +46,29 @@ function suggested({ suggestion, hint, why }) {
   return ["The model said ", element("b", suggestion), hint ? ` (${hint}).` : ".", why ? ` ${why}` : ""];
 }
 
+// A unit or person comes as one line, such as "Sex: Male; Age: 41".
+function detailRow(line) {
+  const cells = line.split(/; (?=[^;]+?: )/).map((cell) => {
+    const [name, ...value] = cell.split(": ");
+    return element("span", element("small", name), " ", value.join(": "));
+  });
+  return element("li", ...cells);
+}
+
 function showRecord(record) {
   const narrative = record.narrative || record.unreadable || "This record has no narrative.";
   $("record-id").textContent = record.record_id;
   $("narrative").replaceChildren(...marked(narrative, record.highlight));
   $("narrative").classList.toggle("blank", !record.narrative);
-  document.querySelectorAll("dd").forEach((cell, index) => {
-    cell.textContent = record.fields[index] ?? (record.unreadable ? "not read" : "blank");
-    cell.classList.toggle("blank", record.fields[index] === null);
-    // A detail table comes as a line for each unit or person.
-    const isTable = /^(Rows of |Units and people$)/.test(cell.previousElementSibling.textContent);
-    cell.parentElement.classList.toggle("rows", isTable);
-    if (isTable) cell.replaceChildren(...cell.textContent.split("\n").map((line) => element("p", line)));
-  });
+  for (const cell of document.querySelectorAll("[data-field]")) {
+    const value = record.fields[cell.dataset.field];
+    cell.textContent = value ?? (record.unreadable ? "not read" : "blank");
+    cell.classList.toggle("blank", value === null);
+  }
+  for (const list of document.querySelectorAll("[data-rows]")) {
+    const rows = record.fields[list.dataset.rows];
+    list.replaceChildren(...(rows === null ? [element("li", "none")] : rows.split("\n").map(detailRow)));
+  }
   const lines = (record.answers ?? []).map(({ reviewer, grade, note }) =>
     element("li", `${reviewer} answered `, element("b", grade), note ? `: “${note}”` : ""));
   $("answers").replaceChildren(...lines);
