@@ -1,33 +1,71 @@
 """What holds for every page that the product writes, as a browser shows it."""
 
+import json
 import re
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack, closing, contextmanager
 
 import polars as pl
 import pytest
 
 import triage
+from triage.config import Review
 from triage.history import history_page
 from triage.report.publish import publish
+from triage.report.rebuild import rebuild
+from triage.review.opening import open_queue
 from triage.studies import run_study
 from triage.studies.running import STUDIES
 
 pytestmark = pytest.mark.slow
-PAGES = ["run", "weighted run", "evaluation", "comparison", "history", *STUDIES]
+RUNS = ["run", "weighted run", "evaluation"]
+PAGES = [*RUNS, "comparison", "history", "serve", "review", *STUDIES]
 NUMBER = r"[+-]?\d[\d,]*(?:\.\d+)?(?:e[+-]\d+)?%?"
 INTERVALS = [
     rf"({NUMBER}) \[({NUMBER}), ({NUMBER})\]",
-    rf"({NUMBER}) \((?:95% interval )?({NUMBER}) to ({NUMBER})\)",
+    rf"({NUMBER})[A-Za-z ]* \((?:95% interval )?({NUMBER}) to ({NUMBER})\)",
     rf"({NUMBER}), with a 95% interval of ({NUMBER}) to ({NUMBER})",
+    rf"(?:O|BC|KA) ({NUMBER}) ({NUMBER}) to ({NUMBER})",
 ]
-# Shares that a model gives or the user assumes. Any other in a study's table must show what it is made of.
-NOT_COUNTED = r"p_above|at_average|probability|effect|prevalence|own_weight|smoothed|with_losses_.*"
+# A share in any table must show what it is made of, unless it is one of these.
+NOT_COUNTED = [
+    r"coverage|promised|learning_curve\.share|prevalence|assumed_.*|with_losses_.*",  # Aimed at, or assumed.
+    r"p_above|at_average|probability|effect|own_weight|smoothed|.*_topics\.share|missed\.missed_share",  # Modelled.
+    r".*_difference|.*_splits\..*",  # Differences and means of rates.
+    r"text_kept",  # A share of words, and not of records.
+]
 READ_TABLES = """tables => tables.map((table) => ({
   id: table.id,
   headings: [...table.tHead.rows[0].cells].map((cell) => ({ ...cell.dataset, label: cell.textContent })),
-  rows: [...table.tBodies[0].rows].map((row) => [...row.cells].map((cell) => cell.textContent.split(" [")[0].trim())),
+  rows: [...table.tBodies[0].rows].map((row) => [...row.cells].map((cell) => ({
+    text: cell.firstChild?.textContent.trim() ?? "",
+    counts: cell.querySelector(".counts")?.textContent.split(" of "),
+  }))),
 }))"""
 TEXT_SIZES = """all => all.map((text) =>
   parseFloat(getComputedStyle(text).fontSize) * Math.hypot(text.getScreenCTM().a, text.getScreenCTM().b))"""
+
+
+def answer_half(path, crashes):
+    """As a reviewer who agrees with the table's severities, but for calling every tenth crash KA."""
+    told = pl.when(pl.int_range(pl.len()) % 10 == 0).then(pl.lit("K")).otherwise("severity")
+    grades = dict(crashes.select("crash_id", told).rows())
+    with closing(open_queue(path)) as queue:
+        ids = queue.settled().sort("position")["record_id"]
+        queue.record("ana", {name: queue.question.read(grades[name]) for name in ids.head(len(ids) // 2)})
+
+
+@contextmanager
+def started(*arguments):
+    """A server on a free loopback port, and what it prints."""
+    command = [sys.executable, "-m", "triage", *map(str, arguments), "--json", "--port=0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield json.loads("".join(iter(lambda: server.stdout.readline() or "}\n", "}\n")) + "}")
+        finally:
+            server.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -38,17 +76,21 @@ def written(tmp_path_factory, small_run, quick_run, crashes):
     def make(name):
         if name == "weighted run":
             table = crashes.with_columns(weight=1.0 + pl.int_range(pl.len()) % 7)
-            stated = {"settings": ["redacted"], "predictors": ["narrative"], "evaluation__subgroups": ["light", "area"]}
+            stated = {"settings": ["redacted"], "evaluation__subgroups": ["light", "area"]}
+            stated |= {"predictors": ["narrative", "ordinal"], "split__repeats": 2, "learning_curve": [0.5]}
             return quick_run(table, data__weight="weight", **stated).path
         if name == "evaluation":
             given = small_run.forecast(small_run.key).rows.select("record_id", "truth", "p_O", "p_BC", "p_KA")
-            return triage.evaluate(given, out=folder / name, overrides=quiet).path
+            evaluation = triage.evaluate(given, out=folder / "evaluated", overrides=quiet)
+            reviewers = Review(minutes=4, confusion=[[0.9, 0.1, 0], [0.1, 0.8, 0.1], [0, 0.1, 0.9]])
+            return rebuild(evaluation, folder / name / "report.html", reviewers)[0].parent
         if name == "comparison":
             comparison = triage.compare(small_run, triage.load(path("weighted run").parent))
             return publish(comparison.page(), folder / name / "report.html")[0].parent
         if name == "history":
             crashes.write_csv(folder / "month.csv")
             batch = small_run.score_file(folder / "month.csv", folder / "graded.csv")
+            answer_half(batch.path, crashes)
             return publish(history_page([batch.path]), folder / name / "report.html")[0].parent
         quicker = {"method": "ml", "data.groups": ["drowsy"], "text.topics": [3]} if name == "factors" else {}
         return run_study(name, out=folder / name, overrides=quiet | quicker).path
@@ -62,12 +104,33 @@ def written(tmp_path_factory, small_run, quick_run, crashes):
 
 
 @pytest.fixture(scope="module", params=PAGES)
-def page(request, browser, written):
-    with browser.new_page() as opened:
-        opened.goto(written(request.param).as_uri())
-        opened.eval_on_selector_all("details", "all => all.forEach((details) => (details.open = true))")
+def page(request, browser, written, small_run, crashes, tmp_path_factory):
+    with browser.new_page() as opened, ExitStack() as servers:
         opened.name = request.param
+        if opened.name == "serve":
+            run = shutil.copytree(small_run.path, tmp_path_factory.mktemp("served") / "run")
+            opened.goto(servers.enter_context(started("serve", run))["page"])
+            add_reviewed_month(opened, crashes, run.with_name("run.served") / "months/1")
+        elif opened.name == "review":
+            batch = written("history").parents[1] / "graded.csv"
+            opened.goto(servers.enter_context(started("review", "serve", batch))["links"]["reviewer"])
+            opened.wait_for_selector("#note:enabled")
+        else:
+            opened.goto(written(opened.name).as_uri())
+        opened.eval_on_selector_all("details", "all => all.forEach((details) => (details.open = true))")
         yield opened
+
+
+def add_reviewed_month(page, crashes, folder):
+    month = crashes.with_columns(crash_id="new-" + pl.col("crash_id"))
+    file = {"name": "crashes.csv", "mimeType": "text/csv", "buffer": month.write_csv().encode()}
+    page.locator("#files").set_input_files(file)
+    page.get_by_label("Call it").fill("March")
+    page.get_by_role("button", name="Grade these crashes").click()
+    page.get_by_text("crashes were graded").wait_for(timeout=180_000)
+    for queue in folder.glob("*.review"):
+        answer_half(queue, month)
+    page.get_by_text("of all the codes are wrong").wait_for()
 
 
 def span(shown):
@@ -85,12 +148,26 @@ def divides(rate, numerator, denominator, per=1):
 def rates_in_tables(tables):
     for table in tables:
         keys = [heading.get("key") for heading in table["headings"]]
+        for row in table["rows"]:
+            for heading, cell in zip(table["headings"], row, strict=True):
+                if cell["counts"]:
+                    yield cell["text"], *cell["counts"]
+                elif "fraction" in heading and re.fullmatch(NUMBER, cell["text"]):
+                    numerator, denominator, per = heading["fraction"].split()
+                    texts = {key: other["text"] for key, other in zip(keys, row, strict=True)}
+                    yield cell["text"], texts[numerator], texts[denominator], int(per)
+
+
+def rates_without_counts(tables):
+    for table in tables:
         for at, heading in enumerate(table["headings"]):
-            if "fraction" in heading:
-                numerator, denominator, per = heading["fraction"].split()
-                for row in table["rows"]:
-                    if re.fullmatch(NUMBER, row[at]):
-                        yield row[at], row[keys.index(numerator)], row[keys.index(denominator)], int(per)
+            key, cells = heading["key"], [row[at] for row in table["rows"] if re.fullmatch(NUMBER, row[at]["text"])]
+            name = f"{table['id']}.{key}"
+            is_rate = "per 1,000" in heading["label"].lower() or all(cell["text"].endswith("%") for cell in cells)
+            is_rate |= bool(re.fullmatch("(accuracy|ka_precision|ka_recall)(_published)?", key))
+            is_exempt = any(re.fullmatch(pattern, text) for pattern in NOT_COUNTED for text in (key, name))
+            if is_rate and not is_exempt and "fraction" not in heading and not all(cell["counts"] for cell in cells):
+                yield name
 
 
 def rates_in_prose(text):
@@ -114,29 +191,51 @@ def rates_on_the_dial(page):
             records, severe = re.findall(NUMBER, page.inner_text(f".part.{part} .aside"))[:2]
             for side in ("ours", "no_model"):
                 yield slots[f"{part}.{side}.missed_ka"], slots[f"{part}.{side}.severe_missed"], severe
-            yield slots[f"{part}.achieved"], str(int(records) - int(slots[f"{part}.ours.reviewed"])), records
+            decided = int(records) - int(slots[f"{part}.ours.reviewed"])
+            if decided and page.name != "weighted run":  # Rounded weighted cells need not add up.
+                right = sum(int(slots[f"{part}.ours.w_{level}_as_{level}"]) for level in ("O", "BC", "KA"))
+                yield slots[f"{part}.ours.accuracy"], str(right), str(decided)
+            yield slots[f"{part}.achieved"], str(decided), records
 
 
-def test_each_rate_divides_and_each_estimate_lies_in_its_interval(page):
-    tables, text = page.eval_on_selector_all("table[id]", READ_TABLES), " ".join(page.inner_text("body").split())
-    rates = [*rates_in_tables(tables), *rates_in_prose(text), *rates_on_the_dial(page)]
-    assert rates and [rate for rate in rates if not divides(*rate)] == []
+def words(page):
+    return " ".join(page.inner_text("body").split())
+
+
+def test_each_rate_shows_its_counts_and_divides(page):
+    tables = page.eval_on_selector_all("table[id]", READ_TABLES)
+    rates = [*rates_in_tables(tables), *rates_in_prose(words(page)), *rates_on_the_dial(page)]
+    assert [rate for rate in rates if not divides(*rate)] == []
+    assert list(rates_without_counts(tables)) == []
+    assert rates or page.name in ("serve", "review")  # These two show counts and estimates.
+    if page.name in ("run", "evaluation"):
+        # A numerator that was worked out from a wrong denominator would not be whole. No model's are expected counts.
+        counted = rates_in_tables(table for table in tables if table["id"] != "dial")
+        assert [rate for rate in counted if "." in rate[1] + rate[2]] == []
+
+
+def test_each_estimate_lies_in_its_interval(page):
+    text = words(page)
     estimates = [found for pattern in INTERVALS for found in re.findall(pattern, text)]
-    assert estimates and [each for each in estimates if not span(each[1]) <= span(each[0]) <= span(each[2])] == []
-    if page.name in STUDIES:
-        undeclared = {
-            (table["id"], heading["key"])
-            for table in tables
-            for at, heading in enumerate(table["headings"])
-            if "per 1,000" in heading["label"].lower() or all(row[at].endswith("%") for row in table["rows"])
-            if "fraction" not in heading and not re.fullmatch(NOT_COUNTED, heading["key"])
-        }
-        assert {(table, key) for table, key in undeclared if not table.endswith("_topics")} == set()
+    assert [each for each in estimates if not span(each[1]) <= span(each[0]) <= span(each[2])] == []
+    assert estimates or page.name == "review"
+    unread = re.sub("|".join(INTERVALS), "", text)
+    assert re.findall(rf".{{30}}\((?:95% interval )?{NUMBER} to {NUMBER}\)", unread) == []
+    assert len(re.findall(INTERVALS[0], text)) >= page.locator("td small", has_text="[").count()
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_the_top_of_a_report_says_what_its_dial_does(browser, written, name):
+    with browser.new_page() as page:
+        page.goto(written(name).as_uri())
+        top = page.locator("#headline tbody td").all_text_contents()
+        assert top == page.locator(".part.test .lines td > span").all_text_contents()[: len(top)]
 
 
 def test_a_page_that_uses_the_grades_defines_them(page):
     if re.search(r"\b(KA|BC|K\+A)\b", page.inner_text("body")):
-        assert "O (no apparent injury)" in page.inner_text("header")
+        served = page.name in ("serve", "review")
+        assert re.search(r"\bO \(?no apparent injury", words(page) if served else page.inner_text("header"), re.I)
     else:
         assert page.name == "carriers"
 

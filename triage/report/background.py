@@ -20,7 +20,7 @@ def data_funnel(run: Run) -> PageSection:
     shown += [Column(level, level, missing="") for level in run.scale.levels]
     note = findings.population
     if "guarantee" in findings.parts:
-        note += " Guarantee rows are kept apart, so that a promise about new crashes can be checked on them."
+        note += " Guarantee rows are kept apart for the promises that are made about new crashes."
     table = Table("funnel", "From the table to the test rows", pl.DataFrame(steps), shown, note)
     return PageSection("Data", [table, Bullets(findings.notes)] if findings.notes else [table])
 

@@ -169,4 +169,7 @@ def _workload(review: Review, scale: Scale, validation: pl.DataFrame, series: li
     ]
     tenths, shown = _tenths(validation), [_SERIES, *columns("coverage", *assumed)]
     note = "Validation rows. Every figure rests on the assumptions about reviewers."
-    return [*blocks, Table("assumed_workload", "Work and cost with assumed reviewers", tenths, shown, note, folded=True)]
+    return [
+        *blocks,
+        Table("assumed_workload", "Work and cost with assumed reviewers", tenths, shown, note, folded=True),
+    ]

@@ -5,6 +5,7 @@ import polars as pl
 from triage.audit import layout
 from triage.leakage.screen import Caught
 from triage.report import charts, rows
+from triage.report.counts import with_counts
 from triage.report.guards import guards_apart
 from triage.report.labels import column, columns, difference
 from triage.report.page import Block, Chart, Column, Note, PageSection, Table
@@ -40,7 +41,7 @@ def _settings(run: Run) -> list[Block]:
         blocks.append(Note("Outcome language was left in, so these figures may flatter the models."))
     if len(settings) == 1:
         return blocks
-    scaled = rows.undeferred(run).filter(calibration="scaled")
+    scaled = with_counts(rows.undeferred(run).filter(calibration="scaled"), run.scale)
     series = [scoring, *(name for name in reversed(settings) if name != scoring)]
     spec = charts.intervals(scaled.with_columns(series="setting"), "predictor", column("macro_f1"), series)
     figures = ["macro_f1", "ka_recall", "log_loss"]
@@ -51,7 +52,9 @@ def _settings(run: Run) -> list[Block]:
     return [
         *blocks,
         Chart("settings", "Macro-F1 on test rows in each setting, with 95% intervals.", spec),
-        Table("by_setting", "Each predictor in each setting", scaled, shown, "Test rows, nothing deferred.", folded=True),
+        Table(
+            "by_setting", "Each predictor in each setting", scaled, shown, "Test rows, nothing deferred.", folded=True
+        ),
     ]
 
 

@@ -185,7 +185,9 @@ def subgroups(run: Run) -> PageSection:
     if len(named):
         shown = [Column("column", "Column"), Column("value", "Value"), *figures]
         note = "Test rows. Among many small groups, some will look bad by chance: read the intervals."
-        blocks.append(Table("subgroups", "The operating point, by subgroup", with_counts(named, run.scale), shown, note))
+        blocks.append(
+            Table("subgroups", "The operating point, by subgroup", with_counts(named, run.scale), shown, note)
+        )
     if len(named) < len(every):
         blocks.append(
             Note(f"Groups of under {SMALLEST_SUBGROUP} test records are left out, as they could identify someone.")

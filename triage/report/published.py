@@ -91,14 +91,14 @@ def _verdict(row: dict[str, Any]) -> list[Block]:
 def _penalties(run: Run, review: Review, place: str) -> list[Block]:
     sweep = run.figures("penalties", part="validation")
     prose = (
-        "A penalty on missing a severe crash gives fewer misses without more reviews, as that rule does. More crashes "
-        "are then flagged KA unseen, and fewer of those flags are right."
+        "A penalty on missing a severe crash makes the same trade as that rule. The higher it is, the fewer are missed "
+        "without more reviews. More crashes are then flagged KA unseen, and fewer of those flags are right."
     )
     if not sweep["chosen"].any():
         own = rows.on_validation(run).with_columns(penalty=None, chosen=True)
         prose += " This run decides without one, and a penalty would replace its policy."
         if not (sweep["missed_ka"] < own["missed_ka"]).any():
-            prose += " None of those below would miss fewer."
+            prose += " No penalty below would miss fewer than it does."
         sweep = pl.concat([own, sweep], how="diagonal_relaxed")
     point = f"--coverage {run.default_point.coverage:g} --penalty {run.plan.cost.max():g}"
     shown = [Column("penalty", "Penalty", "g", missing="none"), Column("chosen", "In use")]

@@ -74,7 +74,9 @@ def discrimination(run: Run) -> list[Block]:
     ]
     note = f"{_tested(run)}. With no model, the ROC area is 0.5 and the precision-recall area is the share of records."
     table = out_of(_with_weights(table, run, answered=weight_of(pl.col("answered"))), share=pl.col("answered"))
-    return [Table("discrimination", "Telling the levels apart, at each cut of the scale", table, shown, note, folded=True)]
+    return [
+        Table("discrimination", "Telling the levels apart, at each cut of the scale", table, shown, note, folded=True)
+    ]
 
 
 def drivers(run: Run) -> PageSection:
@@ -159,7 +161,9 @@ def conformal_sets(run: Run) -> PageSection:
     own = tested_records(run).filter(predictor=run.plan.scoring_predictor)
     by_level = own.select(weight_of(pl.col("truth") == level).alias(level) for level in run.scale.levels)
     table = out_of(table, covered=pl.col("level").replace_strict(by_level.row(0, named=True)))
-    return PageSection("Conformal sets", [prose, Table("sets", "Coverage of each level", table, shown, note, folded=True)])
+    return PageSection(
+        "Conformal sets", [prose, Table("sets", "Coverage of each level", table, shown, note, folded=True)]
+    )
 
 
 def _with_weights(table: pl.DataFrame, run: Run, **weights: pl.Expr) -> pl.DataFrame:

@@ -137,7 +137,7 @@ class Server:
         limits = {"file": MAX_FILE_BYTES, "month": MAX_MONTH_BYTES, "files": MAX_FILES}
         tables = [table.name for table in run.plan.tables.tables] if run.plan.tables else []
         html = (Environment(autoescape=True).from_string(_PAGE)).render(
-            about=self.service.about, limits=limits, tables=tables, css=_STYLE, js=_SCRIPT
+            about=self.service.about, limits=limits, tables=tables, scale=run.scale, css=_STYLE, js=_SCRIPT
         )
 
         @app.get("/")

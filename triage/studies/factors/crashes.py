@@ -29,7 +29,7 @@ _RARE_TOP = 0.1
 class Group:
     name: str
     crashes: pl.DataFrame
-    """level, count, held (how many of that count are held out), cluster and the narrative's words, less outcomes and names."""
+    """level, count, held (how many of that count are held out), cluster and the controlled narrative."""
     fields: pl.DataFrame
 
 
