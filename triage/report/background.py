@@ -69,8 +69,10 @@ def model_card(run: Run) -> PageSection:
         "The truth is the severity on record, which can itself be wrong.",
         "A deferred severe crash counts as caught, though reviewers make mistakes too.",
         "Intervals allow for the luck of the test sample, but not for that of training.",
-        *filter(None, [findings.guarantee, *findings.warnings]),
     ]
+    if findings.guarantee:
+        limits.append(findings.guarantee)
+    limits += findings.warnings
     blocks: list[Block] = [Facts({name: text for name, text in card.items() if text}), "Its limits:", Bullets(limits)]
     return PageSection("Model card", blocks)
 

@@ -1,6 +1,5 @@
 """The coverage dial. Every text that it can show is written here, so that its script only swaps them in."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,15 +13,14 @@ from triage.evaluation.metrics import cell_names, decision_figures, tallies
 from triage.report import charts, rows
 from triage.report.counts import with_counts
 from triage.report.labels import column, columns, meaning, reviewer_options
-from triage.report.page import UNDEFINED, Block, Chart, Column, Command, Note, PageSection, Table, Widget, show
+from triage.report.page import UNDEFINED, Block, Chart, Column, PageSection, Table, Widget, show
+from triage.report.workload import ASSUMED, assumed_workload
 from triage.runs.run import Run
 from triage.severity import Scale
 
 Row = Mapping[str, Any]
 
 SIDES = {"ours": "This run", "no_model": "No model"}
-_SERIES = Column("series", "Grades from")
-_ASSUMED = ("assumed_hours_per_1000", "assumed_system_cost", "assumed_system_missed_ka")
 
 
 def dial_section(run: Run, review: Review, place: str) -> PageSection:
@@ -30,7 +28,7 @@ def dial_section(run: Run, review: Review, place: str) -> PageSection:
     points = _both_sides(run, review)
     lines = {name: Column(name, label, form) for name, (label, form) in LINES.items()}
     lines["missed_ka"] = Column("missed_ka", "Share of severe crashes missed", ".1%")
-    lines |= {name: column(name) for name in _ASSUMED if name in points[0]}
+    lines |= {name: column(name) for name in ASSUMED if name in points[0]}
     stops: dict[float, dict[str, str]] = {}
     for row in points:
         stop = stops.setdefault(row["coverage"], _about(row["coverage"], place, review))
@@ -72,7 +70,7 @@ def dial_section(run: Run, review: Review, place: str) -> PageSection:
         f"This run's policy, on the {run.default_point.predictor} predictor, {meaning(run.default_point.policy)}. "
         f"{rows.beside_no_model(run).no_model_meaning} Brackets hold 95% intervals.",
         *_tables(run, validation),
-        *_workload(review, run.scale, validation, list(SIDES.values()), place),
+        *assumed_workload(review, run.scale, validation, _tenths(validation), place),
     ]
     return PageSection("Choose how much to automate", blocks)
 
@@ -124,7 +122,7 @@ def _tenths(validation: pl.DataFrame) -> pl.DataFrame:
 
 def _tables(run: Run, validation: pl.DataFrame) -> list[Table]:
     """What the dial shows, for print and for a paper."""
-    figures = columns("coverage", "achieved_coverage", "missed_ka", "deferred_ka", "flagged", "ka_precision")
+    figures = columns("series", "coverage", "achieved_coverage", "missed_ka", "deferred_ka", "flagged", "ka_precision")
     figures += columns("graded_too_high", "accuracy", "cost")
     row, actions = rows.at_point(run), _actions(run.scale)
     counts = pl.DataFrame(
@@ -136,40 +134,6 @@ def _tables(run: Run, validation: pl.DataFrame) -> list[Table]:
     note = f"Test records, weighted by {weight}." if weight else "Test records, each counted once."
     steps = with_counts(_tenths(validation), run.scale)
     return [
-        Table("dial", "The dial in steps", steps, [_SERIES, *figures], "Validation rows.", folded=True),
+        Table("dial", "The dial in steps", steps, figures, "Validation rows.", folded=True),
         Table("confusion", at, counts, given, note, folded=True),
-    ]
-
-
-def _workload(review: Review, scale: Scale, validation: pl.DataFrame, series: list[str], place: str) -> list[Block]:
-    assumed = [name for name in _ASSUMED if name in validation]
-    if not assumed:
-        slips = 0.1 * (np.eye(scale.size, k=1) + np.eye(scale.size, k=-1))
-        example = json.dumps((slips + np.diag(1 - slips.sum(axis=1))).round(1).tolist(), separators=(",", ":"))
-        return [
-            "To see hours of work against the cost of model and people together, give your own assumptions about "
-            "reviewers: their minutes for a crash, and how they grade crashes of each true level.",
-            Command(f'triage report {place} --minutes 4 --reviewer-confusion "{example}"'),
-        ]
-    stated = [f"a review takes {review.minutes:g} minutes"] if review.minutes else []
-    if review.confusion:
-        points = (" / ".join(f"{share * 100:.3g}" for share in shares) for shares in review.confusion)
-        graded = (f"{row} of 100 true {truth}" for truth, row in zip(scale.levels, points, strict=True))
-        stated.append(f"reviewers give {' / '.join(scale.levels)} to {', '.join(graded)}")
-    blocks: list[Block] = [Note(f"Assumptions, not measurements: {'; '.join(stated)}.")]
-    effort = column("assumed_hours_per_1000" if review.minutes else "coverage")
-    outcomes = {"assumed_system_cost": "Cost", "assumed_system_missed_ka": "Missed KA"} if review.confusion else {}
-    blocks += [
-        Chart(
-            name,
-            f"{what} of model and assumed reviewers together, on validation rows.",
-            charts.curves(validation, effort, column(name), series),
-        )
-        for name, what in outcomes.items()
-    ]
-    tenths, shown = _tenths(validation), [_SERIES, *columns("coverage", *assumed)]
-    note = "Validation rows. Every figure rests on the assumptions about reviewers."
-    return [
-        *blocks,
-        Table("assumed_workload", "Work and cost with assumed reviewers", tenths, shown, note, folded=True),
     ]

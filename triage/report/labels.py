@@ -21,6 +21,7 @@ _COLUMNS = {
     column.key: column
     for column in [
         Column("predictor", "Predictor"),
+        Column("series", "Grades from"),
         Column("setting", "Setting"),
         Column("policy", "Policy"),
         Column("records", "Records"),

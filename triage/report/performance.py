@@ -93,9 +93,9 @@ def calibration(run: Run) -> PageSection:
     ]
     raw = rows.undeferred(run).filter(setting=run.default_point.setting, calibration="raw")
     both = rows.by_predictor(run).join(raw.rename(_before), on="predictor", maintain_order="left")
-    shown = [
-        column(n, *stage) for n in ("ece", "log_loss", "brier") for stage in [("_raw", "{}, before"), ("", "{}, after")]
-    ]
+    shown = []
+    for name in ("ece", "log_loss", "brier"):
+        shown += [column(name, "_raw", "{}, before"), column(name, label="{}, after")]
     note = f"Test rows. ECE is for the most probable grade, in {run.plan.evaluation.bins} bins of equal width."
     table = Table("calibration", "Before and after scaling", both, [column("predictor"), *shown], note, folded=True)
     prose = "Can the probabilities be taken at their word? Where they can, the marks lie on the dotted diagonal."
