@@ -71,12 +71,12 @@ def code(
             continue
         if new:
             positions = tuple(range(len(columns), len(columns) + len(new)))
-            covariates.append(Covariate(field.name, positions, spoken(levels), centre, unit))
+            covariates.append(Covariate(field.name, positions, flags_in_words(levels), centre, unit))
             columns += new
     return Design(np.array(columns, float).reshape(len(columns), len(count)).T, tuple(covariates))
 
 
-def spoken(levels: Sequence[str]) -> tuple[str, ...]:
+def flags_in_words(levels: Sequence[str]) -> tuple[str, ...]:
     """A flag's levels as words; the reader spells them y and n."""
     flags = {"y": "yes", "n": "no"}
     return tuple(map(flags.__getitem__, levels)) if set(levels) <= set(flags) else tuple(levels)

@@ -19,7 +19,8 @@ _UNKNOWN = (*MISSING_MARKERS, "u", "9", "99")
 def _as_written(values: Any) -> Any:
     """YAML reads an unquoted yes or no as true or false."""
     listed = values if isinstance(values, list) else [values]
-    return [("yes" if value else "no") if isinstance(value, bool) else value for value in listed]
+    words = {True: "yes", False: "no"}
+    return [words[value] if isinstance(value, bool) else value for value in listed]
 
 
 Values = Annotated[Names, BeforeValidator(_as_written)]
@@ -102,7 +103,9 @@ def parse_counts(column: pl.Series, place: str, options: ReadOptions) -> pl.Seri
     """Whole numbers from 0, null where blank."""
     place = f'{place}, column "{column.name}"'
     numbers = parse_numbers(column, place, options.decimal)
-    for row in (~numbers.is_between(0, LARGEST_COUNT) | (numbers != numbers.round())).arg_true()[:1]:
+    is_wrong = ~numbers.is_between(0, LARGEST_COUNT) | (numbers != numbers.round())
+    if is_wrong.any():
+        row = is_wrong.arg_true()[0]
         raise InputError(
             f"{place}: data row {row + 1:,} holds {numbers[row]:g}, which is not a count. "
             f"Give whole numbers from 0 to {LARGEST_COUNT:,}."
@@ -113,7 +116,9 @@ def parse_counts(column: pl.Series, place: str, options: ReadOptions) -> pl.Seri
 def flags(column: pl.Series, place: str) -> pl.Series:
     """True, false, or null for unknown."""
     value = pl.select(as_category(pl.lit(column))).to_series()
-    for row in (~value.is_in([*_FLAGS, *_UNKNOWN])).arg_true():
+    is_wrong = ~value.is_in([*_FLAGS, *_UNKNOWN])
+    if is_wrong.any():
+        row = is_wrong.arg_true()[0]
         shown = f'"{column[row]}"' if len(column[row]) <= 20 else "a long text"
         raise InputError(
             f'{place}, column "{column.name}": data row {row + 1:,} holds {shown}, which is not a flag. '

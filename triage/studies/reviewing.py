@@ -77,11 +77,14 @@ def review_tables(
 ) -> tuple[dict[str, pl.DataFrame], dict[str, Figure]]:
     """The record of all queues; how many records two people coded; and their kappa before disputes were settled."""
 
-    def stacked(part: str) -> pl.DataFrame:
-        marked = (getattr(each, part).with_columns(queue=pl.lit(name)) for name, each in reviews.items())
+    def stacked(by_queue: list[pl.DataFrame]) -> pl.DataFrame:
+        marked = (table.with_columns(queue=pl.lit(name)) for name, table in zip(reviews, by_queue, strict=True))
         return pl.concat(marked, how="diagonal_relaxed").with_columns(simulated=pl.col("queue").is_in(simulated))
 
-    tables = {"reviews": stacked("records"), "codings": stacked("codings")}
+    tables = {
+        "reviews": stacked([each.records for each in reviews.values()]),
+        "codings": stacked([each.codings for each in reviews.values()]),
+    }
     own = tables["codings"].filter(kind="answer").sort("reviewer").group_by("queue", "record_id").agg("grade")
     pairs = [grades[:2] for grades in own["grade"].to_list() if len(grades) > 1]
     table = np.array([[pairs.count([one, other]) for other in _GRADES.values()] for one in _GRADES.values()])

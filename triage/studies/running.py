@@ -43,7 +43,8 @@ class StudyRun:
         return self.folder.read_table(layout.table_file(name))
 
     def __repr__(self) -> str:
-        return f"<StudyRun {self.path.name} {self.digest[:12]}{' (synthetic)' * self.synthetic}>"
+        mark = " (synthetic)" if self.synthetic else ""
+        return f"<StudyRun {self.path.name} {self.digest[:12]}{mark}>"
 
 
 def run_study(

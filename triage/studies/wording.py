@@ -51,14 +51,18 @@ def odds_ratio_blocks(name: str, caption: str, table: pl.DataFrame) -> list[Bloc
         Column("vif", "VIF", ".2f"),
     ]
     columns = [column for column in columns if column.key in table.columns]
+    if slopes.is_empty():
+        return []
     chart = interval_chart(slopes, "term", "odds_ratio", "Odds ratio", ratios=True)
     note = f"{_ODDS} {VIF}" if "vif" in table.columns else _ODDS
-    return [Chart(f"{name}_odds", caption, chart), Table(name, caption, slopes, columns, note)] if len(slopes) else []
+    return [Chart(f"{name}_odds", caption, chart), Table(name, caption, slopes, columns, note)]
 
 
 def reviewer_agreement(figures: Figures, tables: Tables) -> str:
     simulated = tables["codings"]["simulated"]
-    by = " by simulated reviewers" if simulated.all() else ", some by simulated reviewers" if simulated.any() else ""
+    by = ""
+    if simulated.any():
+        by = " by simulated reviewers" if simulated.all() else ", some by simulated reviewers"
     if not figures["coded_twice"].value:
         return "No record was coded twice, so the coders' agreement is not known."
     return (

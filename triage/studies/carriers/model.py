@@ -53,7 +53,7 @@ class Items:
     alpha: np.ndarray
     """Discrimination: how closely a violation is tied to θ."""
     beta: np.ndarray
-    """Prevalence: larger is commoner."""
+    """The base rate, on the scale of the link: larger is commoner."""
     root: np.ndarray
     """root @ root.T is the covariance of (log α, β). It has no columns for items that are taken as known."""
 
@@ -152,7 +152,7 @@ def fit_items(patterns: Patterns, names: Sequence[str], prior: Prior = "centred"
         if (better := adequate_grid(patterns, items, grid)) == grid:
             break
         grid = better
-    labels = [f'the {what} of "{name}"' for what in ("discrimination", "prevalence") for name in names]
+    labels = [f'the {what} of "{name}"' for what in ("discrimination", "base rate") for name in names]
     mode.require_pinned(labels, "Leave that item out" + (", or set prior: centred." if prior == "none" else "."))
     return ItemFit(items, grid, log_likelihood(patterns, items, grid.nodes)[0])
 
@@ -165,7 +165,7 @@ def _items_at(point: np.ndarray, root: np.ndarray) -> Items:
 def _item_mode(patterns: Patterns, nodes: np.ndarray, prior: Prior, start: np.ndarray, root: np.ndarray | None) -> Mode:
     count = len(start) // 2
     centre = np.repeat([_LOG_ALPHA_MEAN.get(prior, 0.0), 0.0], count)
-    precision = np.repeat([1.0, _BETA_SD**-2], count) * (prior != "none")
+    precision = np.zeros(2 * count) if prior == "none" else np.repeat([1.0, _BETA_SD**-2], count)
     if root is None:  # An item's information is about its count of violations.
         root = np.diag(np.tile(patterns.frequency @ patterns.violations, 2) ** -0.5)
 

@@ -1,5 +1,7 @@
 """The carriers study in words, tables and charts."""
 
+import math
+
 import altair as alt
 import polars as pl
 
@@ -164,7 +166,7 @@ def _items(tables: Tables, config: Config) -> list[Block]:
 
 
 def _comparisons(scored: pl.DataFrame, associations: pl.DataFrame, config: Config) -> list[Block]:
-    points = scored.select("score", "raw_rate").gather_every(-(-len(scored) // _POINTS))
+    points = scored.select("score", "raw_rate").gather_every(math.ceil(len(scored) / _POINTS))
     scatter = alt.Chart(points).mark_circle(size=14, opacity=0.4)
     scatter = scatter.encode(alt.X("raw_rate:Q", title=_raw_rate(config)), alt.Y("score:Q", title="Score"))
     labels = {"among": "Among", "measure": "Ranked by", "against": "And by", "carriers": "Carriers"}

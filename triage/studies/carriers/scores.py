@@ -9,9 +9,10 @@ from triage.studies.mode import Z95
 
 RANK_DRAWS = 400
 # A posterior is kept as its quantiles at these normal scores, so that a draw is one look-up.
-_STEP = Z95 / 8
-_SCORES = _STEP * np.arange(-17, 18)
-_LOW, _HIGH = 17 - 8, 17 + 8
+_STEPS_EACH_SIDE, _STEPS_TO_95 = 17, 8
+_STEP = Z95 / _STEPS_TO_95
+_SCORES = _STEP * np.arange(-_STEPS_EACH_SIDE, _STEPS_EACH_SIDE + 1)
+_LOW, _HIGH = _STEPS_EACH_SIDE - _STEPS_TO_95, _STEPS_EACH_SIDE + _STEPS_TO_95
 
 
 def score_carriers(patterns: Patterns, items: Items, grid: Grid, threshold: float = 1.0, seed: int = 0) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from triage.leakage.control import fit_control
 from triage.leakage.screen import screen_columns
 from triage.severity import DEFAULT_SCALE
 from triage.severity.grading import grade
-from triage.studies.design import spoken
+from triage.studies.design import flags_in_words
 from triage.studies.factors.config import Config, FactorData
 from triage.studies.factors.names import ordinary_words, without_names
 from triage.studies.inputs import categories, named, parse_counts
@@ -92,7 +92,7 @@ def prepare(table: pl.DataFrame, config: Config, place: str) -> Prepared:
     ]
     if why:
         notes.append(f"{dropped['rows'].sum():,} of {len(table):,} rows are left out: {why}.")
-    members = {label: crashes["group"] == name for label, name in zip(spoken(names), names, strict=True)}
+    members = {label: crashes["group"] == name for label, name in zip(flags_in_words(names), names, strict=True)}
     groups = [Group(label, crashes.filter(rows), fields.filter(rows)) for label, rows in members.items()]
     return Prepared(groups, dropped, notes)
 
@@ -113,7 +113,8 @@ def _severity(column: pl.Series, config: Config, place: str) -> pl.Series:
         return grade(column, config.scale, place, data.severity_map).cast(pl.Int64)
     meaning = _meanings({None: data.unknown} | dict(enumerate(data.levels.values())), "data.levels")
     spelt = pl.select(value=as_category(pl.lit(column))).to_series()
-    for value, rows in spelt.filter(~spelt.is_in(list(meaning))).value_counts(sort=True).rows():
+    if len(unlisted := spelt.filter(~spelt.is_in(list(meaning)))):
+        value, rows = unlisted.value_counts(sort=True).row(0)
         raise InputError(f'{place}: {rows:,} rows hold "{value[:40]}". Add it to data.levels or data.unknown.')
     return spelt.replace_strict(meaning, default=None, return_dtype=pl.Int64)
 
@@ -132,7 +133,8 @@ def _group_names(groups: pl.Series, data: FactorData) -> list[str]:
     present = groups.drop_nulls().unique().sort().to_list()
     if len(names := categories(data.groups) or present) > MAX_GROUPS:
         raise InputError(f'data.group: "{data.group}" has over {MAX_GROUPS} values. Choose some in data.groups.')
-    for name in sorted(set(names) - set(present)):
+    if absent := set(names) - set(present):
+        name = min(absent)
         raise InputError(f'data.groups: no crash is in the group "{name}". {suggestion(name, present)}')
     return names
 

@@ -95,7 +95,9 @@ def require_identified(model: Model, rows: Rows) -> None:
 
     A prior would turn either into a number that the data had no part in.
     """
-    for level in np.flatnonzero(np.bincount(rows.level, rows.count, len(model.levels)) == 0):
+    crashes = np.bincount(rows.level, rows.count, len(model.levels))
+    if not crashes.all():
+        level = int(crashes.argmin())
         raise InputError(
             f'No crash has the severity "{model.levels[level]}". Merge it with a neighbour in scale or data.levels.'
         )

@@ -197,7 +197,6 @@ def _model(group: Analysed, key: str) -> list[Block]:
     ]
     if "draws" in tables:
         columns += [Column("r_hat", "R-hat (1 is converged)"), Column("ess_bulk", "Effective sample size", ",.0f")]
-    has_spreads = tables["estimates"]["kind"].is_in(["coefficient SD", "gap SD"]).any()
     terms = [Column("term", "Term"), Column("crashes", "Crashes"), Column("vif", "VIF", ".2f")]
     rule = (
         "Class shares gives every crash the overall share of each severity. The fixed model has one coefficient for "
@@ -211,7 +210,10 @@ def _model(group: Analysed, key: str) -> list[Block]:
     blocks: list[Block] = [
         Table(f"{key}_comparison", "Models on held-out crashes", tables["comparison"], comparison, rule),
         Table(f"{key}_estimates", "Parameters; positive is more severe", tables["estimates"], columns, folded=True),
-        *([Note(_SPREADS)] if has_spreads else []),
+    ]
+    if tables["estimates"]["kind"].is_in(["coefficient SD", "gap SD"]).any():
+        blocks.append(Note(_SPREADS))
+    blocks += [
         Table(f"{key}_terms", "Overlap among terms", tables["terms"], terms, VIF, folded=True),
         Facts({label: group.numbers[name] for name, label in labels.items() if name in group.numbers}),
     ]

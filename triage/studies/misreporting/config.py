@@ -60,7 +60,9 @@ class Topic(Section):
     @property
     def slips(self) -> float | None:
         """None where people review."""
-        return self.simulated.slips if self.simulated else 0.0 if self.hide else None
+        if self.simulated:
+            return self.simulated.slips
+        return 0.0 if self.hide else None
 
 
 class Review(Section):

@@ -10,7 +10,7 @@ from triage.data.records import FIELD
 from triage.errors import InputError
 from triage.studies.deidentification import redact
 from triage.studies.inputs import crash_ids, flags, named, references, times
-from triage.studies.misreporting import hospital, presentation
+from triage.studies.misreporting import hospital, page
 from triage.studies.misreporting.circumstances import profile, regress
 from triage.studies.misreporting.config import Config, Topic
 from triage.studies.misreporting.demo import demo_tables
@@ -57,9 +57,9 @@ def conduct(config: Config, work: Workspace) -> StudyResult:
             **{FIELD + name: factor.levels(table, work.place, data.read) for name, factor in data.factors.items()},
         )
         _search_topics(crashes, table, year, config, work, found)
-    answer = presentation.answer(found.figures, config, year)
-    sections = presentation.sections(found.figures, found.tables, config)
-    return StudyResult(answer, found.figures, found.tables, sections, found.warnings, presentation.definitions(config))
+    answer = page.answer(found.figures, config, year)
+    sections = page.sections(found.figures, found.tables, config)
+    return StudyResult(answer, found.figures, found.tables, sections, found.warnings, page.definitions(config))
 
 
 def _search_topics(

@@ -19,7 +19,9 @@ def fit_case_control(
 ) -> Logit:
     """A fit on all cases and a share of the controls, with its intercept moved back to the population's."""
     fit = fit_logit(names, x, case, clusters=clusters)
-    return replace(fit, coefficients=fit.coefficients + np.log(control_share) * (np.arange(len(names)) == 0))
+    coefficients = fit.coefficients.copy()
+    coefficients[0] += np.log(control_share)
+    return replace(fit, coefficients=coefficients)
 
 
 def fit_ordinal(

@@ -45,7 +45,8 @@ def exposure(units: pl.DataFrame, hits: pl.DataFrame, years: np.ndarray) -> tupl
     """Each year's denominator, and the share of its positives that belong to that denominator."""
     units = units.filter(pl.col("year").is_in(years.tolist()))
     denominator, positives = per_year(units, years), per_year(hits.filter("positive"), years)
-    for year in years[denominator == 0]:
+    if not denominator.all():
+        year = years[denominator.argmin()]
         raise InputError(
             f"Empty stratum: {year} has crashes but no eligible person. Add its persons, or drop the year."
         )
@@ -86,8 +87,10 @@ def completeness(
     table = table.with_columns(
         expected=cases, **with_interval("documented", documented), **with_interval("completeness", documented / cases)
     )
-    for factor in LOSS_SCENARIOS if expected.fertility else ():
-        table = table.with_columns((pl.col("completeness") / factor).alias(f"with_losses_{factor - 1:.0%}"))
+    if expected.fertility:
+        table = table.with_columns(
+            (pl.col("completeness") / factor).alias(f"with_losses_{factor - 1:.0%}") for factor in LOSS_SCENARIOS
+        )
     return table, documented.sum(axis=1) / cases.sum()
 
 

@@ -1,23 +1,21 @@
 """The surveillance study: screen, classify, audit, validate, correct, and then describe."""
 
 import numpy as np
-import polars as pl
 
 from triage.data.reader import source_name
-from triage.data.terms import TermList
 from triage.errors import InputError
 from triage.studies.inputs import named
 from triage.studies.protocol import Figure, Study, StudyResult, Tables, Workspace
 from triage.studies.reviewing import SIMULATED, review_tables
-from triage.studies.surveillance import associations, population, presentation
+from triage.studies.surveillance import associations, page, population
 from triage.studies.surveillance.config import Config
 from triage.studies.surveillance.correction import homogeneity
-from triage.studies.surveillance.counting import Count, count, figure, per_year
+from triage.studies.surveillance.counting import Count, count, figure
 from triage.studies.surveillance.demo import demo_tables
-from triage.studies.surveillance.labelling import FLAGGED, Labelled, label
-from triage.studies.surveillance.screen import DETAIL, screen
+from triage.studies.surveillance.funnel import funnel_tables
+from triage.studies.surveillance.labelling import label
+from triage.studies.surveillance.screen import screen
 from triage.studies.surveillance.trend import fit_trends
-from triage.studies.surveillance.validation import STRATA
 from triage.studies.wording import FIRTH
 
 
@@ -38,7 +36,7 @@ def conduct(config: Config, work: Workspace) -> StudyResult:
     eligible_cases = found.draws.cases * share
 
     tables, agreement = review_tables(labelled.reviews, list(labelled.reviews) if config.review.simulated else [])
-    tables |= _funnel_tables(screened.crashes, labelled, found, config)
+    tables |= funnel_tables(screened.crashes, labelled, found, config)
     tables["years"] = tables["years"].with_columns(
         denominator=denominator,
         eligible_share=share,
@@ -75,68 +73,27 @@ def conduct(config: Config, work: Workspace) -> StudyResult:
         tables["severity"], tables["bias_grid"] = associations.severity_models(sample, config)
 
     unit = "crashes" if people is None else options.label
-    answer = presentation.answer(figures, tables, config, unit)
-    sections = presentation.sections(figures, tables, config, unit)
-    return StudyResult(answer, figures, tables, sections, warnings, presentation.definitions(config))
-
-
-def _funnel_tables(crashes: pl.DataFrame, labelled: Labelled, found: Count, config: Config) -> dict[str, pl.DataFrame]:
-    hits, years, validation = labelled.hits, found.years, found.validation
-    core = pl.Series(TermList.parse(config.attribute.terms).terms, dtype=pl.String).implode()
-    matches = hits.select("positive", term="terms", sole=pl.col("terms").list.len() == 1).explode("term")
-    counted = {"hits": pl.len(), "positives": pl.sum("positive"), "positive_share": pl.mean("positive")}
-    yields = matches.group_by("term").agg(**counted, sole=pl.sum("sole"))
-    terms = pl.DataFrame({"term": config.attribute.screen.terms}).with_columns(core=pl.col("term").is_in(core))
-    kind = pl.when(pl.col("terms").list.eval(pl.element().is_in(core)).list.any()).then(pl.lit("core term"))
-    kinds = hits.group_by(kind=kind.otherwise(pl.lit("everyday terms only")))
-    reviews = [config.review.sample * times for times in (1, 2, 4, 8)]
-    tables = {
-        "funnel": crashes.group_by("status").len("crashes").sort("status").cast({"status": pl.String}),
-        "terms": terms.join(yields, "term", "left", maintain_order="left").with_columns(
-            pl.col("hits", "positives", "sole").fill_null(0)
-        ),
-        "term_kinds": kinds.agg(**counted).sort("kind"),
-        "hits": hits.with_columns(pl.col("terms").list.join("; ")).sort("record_id"),
-        "strata": pl.DataFrame({"stratum": STRATA} | vars(validation)),
-        "audit": pl.DataFrame([{"band": band} | vars(audit) for band, audit in found.audits.items()]),
-        "review_plan": pl.DataFrame({"reviews": reviews, "margin": [validation.margin(size) for size in reviews]}),
-        "years": pl.DataFrame(
-            {
-                "year": years,
-                "hits": per_year(hits, years),
-                "non_hits": per_year(crashes.filter(status="non-hit"), years),
-                "audited": per_year(labelled.audited, years),
-                "flagged": per_year(labelled.audited.filter(stratum=FLAGGED), years),
-                "positives": per_year(hits.filter("positive"), years),
-                "sum_of_probabilities": per_year(hits, years, hits["p"]),
-                "plug_in": found.plug_in.cases,
-            }
-            | population.with_interval("cases", found.draws.cases)
-        ),
-    }
-    if names := list(config.attribute.details):
-        answers = hits.filter("positive").select(**{name: DETAIL + name for name in names})
-        answers = pl.concat(
-            pl.DataFrame({"answer": column}).with_columns(detail=pl.lit(column.name)) for column in answers
-        )
-        tables["details"] = answers.group_by("detail", "answer").len("cases").sort("detail", "answer")
-    return tables
+    answer = page.answer(figures, tables, config, unit)
+    sections = page.sections(figures, tables, config, unit)
+    return StudyResult(answer, figures, tables, sections, warnings, page.definitions(config))
 
 
 def _warnings(tables: Tables, found: Count, config: Config) -> list[str]:
-    undated, clipped = (
-        tables["funnel"].filter(status="no year")["crashes"].sum(),
-        found.draws.clipped.any(axis=1).mean(),
-    )
-    conditions = {
-        SIMULATED: config.review.simulated,
-        f"{undated:,} crashes have no year and are left out.": undated,
-        "The reviews or the scores hold too few of one class to estimate both sensitivity and specificity, so hits "
-        "are corrected by each score band's confirmed share.": found.by_strata and found.validation.size.any(),
-        f"A year's corrected count was clipped to lie between 0 and its hits in {clipped:.0%} of draws.": clipped
-        >= 0.01,
-    }
-    return [warning for warning, holds in conditions.items() if holds]
+    warnings = []
+    if config.review.simulated:
+        warnings.append(SIMULATED)
+    if undated := tables["funnel"].filter(status="no year")["crashes"].sum():
+        warnings.append(f"{undated:,} crashes have no year and are left out.")
+    if found.by_strata and found.validation.size.any():
+        warnings.append(
+            "The reviews or the scores hold too few of one class to estimate both sensitivity and specificity, so hits "
+            "are corrected by each score band's confirmed share."
+        )
+    if (clipped := found.draws.clipped.any(axis=1).mean()) >= 0.01:
+        warnings.append(
+            f"A year's corrected count was clipped to lie between 0 and its hits in {clipped:.0%} of draws."
+        )
+    return warnings
 
 
 STUDY = Study("Crashes that the form has no field for", Config, conduct)

@@ -47,9 +47,9 @@ class Validation:
     def __post_init__(self) -> None:
         if np.any(self.yes + self.no + self.unsure > self.size) or np.min([self.yes, self.no, self.unsure]) < 0:
             raise InputError("Impossible counts: a stratum's reviews must lie between 0 and its hits.")
-        for size in self.size[(self.size > 0) & (self.yes + self.no == 0)]:
+        if len(unanswered := self.size[(self.size > 0) & (self.yes + self.no == 0)]):
             raise InputError(
-                f"Empty stratum: none of the {size:,} hits in one score band has a yes or a no. "
+                f"Empty stratum: none of the {unanswered[0]:,} hits in one score band has a yes or a no. "
                 "Settle some of its unsure records in the review queue."
             )
 

@@ -21,10 +21,7 @@ def answer(figures: Figures, tables: Tables, config: Config, unit: str) -> list[
         f"{figures['eligible_cases'].value:,.1f} cases among {figures['denominator'].value:,}."
     )
     if ratio := figures.get("yearly_rate_ratio"):
-        change = Figure(*(None if end is None else end - 1 for end in ratio))
-        verdict = "rises" if (change.low or 0) > 0 else "falls" if (change.high or 0) < 0 else "shows no clear trend"
-        unusual = ", ".join(str(year) for year in years if year in config.unusual_years)
-        rate += f" It {verdict}: {spoken(change, '+.1%')} a year{f', leaving out {unusual}' if unusual else ''}."
+        rate += f" {_trend(ratio, [year for year in years if year in config.unusual_years])}"
     paragraphs = [
         f"{period}, about {spoken(figures['total'], ',.0f', '95% interval ')} of {read:,} crash narratives "
         f"in this sample describe {config.attribute.name}.",
@@ -35,6 +32,17 @@ def answer(figures: Figures, tables: Tables, config: Config, unit: str) -> list[
     if "completeness" in figures:
         paragraphs[-1] += f" Narratives record {spoken(figures['completeness'], '.1%')} of the cases to be expected."
     return paragraphs
+
+
+def _trend(yearly_ratio: Figure, unusual_years: list[int]) -> str:
+    change = Figure(*(None if end is None else end - 1 for end in yearly_ratio))
+    verdict = "shows no clear trend"
+    if (change.low or 0) > 0:
+        verdict = "rises"
+    elif (change.high or 0) < 0:
+        verdict = "falls"
+    left_out = f", leaving out {', '.join(map(str, unusual_years))}" if unusual_years else ""
+    return f"It {verdict}: {spoken(change, '+.1%')} a year{left_out}."
 
 
 def definitions(config: Config) -> list[str]:

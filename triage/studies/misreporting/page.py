@@ -153,16 +153,11 @@ def _linkage(figures: Figures, funnel: pl.DataFrame, options: Linkage) -> list[B
         "police_only": "Police only",
         "neither": "Neither",
     }
-    bars = pl.DataFrame(
-        {"source": list(cells.values())[:3], "drivers": [figures[key].value for key in list(cells)[:3]]}
-    )
-    chart = (
-        alt.Chart(bars).mark_bar().encode(alt.X("drivers:Q", title="Drivers"), alt.Y("source:N", title=None, sort=None))
-    )
+    bars = pl.DataFrame({"source": cells[key], "drivers": figures[key].value} for key in cells if key != "neither")
+    chart = alt.Chart(bars, height=90, width=170).mark_bar()
+    chart = chart.encode(alt.X("drivers:Q", title="Drivers"), alt.Y("source:N", title=None, sort=None))
     return [
-        Chart(
-            "linkage_sources", "Linked drivers with alcohol, by who recorded it", chart.properties(height=90, width=170)
-        ),
+        Chart("linkage_sources", "Linked drivers with alcohol, by who recorded it", chart),
         figure_table("linkage_cells", "Who recorded alcohol", figures, cells, ",.0f"),
         f"The misses would add {spoken(figures['missed_per_flagged'], '.1%')} to the drivers that police flagged. The "
         f"sources' kappa is {spoken(figures['kappa'], '.2f')}. Were they independent, which is doubtful, capture and "
