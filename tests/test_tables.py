@@ -132,6 +132,12 @@ def test_a_run_replays_from_its_tables_and_can_be_reviewed(run, folder):
     assert open_queue(run.path).definition.fields == ["light", "Rows of units"]
 
 
+def test_the_model_card_lists_a_detail_tables_columns_and_not_their_categories(run):
+    page = (run.path / "report.html").read_text(encoding="utf-8")
+    inputs = page.partition("<dt>Inputs</dt>")[2].partition("</dd>")[0]
+    assert "units." in inputs and " = " not in inputs
+
+
 def test_an_export_names_no_category_and_is_refitted_from_the_tables(run, folder, tmp_path):
     archive = export(run.path, tmp_path / "run.zip").path
     with zipfile.ZipFile(archive) as files:

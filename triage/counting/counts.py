@@ -13,7 +13,7 @@ from triage.counting.estimator import Totals, estimates, limits
 from triage.counting.evidence import Reviewed, batch_evidence
 from triage.counting.precision import ReviewsNeeded, reviews_needed
 from triage.errors import InputError, names_arguments
-from triage.review.opening import input_columns
+from triage.review.batch_input import input_columns
 from triage.runs.run import Run
 from triage.scoring.batch import Batch, open_batch
 from triage.severity import Scale

@@ -17,7 +17,7 @@ from triage.decision.capacity import MOST_SAMPLED, QueueShares
 from triage.errors import InputError
 from triage.rechecking.ranking import Ranking, rank
 from triage.review import Queue, create_queue, is_queue, queue_beside
-from triage.review.opening import queued_records
+from triage.review.batch_input import queued_records
 from triage.review.question import severity_question
 from triage.review.selection import draw_queue
 

@@ -25,7 +25,7 @@ from triage.rechecking.cross_fitting import PREDICTOR, FoldModels
 from triage.rechecking.doubt import Doubts, weigh
 from triage.rechecking.findings import NARRATIVE, column_findings, stated_findings, with_trust
 from triage.rechecking.sampling import sample_of
-from triage.review.opening import coded_levels
+from triage.review.batch_input import coded_levels
 from triage.runs.planning import plan_run
 from triage.scoring.scorer import read_records
 from triage.scoring.workers import Progress

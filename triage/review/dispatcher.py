@@ -83,7 +83,7 @@ class Dispatcher:
             claims = ((item, person.name, self.clock() + SECONDS_RESERVED) for item in items)
             self.queue.database.executemany("INSERT OR REPLACE INTO claims VALUES (?, ?, NULL, ?)", claims)
 
-    def _own(self, person: Person, item: int) -> Any:
+    def _own(self, person: Person, item: int) -> sqlite3.Row | None:
         mine = (e for e in self.queue.standing(item) if (e["reviewer"], e["kind"]) == (person.name, person.kind))
         return next(mine, None)
 
@@ -130,10 +130,10 @@ class Dispatcher:
         for item, status in self.queue.rows(_HELD, person.name, self.clock()):
             if status == "disputed" or not person.adjudicates:
                 return item
-        for item in self.available(person, 1):
-            self._hold(person, item, self.clock())
-            return item
-        return None
+        if not (free := self.available(person, 1)):
+            return None
+        self._hold(person, free[0], self.clock())
+        return free[0]
 
     def _view(self, person: Person, last: int | None = None) -> dict[str, Any]:
         item = self._next(person)
@@ -163,12 +163,14 @@ class Dispatcher:
 
     def _last(self, person: Person, item: int | None) -> dict[str, Any] | None:
         latest = "SELECT * FROM standing WHERE reviewer = ? AND via = 'page' AND kind = ? ORDER BY number DESC LIMIT 1"
-        own = None if item is None else self._own(person, item)
-        for event in [own] if own else self.queue.rows(latest, person.name, person.kind):
-            content = self._content(event["item"])
-            shown = {key: content[key] for key in ("item", "record_id", "suggestion", "hint", "why")}
-            return shown | {"grade": event["grade"], "note": event["note"], "version": event["number"]}
-        return None
+        event = None if item is None else self._own(person, item)
+        if event is None:
+            event = next(iter(self.queue.rows(latest, person.name, person.kind)), None)
+        if event is None:
+            return None
+        content = self._content(event["item"])
+        shown = {key: content[key] for key in ("item", "record_id", "suggestion", "hint", "why")}
+        return shown | {"grade": event["grade"], "note": event["note"], "version": event["number"]}
 
     def _content(self, item: int) -> dict[str, Any]:
         record_id, stored = self.queue.rows("SELECT record_id, content FROM items WHERE item = ?", item)[0]

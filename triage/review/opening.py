@@ -1,7 +1,7 @@
 """The severity queue of a scored batch or of a run's test rows, made when it is first asked for."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -9,32 +9,29 @@ import polars as pl
 from triage.audit import layout
 from triage.audit.folder import SealedFolder, open_folder
 from triage.audit.outputs import record_path
-from triage.config import Data, ReadOptions
+from triage.config import Data
 from triage.config.loading import validate
 from triage.config.plan import Plan
 from triage.data.databases import takes_addresses
-from triage.data.fields import source_columns
 from triage.data.folders import TableFile, table_files
 from triage.data.header import name_key
 from triage.data.labels import with_meanings
-from triage.data.reader import read_header
-from triage.data.records import FIELD, roll_up
-from triage.data.windows import crash_cells, open_tables, schema_of, unjoined_batches
+from triage.data.records import FIELD
 from triage.decision.forecasts import decided
-from triage.errors import InputError, suggestion
+from triage.errors import InputError
+from triage.review.batch_input import MovedData, coded_levels, queued_records, reading_plan
 from triage.review.creation import create_queue
 from triage.review.question import severity_question
 from triage.review.queue import Queue
 from triage.review.selection import QueueOptions, with_positions
 from triage.review.store import is_queue, queue_beside
-from triage.review.written import WRITTEN, as_written, shown_columns, written_crashes
+from triage.review.written import WRITTEN, shown_columns
 from triage.runs.run import Run
-from triage.scoring.batch import Batch, open_batch
+from triage.scoring.batch import open_batch
 from triage.scoring.point import OperatingPoint
 from triage.severity import Scale
-from triage.severity.grading import grade, level_names
+from triage.severity.grading import level_names
 
-MovedData = Path | str | Sequence[Path | str] | None
 DECISIONS = "decisions"
 log = logging.getLogger(__name__)
 
@@ -58,14 +55,15 @@ def open_queue(
     if is_queue(path):
         queue = Queue(path)
     elif is_queue(queue_beside(path)):
-        _refuse_stale(queue := Queue(queue_beside(path)), path)
+        queue = Queue(queue_beside(path))
+        _refuse_stale(queue, path)
     else:
         return _for_run(path, options) if path.is_dir() else _for_batch(path, options, run, data)
     definition = queue.definition
     fixed = {"twice": definition.twice, "seed": definition.seed, "sample": definition.about.get("sample")}
-    for name in (name for name in stated if stated[name] != fixed[name]):
+    if changed := [name for name in stated if stated[name] != fixed[name]]:
         raise InputError(
-            f"--{name} was fixed when {queue.path.name} was made, and cannot change. Leave it out, "
+            f"--{changed[0]} was fixed when {queue.path.name} was made, and cannot change. Leave it out, "
             "or move that folder away to start again."
         )
     return queue
@@ -104,8 +102,7 @@ def _for_run(path: Path, options: QueueOptions) -> Queue:
 def _for_batch(path: Path, options: QueueOptions, run_path: Path | str | None, data_path: MovedData) -> Queue:
     batch = open_batch(path)
     run, source = batch.run(run_path), batch.source(data_path)
-    read = ReadOptions.model_validate(batch.folder.manifest.config["read"])
-    plan, fields = run.plan.reading_with(read), _shown_fields(run)
+    plan, fields = reading_plan(batch, run), _shown_fields(run)
     log.info("Making the queue of %s.", path.name)
     decisions = with_positions(pl.concat(batch.grades()), options, batch.point, batch.digest)
     with table_files(source) as files:
@@ -114,63 +111,11 @@ def _for_batch(path: Path, options: QueueOptions, run_path: Path | str | None, d
         return _create(path, run, batch.folder, plan.data, options, decisions, records)
 
 
-def queued_records(
-    files: Sequence[TableFile], plan: Plan, fields: list[str], queued: pl.DataFrame
-) -> Iterable[pl.DataFrame]:
-    """The `queued` rows, which are in order of `item`, each with its narrative and fields as they were written."""
-    if schema := schema_of(plan):
-        crashes = written_crashes(open_tables(files, schema, plan, fields), queued["record_id"])
-        return [queued.join(crashes, "record_id", maintain_order="left")]
-    rows = _written_rows(files, plan, fields)
-    return (each.drop("record_id").join(_within(queued, each), "item", maintain_order="left") for each in rows)
-
-
-def input_columns(batch: Batch, run: Run, names: Sequence[str], data_path: MovedData = None) -> pl.DataFrame:
-    """These columns of the batch's crash table, as they were written, with a row for each of its records."""
-    plan = run.plan.reading_with(ReadOptions.model_validate(batch.folder.manifest.config["read"]))
-    ids, columns = pl.concat(grades.select("record_id") for grades in batch.grades()), []
-    with table_files(batch.source(data_path)) as files:
-        for name in names:
-            if (rows := crash_cells(files, plan, name)) is None:
-                header = plan.tables.crashes.header if plan.tables else read_header(files[0].source, plan.data.read)
-                raise InputError(
-                    f'The crashes of {batch.path.name} have no column "{name}". {suggestion(name, header)}'
-                )
-            if schema_of(plan):
-                rows = ids.join(roll_up(rows.drop_nulls("record_id")), "record_id", "left", maintain_order="left")
-            columns.append(rows["cell"].alias(name))
-    return pl.DataFrame(columns)
-
-
-def _within(queued: pl.DataFrame, part: pl.DataFrame) -> pl.DataFrame:
-    return queued.slice(queued["item"].search_sorted(part["item"][0]), len(part))
-
-
 def _shown_fields(run: Run) -> list[str]:
     """Those that passed the outcome screen. One that the config only let through is not among them."""
     allowed = set(map(name_key, run.plan.leakage.allow))
     fields = run.folder.read_json(layout.fields_file(0))
     return [name for name in fields if name_key(run.plan.source_of(name)) not in allowed]
-
-
-def _written_rows(files: Sequence[TableFile], plan: Plan, fields: list[str]) -> Iterator[pl.DataFrame]:
-    columns, start = [*source_columns(plan.data, fields), *plan.data.texts], 0
-    for _, table in unjoined_batches(files, plan, columns, typed=False):
-        rows = as_written(table, plan.data, fields, start + 1)
-        yield rows.with_columns(item=pl.int_range(start, start + len(rows)))
-        start += len(rows)
-
-
-def coded_levels(files: Sequence[TableFile], plan: Plan, ids: pl.Series) -> pl.Series | None:
-    """The index of the level that the input itself gives each record. None if it has no severities."""
-    data = plan.data
-    if data.target is None or (rows := crash_cells(files, plan, data.target)) is None:
-        return None
-    levels = grade(rows["cell"], plan.scale, f'{files[0].label}, column "{data.target}"', data.severity_map)
-    if schema_of(plan):
-        worst = roll_up(rows.select("record_id", level=levels))
-        return ids.to_frame().join(worst, "record_id", "left", maintain_order="left")["level"]
-    return levels
 
 
 def _known_truth(files: Sequence[TableFile], plan: Plan, ids: pl.Series) -> pl.Expr | pl.Series:

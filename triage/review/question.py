@@ -51,8 +51,11 @@ class Question(BaseModel):
     def of(cls, text: str, answers: Sequence[str] | Mapping[str, str], guidance: str = "") -> Self:
         """These answers (or answers with their meanings) and "cannot tell", each keyed by its first free letter."""
         taken, keyed = {UNDO_KEY, "u"}, []
-        for value in (value for value in answers if value != CANNOT_TELL):
-            taken.add(key := next((c for c in value.lower() if c.isalpha() and c not in taken), ""))
+        for value in answers:
+            if value == CANNOT_TELL:
+                continue
+            key = next((letter for letter in value.lower() if letter.isalpha() and letter not in taken), "")
+            taken.add(key)
             keyed.append(Answer(value=value, meaning=answers[value] if isinstance(answers, Mapping) else "", keys=key))
         unsure = Answer(value=CANNOT_TELL, meaning="The record does not say enough", keys="u")
         return cls(text=text, answers=(*keyed, unsure), guidance=guidance)

@@ -218,7 +218,9 @@ class Queue:
         self._add(("undo", event["item"], reviewer, None, None, None, 0, via), event["number"])
 
     def _add(self, event: tuple[Any, ...], withdraws: int | None = None) -> None:
-        _, item, reviewer, *_ = event = (*event, datetime.now(UTC).isoformat(timespec="seconds"), withdraws)
+        """`event` holds the columns of the table `events` from `kind` to `via`."""
+        _, item, reviewer, *_ = event
+        event = (*event, datetime.now(UTC).isoformat(timespec="seconds"), withdraws)
         run = self.database.execute
         if not (work := run("SELECT needed FROM work WHERE item = ?", [item]).fetchone()):
             raise InputError(f"{self.path.name} has no item {item}.")

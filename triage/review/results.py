@@ -12,8 +12,9 @@ from triage.config import Review, require_square
 from triage.config.loading import validate
 from triage.data.header import name_key
 from triage.data.values import with_points
+from triage.review.batch_input import MovedData, input_columns
 from triage.review.figures import agreement, reviewer_figures, service_figures, system_figures
-from triage.review.opening import DECISIONS, MovedData, input_columns
+from triage.review.opening import DECISIONS
 from triage.review.question import CANNOT_TELL
 from triage.review.queue import Queue
 from triage.review.sheets import shown

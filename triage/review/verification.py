@@ -36,7 +36,8 @@ def verify_reviews(path: Path | str, *, parent: str | None = None, head: str | N
         with closing(Queue(folder)) as queue, queue.reading():
             noted = chain.noted_head(queue.path)  # Read first: a server may be adding reviews.
             problems = [*_changed_records(queue), *_changed_reviews(queue.database)]
-            problems += filter(None, [chain.tail_problem(queue.database, noted)])
+            if cut_off := chain.tail_problem(queue.database, noted):
+                problems.append(cut_off)
             if parent not in (None, queue.definition.parent, queue.definition.about.get("source")):
                 problems.append("the reviews are chained to another run")
             if head not in (None, queue.digest) and not queue.rows("SELECT 1 FROM events WHERE hash = ?", head):
