@@ -3,6 +3,7 @@
 In a weighted run they are weighted, and scaled to the number of records.
 """
 
+import numpy as np
 import polars as pl
 
 from triage.evaluation.metrics import RATES, cell_names, tallies
@@ -13,7 +14,8 @@ from triage.severity import Scale
 def with_counts(figures: pl.DataFrame, scale: Scale) -> pl.DataFrame:
     """For a table whose rows each hold a confusion matrix."""
     matrices = figures.select(cell_names("w", scale)).to_numpy().reshape(len(figures), scale.size, scale.size + 1)
-    tally, counts = tallies(matrices, scale), {}
+    tally = tallies(matrices, scale)
+    counts: dict[str, np.ndarray] = {}
     for rate, (part, whole) in RATES.items():
         counts |= {f"{rate}_numerator": tally[part], f"{rate}_denominator": tally[whole]}
     return figures.hstack(pl.DataFrame(counts))
