@@ -49,7 +49,12 @@ def test_reviews_join_only_the_training_rows_and_many_of_them_win(weak_run, cras
     assert not {f"copy-{name}" for name in before.filter(part="test")["record_id"]} & set(after["record_id"])
     assert len(after) == len(before) + verdict.added and verdict.passed_over > 400
     assert verdict.differences["records"] == len(before.filter(part="test"))
-    assert verdict.differences["log_loss_difference"] < 0
+    losses = [
+        run.figures("results", predictor="ordinal", calibration="scaled", coverage=1.0)["log_loss"][0]
+        for run in (new, weak_run)
+    ]
+    assert verdict.differences["log_loss_difference"] == pytest.approx(losses[0] - losses[1], abs=1e-4)
+    assert losses[0] < losses[1]
     assert replay(new, refit=True).ok and new.manifest.parents[0] == weak_run.digest
 
 

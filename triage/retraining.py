@@ -78,7 +78,9 @@ def retrain(current: Run, paths: Sequence[str | Path], out: Path | None, data: S
     paired = compare([current, Run(path, current.trust)]).paired
     if paired.is_empty():
         raise InputError(f"{current.path.name} has too few test records for a verdict. The retrained run is {path}.")
-    differences = paired.row(0, named=True)
+    # Each run defers other records, so their probabilities can be compared only with nothing deferred.
+    at_points, undeferred = paired.to_dicts()
+    differences = at_points | {name: value for name, value in undeferred.items() if name.startswith("log_loss")}
     return Verdict(*judge(differences), path, len(added), len(reviewed) - len(added), differences)
 
 

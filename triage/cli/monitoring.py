@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from triage.cli.console import say, say_json, say_table, with_interval
+from triage.cli.console import nearby, say, say_json, say_table, with_interval
 from triage.cli.counting import Batches, MovedFiles, MovedRuns
 from triage.cli.options import Json, NewFolder, RunFolder, Trust
 from triage.shell import quoted
@@ -52,7 +52,7 @@ def retrain(
     if as_json:
         say_json(asdict(verdict))
         return
-    say(f"Added {verdict.added:,} reviewed records to the training rows, and sealed {verdict.run}.")
+    say(f"Added {verdict.added:,} reviewed records to the training rows, and sealed {nearby(verdict.run)}.")
     if verdict.passed_over:
         say(f"Passed over {verdict.passed_over:,} that the run already has, or that copy a held-out record.")
     say_table(

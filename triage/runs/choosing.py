@@ -98,7 +98,9 @@ def by_cap(run: Run, point: OperatingPoint, cap: float, confidence: float, cover
         raise InputError(f"--max-missed-ka is a share of KA crashes between 0 and 1, such as 0.1, not {cap:g}.")
     forecast = run.forecast(run.key)
     if obstacle := guarantee_obstacle(run.plan, len(forecast.part("guarantee"))):
-        raise InputError(f"No guarantee applies to this run: {obstacle} Or choose by --coverage or --capacity.")
+        raise InputError(
+            f"No guarantee applies to this run: {obstacle} You can still choose by --coverage or --capacity."
+        )
     validation, sample, rule = forecast.graded("validation"), forecast.graded("guarantee"), point.policy
     if rule.name != "cautious":  # The others spend their reviews on crashes that are not severe.
         rule = rule.cautious()

@@ -139,7 +139,10 @@ def _refusal(counts: Mapping[str, int], doubts: Mapping[str, str], scale: Scale,
         f"    {_quoted(value)}: {meaning if value in counts else _quoted(meaning)}"
         for value, meaning in entries.items()
     ]
-    sentences.append(f"Paste this data.severity_map into the config, with {_choices(scale)} for each {_TO_FILL_IN}:")
+    sentences.append(
+        f"Give {_choices(scale)} for each {_TO_FILL_IN}. Add the map as "
+        f'--set "data.severity_map={{VALUE: {_TO_FILL_IN}, ...}}", or paste it into a config:'
+    )
     return "\n".join([" ".join(sentences), "data:", "  severity_map:", *lines])
 
 
