@@ -83,7 +83,7 @@ def test_a_table_of_the_injured_is_withheld_and_not_needed_to_score(run):
     assert not [name for name in run.findings.fields if name.startswith("casualties")]
     new = agency(50, seed=1)
     assert run.score(new).equals(run.score([new["units"].drop("unit"), new["crash"].drop("severity")]))
-    with pytest.raises(InputError, match='no file is like "units"'):
+    with pytest.raises(InputError, match='"units", and nothing that was given is like it'):
         run.score(new["crash"])
     with pytest.raises(InputError, match='no column "kind"'):
         run.score(new | {"units": new["units"].drop("kind")})

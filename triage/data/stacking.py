@@ -81,8 +81,8 @@ def match_files(
     for name, columns in needed.items():
         if not (header := matched[name].header):
             raise InputError(
-                f'The run reads {len(needed)} table(s), and no file is like "{name}", which has the columns '
-                f"{', '.join(columns[:6])}. Name a folder, a zip or a list that holds {', '.join(needed)}."
+                f'The run reads the table "{name}", and nothing that was given is like it. It has the columns '
+                f"{', '.join(columns[:6])}. Give all of these tables together: {', '.join(needed)}."
             )
         for column in columns:
             if find_column(column, header) is None:
