@@ -121,16 +121,17 @@ def test_of_many_writers_to_one_folder_one_wins(tmp_path):
 
 
 @pytest.mark.parametrize("existed", [False, True])
-def test_a_command_refused_early_can_be_repeated(tmp_path, existed):
+def test_a_command_refused_after_writing_can_be_repeated(tmp_path, existed):
     if existed:
         (tmp_path / "run").mkdir()
-    with pytest.raises(InputError, match="no such column"), start(tmp_path / "run"):
+    with pytest.raises(InputError, match="no such column"), start(tmp_path / "run") as writer:
+        writer.write_json(layout.fields_file(0), ["light"])
         raise InputError("no such column")
     assert (tmp_path / "run").exists() == existed
     assert verify(sealed(tmp_path / "run").path).ok
 
 
-@pytest.mark.parametrize("error", [InputError, KeyboardInterrupt])
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
 def test_a_failed_run_keeps_its_work_and_is_unfinished(tmp_path, error):
     with pytest.raises(error), start(tmp_path / "run") as writer:
         writer.write_text(layout.REPORT, "half")

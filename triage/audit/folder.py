@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
@@ -133,7 +134,10 @@ def new_folder(
     parents: Sequence[str] = (),
     synthetic: bool = False,
 ) -> Iterator[FolderWriter]:
-    """Start a folder at `out`, or under ./audit_logs. Call `seal()` before leaving, or it stays unfinished."""
+    """Start a folder at `out`, or under ./audit_logs. Call `seal()` before leaving, or it stays unfinished.
+
+    An `InputError` removes it instead.
+    """
     commit, dirty = provenance.code_revision()
     manifest = Manifest(
         kind=kind,
@@ -166,7 +170,10 @@ def new_folder(
             _log.info("Stopped unfinished by %s.", type(error).__name__, extra={"file_only": True})
             log.close()
             with suppress(OSError):
-                _abandon(path, remove_if_bare=isinstance(error, InputError), keep_directory=existed)
+                if isinstance(error, InputError):
+                    _discard(path, keep_directory=existed)
+                else:
+                    _close_to_others(path)
         raise
     finally:
         log.close()
@@ -207,15 +214,20 @@ def _claim(path: Path, manifest: Manifest) -> None:
         raise taken from None
 
 
-def _abandon(path: Path, *, remove_if_bare: bool, keep_directory: bool) -> None:
-    entries = list(path.rglob("*"))
-    if remove_if_bare and {entry.name for entry in entries} <= {layout.LOG, layout.MANIFEST}:
-        (path / layout.LOG).unlink(missing_ok=True)
-        (path / layout.MANIFEST).unlink()
-        if not keep_directory:
-            path.rmdir()
-        return
-    for entry in entries:
+def _discard(path: Path, *, keep_directory: bool) -> None:
+    """A refusal says all there is to know, and the corrected command needs the same place."""
+    for entry in path.iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            shutil.rmtree(entry)
+        elif entry.name != layout.MANIFEST:
+            entry.unlink()
+    (path / layout.MANIFEST).unlink()  # It goes last, since it is this writer's claim to the folder.
+    if not keep_directory:
+        path.rmdir()
+
+
+def _close_to_others(path: Path) -> None:
+    for entry in path.rglob("*"):
         if not entry.is_symlink():
             make_private(entry)
 
