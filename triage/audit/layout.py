@@ -24,10 +24,13 @@ UNLISTED = frozenset({SEAL, MANIFEST, WITHHELD})
 
 TEXT_SUFFIXES = (".csv", ".json", ".jsonl", ".html", ".log", ".txt")
 RUN_KINDS = ("run", "evaluation")
-POOLED_TABLES = ("leads", "discrimination", "sets", "pooled", "ablations", "learning_curve")
-"""The tables that take every split's test records together. Format version 1 has none."""
 OPEN_TABLES = (
-    *POOLED_TABLES,
+    "leads",
+    "discrimination",
+    "sets",
+    "pooled",
+    "ablations",
+    "learning_curve",
     "agreement",
     "reliability",
     "frontier",

@@ -126,12 +126,8 @@ class _Stages:
         groups = None if self.records is None else subgroup_values(self.records, plan)
         variants = folder.read_table(layout.VARIANTS) if folder.has(layout.VARIANTS) else None
         files = analysis_files(analyse(self.run.predictions, plan, groups, variants), plan)
-        if folder.manifest.format_version == 1:
-            files = {
-                n: content for n, content in files.items() if n not in map(layout.table_file, layout.POOLED_TABLES)
-            }
-        for name, content in files.items():
-            expected = as_sealed_by(folder.manifest.format_version, content)
+        files = as_sealed_by(folder.manifest.format_version, files)
+        for name, expected in files.items():
             if name in folder.withheld and layout.is_sensitive(name, folder.manifest.kind):
                 continue
             self.compared.add(name)

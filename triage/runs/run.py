@@ -24,6 +24,7 @@ from triage.decision.sets import ConformalSets
 from triage.errors import InputError, names_arguments
 from triage.evaluation.analysis import analyse
 from triage.evaluation.findings import Findings
+from triage.evaluation.subgroups import subgroup_values
 from triage.scoring.file_check import check_file, first_records
 from triage.scoring.pipeline import Pipeline
 from triage.scoring.point import OperatingPoint
@@ -139,7 +140,11 @@ class Run:
         if not self._figures and self.manifest.format_version < FORMAT_VERSION:
             self.folder.check()
             # An earlier format lacks some figures, and some of its intervals were too narrow.
-            analysis = analyse(self.predictions, self.plan.model_copy(update={"plain_intervals": False}))
+            plan = self.plan.model_copy(update={"plain_intervals": False})
+            groups = (
+                subgroup_values(self.folder.read_table(layout.DATA), plan) if self.folder.has(layout.DATA) else None
+            )
+            analysis = analyse(self.predictions, plan, groups)
             self._figures = analysis.tables | {"results": analysis.results}
         if name not in self._figures:
             file = layout.RESULTS if name == "results" else layout.table_file(name)
