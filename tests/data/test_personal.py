@@ -33,6 +33,33 @@ def test_values_give_a_bland_column_away(form):
     assert personal_kind(pl.Series("c7", [form.format(n=n, letter="a" * n) for n in range(1, 30)])) == PERSONAL
 
 
+PEOPLE = """Maria Delgado; JOHN T OKAFOR; Whitlock Susan; Thuy Pham; DeShawn Pruitt; Kevin O'Rourke; Ines Varga;
+    Linda Ashby-Cole; Tevita Fonua; Oskar Brandt; Paul Anand Jr.; Yuki Mori"""
+PLACES = """George Street; Mary Ave; St Paul; San Antonio; Port Arthur; Charles County; Elizabeth; Elm Grove; Red Bluff;
+    Ford Focus; Two Wells; Kings Cross"""
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (PEOPLE, PERSONAL),
+        (PLACES, None),
+        ("White; Black; Hispanic; Asian; Other; Unknown; Amer. Indian/Alaskan Native", RACE),
+        ("W - WHITE; B - BLACK OR AFRICAN AMERICAN; 99 - UNKNOWN", RACE),
+        ("European; Māori; Pacific Peoples; Not stated", RACE),
+        ("Hispanic; Not Hispanic", RACE),
+        ("W; B; H; A; U", RACE),
+        ("White; Black; Unknown", None),
+        ("White; Black; Silver; Red; Blue", None),
+        ("Asian; European; Domestic", None),
+        ("A; B; C; H; W", None),
+        ("Alaska; Texas; Ohio; Indiana", None),
+    ],
+)
+def test_names_and_races_are_known_by_their_values(values, kind):
+    assert personal_kind(pl.Series("c7", [value.strip() for value in values.split(";")] * 3)) == kind
+
+
 def test_race_is_a_subgroup_and_a_predictor_only_when_listed():
     rng = np.random.default_rng(0)
     table = pl.DataFrame({name: rng.choice(list("OBK"), 60) for name in ("severity", "Race", "light")})
@@ -40,6 +67,13 @@ def test_race_is_a_subgroup_and_a_predictor_only_when_listed():
     assert plan.data.fields == ["light"]
     assert FIELD + "Race" in labelled_records(table, plan, "table").columns
     assert "Race" in plan_records(table, load_config(None, {"data.categorical": ["Race"]}))[0].data.fields
+
+
+def test_codes_whose_twin_names_races_are_no_predictor():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({name: rng.choice(list("OBK"), 60) for name in ("severity", "light")})
+    table = table.with_columns(P7=pl.Series(["1", "2", "3"] * 20), P7NAME=pl.Series(["White", "Black", "Asian"] * 20))
+    assert plan_records(table, load_config(None, {}))[0].data.fields == ["light"]
 
 
 def test_honest_texts_are_all_read_and_neither_an_injury_nor_an_address_is():

@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from triage.data.given_names import GIVEN_NAMES
 from triage.data.names import name_words
 
 PERSONAL, RACE = "personal", "race or ethnicity"
@@ -37,8 +38,20 @@ _VALUES = (
     r"^\p{Lu}[\p{L}'-]+, \p{Lu}(?:\.|[\p{L}'-]{2,})(?: \p{Lu}\.?)?$",  # Roe, Jane
     r"^\p{Lu}\. ?\p{Lu}[\p{L}'-]+$",  # J. Roe
 )
+_NAME_SHAPE = r"^[\p{L}'.-]+(?:,? [\p{L}'.-]+){0,3}$"
+_GIVEN_NAME = rf"(?i)\b(?:{'|'.join(GIVEN_NAMES)})\b"
+_PLACE = rf"(?i)^(?:st|saint|san|santa|mt|mount|port|fort|lake)\b| (?:{_STREET}|hwy|highway|county|city|park|creek)\.?$"
+# Colours and continents also describe vehicles, so a column needs a word that only describes people, or several.
+_PEOPLES = (
+    r"hispanic|latin[oax]\b|caucasian|african|american indian|native american|alaska|pacific (?:islander|peoples)"
+    r"|hawaiian|aborigin|indigenous|torres strait|m[aā]ori|pasifika|racial|\braces\b|ethnic"
+)
+_RACE_WORDS = rf"{_PEOPLES}|\b(?:white|black|asian|indian|chinese|arab|middle eastern)\b"
+_NO_ANSWER = r"^(?:other|unk|not\b|no\b|none|n/?a$|mixed|multi|european|refused|declined|missing|\W*$|\d+$)"
+_RACE_LETTERS, _OTHER_RACE_LETTERS = {"w", "b", "h"}, {"a", "i", "m", "n", "o", "p", "u", "x"}
 _FEW_VALUES = 10
 _MOST = 0.6
+_FEWEST_NAMES, _WITH_GIVEN_NAMES = 5, 0.25  # The list is short, but far fewer of a state's streets or towns hold one.
 
 
 def personal_kind(column: pl.Series) -> str | None:
@@ -51,18 +64,44 @@ def personal_kind(column: pl.Series) -> str | None:
         return PERSONAL
     if column.dtype != pl.String:
         return None
-    values = column.drop_nulls().head(2000).unique().str.strip_chars()
-    return PERSONAL if len(values) > _FEW_VALUES and _look_personal(values).sum() >= _MOST * len(values) else None
+    cells = column.drop_nulls().head(2000).str.strip_chars()
+    values = cells.unique()
+    if _are_races(values):
+        return RACE
+    if len(values) <= _FEW_VALUES:
+        return None
+    if _look_personal(values).sum() >= _MOST * len(values):
+        return PERSONAL
+    names = values.filter(_look_like_names(values))
+    are_names = len(names) >= _FEWEST_NAMES and cells.is_in(names.implode()).sum() >= _WITH_GIVEN_NAMES * len(cells)
+    return PERSONAL if are_names else None
 
 
 def is_personal(name: str, values: pl.Series) -> bool:
     """Whether any of these few values of a column might identify someone, and so must not be quoted."""
     words = name_words(name)
-    return bool(_NAMES.search(words) or _RACE.search(words) or _look_personal(values).any())
+    if _NAMES.search(words) or _RACE.search(words):
+        return True
+    return bool((_look_personal(values) | _look_like_names(values) | values.str.contains(f"(?i){_PEOPLES}")).any())
 
 
 def _look_personal(values: pl.Series) -> pl.Series:
     return values.str.contains("|".join(f"(?:{form})" for form in _VALUES))
+
+
+def _look_like_names(values: pl.Series) -> pl.Series:
+    return values.str.contains(_NAME_SHAPE) & values.str.contains(_GIVEN_NAME) & ~values.str.contains(_PLACE)
+
+
+def _are_races(values: pl.Series) -> bool:
+    """Whether most answers are categories of race or ethnicity, or all are the letters that US police use for them."""
+    answers = values.str.to_lowercase().unique()
+    if set(answers) - _OTHER_RACE_LETTERS == _RACE_LETTERS:
+        return True
+    answers = answers.filter(answers.str.contains(_RACE_WORDS) | ~answers.str.contains(_NO_ANSWER))
+    races = answers.filter(answers.str.contains(_RACE_WORDS))
+    is_of_people = races.str.contains(_PEOPLES).any() or {"white", "black", "asian"} <= set(races)
+    return is_of_people and len(races) >= _MOST * len(answers)
 
 
 def _is_flag(column: pl.Series) -> bool:

@@ -13,7 +13,7 @@ from triage.data.free_text import is_free_text, narrative_columns
 from triage.data.header import name_key
 from triage.data.labels import by_category
 from triage.data.numbers import MOST_CODES, names_quantity
-from triage.data.personal import PERSONAL, personal_kind
+from triage.data.personal import PERSONAL, RACE, personal_kind
 from triage.data.reader import find_column
 from triage.data.readings import (
     EVERY_COLUMN,
@@ -184,6 +184,8 @@ def plan_columns(table: pl.DataFrame, data: Data, reserved: Collection[str | Non
             left_out.setdefault("not listed", []).append(column)
         elif column in twins.values():
             left_out.setdefault(_TWIN, []).append(column)
+        elif column in twins and personal_kind(table[twins[column]].alias(column)) == RACE:
+            left_out.setdefault(RACE, []).append(column)
         else:
             values = Values.of(table[column], data)
             for role in _infer_roles(table[column], values, meanings(column)):
