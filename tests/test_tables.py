@@ -97,6 +97,14 @@ def test_a_lost_column_of_the_units_defers_the_crashes_that_hang_on_it(run):
         assert graded["reason"].str.starts_with('lost input: "units.kind').sum() > 5
 
 
+def test_a_lost_column_of_the_units_is_named_once_and_not_for_each_summary(run, tmp_path):
+    new = agency(300, seed=1)
+    new["units"] = new["units"].with_columns(kind=pl.lit("code 7"))
+    drift = run.score_file(written(new, tmp_path), tmp_path / "graded.csv").facts.drift
+    assert [warning[:21] for warning in drift.warnings if "kind" in warning] == ['"units.kind" is blank']
+    assert [unseen.field for unseen in drift.unseen] == ["units.kind"]
+
+
 def test_scoring_gives_the_runs_own_probabilities_whatever_the_order_of_rows(run, tmp_path, monkeypatch):
     monkeypatch.setattr("triage.data.windows.WINDOW_ROWS", 250)
     monkeypatch.setattr("triage.data.windows.BATCH_ROWS", 400)

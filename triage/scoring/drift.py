@@ -61,7 +61,8 @@ class Excess:
 
     def __str__(self) -> str:
         usual = self.profile.shares[self.fault].of_rows
-        return f'"{self.profile.name}" is {self.fault} in {self.share:.0%} of records, against {usual:.1%} in training.'
+        name = self.profile.source if self.fault == Fault.BLANK else self.profile.name
+        return f'"{name}" is {self.fault} in {self.share:.0%} of records, against {usual:.1%} in training.'
 
 
 class Tally:
@@ -105,16 +106,15 @@ class Tally:
                 self._examples[name] = list(dict.fromkeys([*self._examples[name], *values]))[:EXAMPLES]
 
     def excesses(self) -> list[Excess]:
-        """For each input that has any, the commonest fault that is in excess."""
-        found = []
+        """For each column that has any, the commonest fault that is in excess."""
+        found: dict[str, Excess] = {}
         for profile in self.inputs:
             for fault, count in sorted(self.faults[profile.name].items(), key=lambda item: (-item[1], item[0])):
                 share, usual = count / self.records, profile.shares[fault]
                 rise = least_difference(share, self.records, usual.most, usual.effective_records)
                 if count >= FEWEST_FAULTS and rise > (LOSS_GAP if fault in LOSSES else OTHER_GAP):
-                    found.append(Excess(profile, fault, share))
-                    break
-        return found
+                    found.setdefault(profile.source, Excess(profile, fault, share))
+        return list(found.values())
 
     def comparisons(self) -> list[Comparison]:
         compared = []
@@ -130,15 +130,15 @@ class Tally:
 
     def unseen(self) -> list[Unseen]:
         """The categories and blanks that no training row had, the commonest first."""
-        found = []
+        found: dict[str, Unseen] = {}
         for profile in self.inputs:
             counts, examples = self.faults[profile.name], self._examples[profile.name]
             records = counts[Fault.UNSEEN]
             if counts[Fault.BLANK] and not profile.shares[Fault.BLANK].of_rows:
                 records, examples = records + counts[Fault.BLANK], [BLANK, *examples][:EXAMPLES]
             if records:
-                found.append(Unseen(field=profile.name, records=records, examples=examples))
-        return sorted(found, key=lambda unseen: (-unseen.records, unseen.field))
+                found.setdefault(profile.source, Unseen(field=profile.source, records=records, examples=examples))
+        return sorted(found.values(), key=lambda unseen: (-unseen.records, unseen.field))
 
 
 def readable(records: pl.DataFrame) -> pl.DataFrame:

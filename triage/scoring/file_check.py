@@ -58,7 +58,7 @@ def check_file(
         return []
     tally = Tally([profile for profile in inputs if profile.name not in [*lost, *accept]])
     tally.add(first)
-    warnings = {excess.profile.name: str(excess) for excess in tally.excesses()}
+    warnings = {excess.profile.source: str(excess) for excess in tally.excesses()}
     refusals = {}
     for profile in tally.inputs if len(first) >= FEWEST_RECORDS else []:
         counts = tally.faults[profile.name]
@@ -72,9 +72,9 @@ def check_file(
         else:
             continue
         if caught >= CAUGHT * spoilt:
-            warnings[profile.name] = f"{finding} Records whose decision hangs on it are deferred."
+            warnings[profile.source] = f"{finding} Records whose decision hangs on it are deferred."
         else:
-            refusals[profile.name] = finding
+            refusals[profile.source] = finding
     if refusals:
         raise UnlikeColumns(" ".join(refusals.values()), list(refusals))
     return list(warnings.values())
@@ -92,8 +92,8 @@ def _lost_column(profile: InputProfile, tally: Tally) -> str | None:
         return None
     fault = max(losses, key=lambda fault: counts[fault])
     return (
-        f'"{profile.name}" is {fault} in {counts[fault] / tally.records:.0%} of the first {tally.records:,} records, '
-        f"against {profile.shares[fault].of_rows:.1%} in training."
+        f'"{profile.source}" is {fault} in {counts[fault] / tally.records:.0%} of the first {tally.records:,} '
+        f"records, against {profile.shares[fault].of_rows:.1%} in training."
     )
 
 

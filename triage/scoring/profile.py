@@ -122,12 +122,19 @@ class InputProfile(BaseModel, frozen=True):
     """The user's name for the column."""
     column: str
     """Its name among the records."""
+    summarises: str | None = None
+    """For a summary of units or people, the column that it is worked out from."""
     limits: CategoryLimits | NumberLimits | NarrativeLimits
     shares: dict[Fault, Share]
     quantiles: tuple[float, float, float] | None
     """The least, median and greatest size."""
     ordinary: list[str] | list[float]
     """A field has three, from low risk to high; the narrative has a sample, in no order."""
+
+    @property
+    def source(self) -> str:
+        """The column to name in a warning. One that is lost spoils all its summaries, and is named once."""
+        return self.summarises or self.name
 
     @property
     def numeric(self) -> bool:
@@ -163,7 +170,10 @@ def profile_run(folder: SealedFolder | FolderWriter, plan: Plan) -> list[InputPr
     train_ids = folder.read_table(layout.SPLITS).filter(split=0, part="train").lazy()
     records = pl.scan_parquet(folder.file(layout.DATA), glob=False, hive_partitioning=False)
     train = records.join(train_ids, on="record_id", how="semi", maintain_order="left").collect()
-    return profile_records(train, fields, narrative, plan.scale)
+    return [
+        each.model_copy(update={"summarises": plan.source_of(each.name)}) if each.name in plan.summaries else each
+        for each in profile_records(train, fields, narrative, plan.scale)
+    ]
 
 
 def profile_records(train: pl.DataFrame, fields: list[str], narrative: str | None, scale: Scale) -> list[InputProfile]:

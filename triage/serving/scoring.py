@@ -95,8 +95,9 @@ class ScoringService:
 
     def _alone(self, request: ScoreRequest) -> Graded:
         records = self._records({name: self._table(name, rows) for name, rows in request.tables.items()})
-        warnings = check_file(records.head(FIRST_RECORDS), self._scorer.inputs, request.lost, request.accept)
-        return Graded(self._logged(self.run.scorer(self.point, request.lost).score(records)), warnings)
+        lost, accept = self.run.inputs_named(request.lost), self.run.inputs_named(request.accept)
+        warnings = check_file(records.head(FIRST_RECORDS), self._scorer.inputs, lost, accept)
+        return Graded(self._logged(self.run.scorer(self.point, lost).score(records)), warnings)
 
     def _table(self, name: str, rows: list) -> pl.DataFrame:
         """A table without rows has no columns in JSON, so it is given those that it had in training."""
