@@ -16,6 +16,7 @@ from triage.config import Config
 from triage.config.loading import load_config
 from triage.config.plan import Plan, RecordPlan
 from triage.data.cells import as_text
+from triage.data.databases import fetched
 from triage.data.reader import Source, find_column, read_header, read_table, source_name
 from triage.data.records import labelled_records, refuse_repeated_ids, usable
 from triage.data.same_crash import first_row_with
@@ -49,6 +50,11 @@ def evaluate_probabilities(
     source: Source, overrides: Mapping[str, Any] | None = None, out: Path | None = None, reuse: bool = False
 ) -> Path:
     """Make a sealed evaluation folder and return where it is. `overrides` has dotted config keys."""
+    with fetched({"probabilities": source}) as tables:
+        return _evaluate(tables["probabilities"], overrides, out, reuse)
+
+
+def _evaluate(source: Source, overrides: Mapping[str, Any] | None, out: Path | None, reuse: bool) -> Path:
     place = source_name(source)
     config = load_config({"name": "evaluation"}, overrides)
     reading, part_column, predictor_column, notes = _plan_columns(read_header(source, config.data.read), config, place)

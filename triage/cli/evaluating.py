@@ -1,6 +1,5 @@
 """`triage evaluate`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,7 +15,7 @@ _FIGURES = {"accuracy": "Acc.", "ka_recall": "KA recall", "cost": "Cost", "log_l
 @app.command()
 @takes_read
 def evaluate(
-    file: Annotated[Path, typer.Argument(help="A table with record_id, truth, and p_LEVEL for each level.")],
+    file: Annotated[str, typer.Argument(help="A table with record_id, truth, and p_LEVEL for each level.")],
     out: NewFolder = None,
     assignments: Assignments = None,
     encoding: Encoding = None,

@@ -62,7 +62,7 @@ def fetched(sources: Any) -> Iterator[Any]:
         if isinstance(sources, Mapping):
             found = {name: files(source) for name, source in sources.items()}
             if several := [name for name, copies in found.items() if len(copies) > 1]:
-                raise InputError(f'The database given as "{several[0]}" has several tables. Add ?table=NAME to it.')
+                raise InputError(f'The database of "{several[0]}" has several tables. End its address in ?table=NAME.')
             yield {name: copies[0] for name, copies in found.items()}
         elif isinstance(sources, list | tuple):
             yield [file for source in sources for file in files(source)]
