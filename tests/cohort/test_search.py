@@ -1,4 +1,6 @@
 import json
+import random
+import shutil
 
 import polars as pl
 import pytest
@@ -7,6 +9,7 @@ from triage.audit.manifest import file_digest
 from triage.cohort import confirmation_queue, confirmed, find_cohort, write_confirmed
 from triage.config import ReadOptions
 from triage.data.reader import read_table
+from triage.data.terms import TermList
 from triage.errors import InputError
 
 FIRST = """Crash ID,Severity,Officer Narrative
@@ -56,6 +59,37 @@ def test_it_finds_what_pandas_finds_across_many_blocks(crashes, tmp_path, monkey
     assert hits.select(crashes.columns).equals(read_table(crashes).filter(wanted.to_numpy()))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_skimming_raw_bytes_finds_what_parsing_every_row_does(tmp_path, monkeypatch, caplog, seed):
+    rng, prose = random.Random(seed), "Unit 1 was northbound on the county road and left it on the right. " * 3
+    odd = ["", " " * 200, "DEMENTIA", "ſenile", 'a ""memory\nloss"", too', "démence", "-" * 200, "Alz"]
+    other_rows = [",,", "id,narrative,light", "Total,1,2", f"{' ' * 150},{' ' * 150},"]
+    rows = [f'{n},"{prose * (rng.random() < 0.9)}{rng.choice(odd) * (rng.random() < 0.1)}",dark' for n in range(3000)]
+    for row in other_rows * 3:
+        rows.insert(rng.randrange(len(rows)), row)
+    (file := tmp_path / "a.csv").write_text("\n".join(["id,narrative,light", *rows, "Source: police,,"]), "utf-8")
+    terms = TermList.parse("dementia\nsenile\nmemory loss\ndémence\nalz*")
+    monkeypatch.setattr("triage.data.delimited.BLOCK_BYTES", 400_000)
+    skimmed = find_cohort(file, terms, tmp_path / "skimmed.csv", text="narrative")
+    monkeypatch.setattr("triage.data.delimited.skimmed", lambda blocks, *_: blocks)
+    parsed = find_cohort(file, terms, tmp_path / "parsed.csv", text="narrative")
+    assert skimmed.funnel == parsed.funnel and parsed.funnel.hits > 50
+    assert skimmed.path.read_bytes() == parsed.path.read_bytes()
+    assert caplog.text.count("row 3,014: left out") == 2
+
+
+@pytest.mark.parametrize("source", ["", "years.zip"])
+def test_a_folder_or_zip_is_searched_where_its_tables_have_text(files, tmp_path, caplog, source):
+    (tmp_path / "units.csv").write_text("crash_id,age\n007,81\n")
+    if source:
+        shutil.make_archive(tmp_path.with_name(f"{tmp_path.name}-years"), "zip", tmp_path)
+    named = tmp_path.with_name(f"{tmp_path.name}-{source}") if source else tmp_path
+    cohort = find_cohort(named, "dementia", tmp_path / "hits.csv")
+    assert read_table(cohort.path)["cohort_file"].to_list() == ["a.csv", "a.csv", "b.csv"]
+    assert sum(file.rows for file in cohort.folder.manifest.inputs) == 6
+    assert "units.csv is not searched" in caplog.text
+
+
 def test_no_hits_give_a_header_and_a_funnel(files, tmp_path):
     cohort = find_cohort(files[0], "dementia", tmp_path / "hits.csv", text="severity")
     assert cohort.funnel.hits == 0
@@ -68,7 +102,7 @@ def test_bad_input_is_named_and_nothing_is_written(files, tmp_path):
     (tmp_path / "ragged.csv").write_text(FIRST + "011,O,He has dementia, they said\n")
     for sources, options, message in [
         (files, {"text": "story"}, 'no column "story"'),
-        ([files[0], files[0]], {}, "count twice"),
+        ([files[0], shutil.copy(files[0], tmp_path / "copy.csv")], {}, "count twice"),
         (tmp_path / "codes.csv", {}, "--text"),
         (tmp_path / "ragged.csv", {}, "row 6"),
     ]:

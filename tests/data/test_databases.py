@@ -113,6 +113,17 @@ def test_a_sqlite_address_names_its_tables(tmp_path):
         assert read_table(copy).to_dicts() == [{"id": "1"}]
 
 
+def test_evaluate_reads_one_table_of_a_database(tmp_path):
+    rows = [(n, level, 0.5, 0.3, 0.2) for n, level in enumerate(["O", "BC", "KA"] * 40)]
+    with closing(sqlite3.connect(tmp_path / "t.db")) as database, database:
+        database.executescript("CREATE TABLE a (record_id, truth, p_O, p_BC, p_KA); CREATE TABLE b (x)")
+        database.executemany("INSERT INTO a VALUES (?, ?, ?, ?, ?)", rows)
+    address, quick = f"sqlite:///{tmp_path}/t.db", {"tracking.enabled": False, "evaluation.resamples": 100}
+    with pytest.raises(InputError, match="table=NAME"):
+        triage.evaluate(address)
+    assert len(triage.evaluate(f"{address}?table=a", out=tmp_path / "e", overrides=quick).predictions) == len(rows)
+
+
 @pytest.mark.slow
 def test_a_database_is_run_scored_replayed_and_reviewed_and_its_password_kept_out(
     server, cli_process, crashes, tmp_path
@@ -126,6 +137,7 @@ def test_a_database_is_run_scored_replayed_and_reviewed_and_its_password_kept_ou
         cli_process("score", "run", server, "--out", "graded.csv"),
         cli_process("replay", "run", "--source", server),
         cli_process("review", "export", "graded.csv", "--data", server, "--out", "sheet.csv"),
+        cli_process("cohort", server, "--terms", "dementia", "--out", "hits.csv"),
         cli_process("evaluate", server, status=2),
         cli_process("run", server, status=2),
     ]

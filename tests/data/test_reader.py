@@ -123,6 +123,31 @@ def test_one_accent_far_into_a_file_is_read(saved, small_blocks, encoding):
     assert read_table(saved(("id,text\n" + "1,fine\n" * 100 + "2,café\n").encode(encoding)))["text"][-1] == "café"
 
 
+ENGLISH_ROWS = "id,text\n" + "1,Unit 1 was northbound and struck the rear of Unit 2.\n" * 200
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1251", "Водитель не уступил дорогу пешеходу"),
+        ("cp1253", "Ο οδηγός δεν σταμάτησε"),
+        ("cp932", "運転手は交差点で停止しなかった"),
+        ("utf-32", "café"),
+        ("cp1252", "the driver’s “car”"),
+        ("cp1252", "Peña Road"),
+    ],
+)
+def test_one_cell_among_english_ones_tells_the_encoding(saved, caplog, encoding, text):
+    assert read_table(saved(f"{ENGLISH_ROWS}2,{text}\n".encode(encoding)))["text"][-1] == text
+    assert not caplog.text
+
+
+def test_a_doubtful_encoding_is_read_as_windows_1252_and_the_doubt_is_told_once(saved, caplog):
+    file = saved(f"{ENGLISH_ROWS}2,Řidič nedal přednost\n".encode("cp1250"))
+    assert read_table(file)["text"][-1] == "Øidiè nedal pøednost"
+    assert caplog.text.count("it may be Windows-1250") == 1
+
+
 def test_a_stated_encoding_is_kept_to_and_a_bad_byte_is_placed(saved, small_blocks):
     assert read_table(saved("id,text\n1,Да\n".encode("cp1251")), ReadOptions(encoding="cp1251"))["text"][0] == "Да"
     with pytest.raises(InputError, match=r"row 102: .*encoding"):
@@ -263,7 +288,7 @@ def test_both_parsers_give_every_cell_back_at_any_block_and_batch_size(
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "BLOCK_BYTES", block_bytes)
         if not regular:
-            patch.setattr(delimited, "_regular_rows", lambda *_: None)
+            patch.setattr(delimited, "regular_rows", lambda *_: None)
         batches = list(read_batches(path, batch_rows=batch_rows))
     assert pl.concat(batches).rows() == [tuple(cell.strip() or None for cell in row) for row in rows]
     assert all(batch.height == batch_rows for batch in batches[:-1])

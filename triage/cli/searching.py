@@ -19,7 +19,9 @@ Table = Annotated[Path, typer.Option(help="The .csv, .tsv, .parquet or .xlsx fil
 @app.command()
 @takes_read
 def cohort(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The records to search.")],
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="The records: tables, or their folder, zip or database.")
+    ],
     terms: Annotated[str, typer.Option(metavar="LIST", help="A file of terms, one a line, or the shipped `dementia`.")],
     out: Table,
     text: Annotated[list[str] | None, typer.Option(help="A column to search; by default the narrative.")] = None,

@@ -1,5 +1,6 @@
 """Streams files past a term list, and writes the records that hold a term."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
-from triage.audit.manifest import describe_input
+from triage.audit.manifest import InputFile, describe_input
 from triage.audit.outputs import FACTS, parents_of, publishing
 from triage.cohort.funnel import (
     ADDED,
@@ -25,9 +26,12 @@ from triage.cohort.funnel import (
 )
 from triage.cohort.mentions import describe, mentions
 from triage.config import ReadOptions
-from triage.data.header import name_key
-from triage.data.reader import find_column, read_batches, read_header, read_where
+from triage.data.databases import fetched
+from triage.data.folders import TableFile, listed, origins, table_files
+from triage.data.header import NUMBER, name_key
+from triage.data.reader import Source, find_column, read_batches, read_header, read_where
 from triage.data.roles import find_role
+from triage.data.skimming import Search
 from triage.data.terms import TermList
 from triage.data.values import with_points
 from triage.data.writer import check_suffix, table_writer
@@ -38,6 +42,11 @@ from triage.threads import cores
 
 SAMPLE_ROWS = 5_000
 MOST_THREADS = 4  # One reader feeds no more.
+log = logging.getLogger(__name__)
+
+
+class _NoText(InputError):
+    """A table lacks the columns to search."""
 
 
 def find_cohort(
@@ -53,7 +62,7 @@ def find_cohort(
 
     Parameters
     ----------
-    files : the table to search, or several. They may be of any size.
+    files : a table of any size, a folder or zip of tables, or the address of a database; or a list of these.
     terms : a file of terms, one a line, or "dementia" for the shipped list.
     out : the file to write the matching records to. A sealed record of the search goes beside it.
     text : the columns to search. By default the narrative.
@@ -70,44 +79,76 @@ def find_cohort(
     >>> find_cohort(["2023.csv", "2024.csv"], "dementia", "hits.csv").funnel.records
     600
     """
-    paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | Path) else files)]
-    listed, read = terms if isinstance(terms, TermList) else TermList.load(terms), read or ReadOptions()
+    term_list, read = terms if isinstance(terms, TermList) else TermList.load(terms), read or ReadOptions()
     check_suffix(out := Path(out).expanduser())
-    headers = [read_header(path, read) for path in paths]
     stated = [text] if isinstance(text, str) else text
-    searched = [
-        Searched(name=path.name, columns=_text_columns(path, header, stated, read))
-        for path, header in zip(paths, headers, strict=True)
-    ]
-    columns = _joined(headers)
-    tally = _Tally()
-    with workspace(out, *paths, terms) as folder, ThreadPoolExecutor(1) as hashing:
-        with unchanged(*paths), _workers(listed, ray) as search, table_writer(table := folder / out.name) as write:
+    with (
+        fetched(listed(files)) as sources,
+        workspace(out, *origins(sources), terms) as folder,
+        table_files(sources, folder) as tables,
+        ThreadPoolExecutor(1) as hashing,
+    ):
+        searched = _tables_to_search(tables, listed(files), stated, read)
+        paths = list(dict.fromkeys(Path(str(table.origin)).expanduser() for table in searched))
+        with unchanged(*paths):
             hashed = [hashing.submit(describe_input, path, 0) for path in paths]
-            for path, file in zip(paths, searched, strict=True):
-                for rows, records in read_where(path, read, file.columns, partial(tally.counting, search, file)):
-                    found = mentions(narratives(records, file.columns), listed)
-                    if read.decimal == ",":  # The output may be read without that option.
-                        records = records.with_columns(with_points(pl.exclude(find_role("id", records) or [])))
-                    hits = _aligned(records, columns).with_columns(pl.lit(file.name).alias(FILE), rows.alias(ROW))
-                    write(hits := hits.hstack(describe(found)))
-                    tally.add(found, hits)
-            if not any(file.hits for file in searched):
-                write(pl.DataFrame(schema=dict.fromkeys([*columns, *ADDED], pl.String)))
-            inputs = [h.result().model_copy(update={"rows": f.records}) for h, f in zip(hashed, searched, strict=True)]
-        for digest, copies in Counter(source.sha256 for source in inputs).items():
-            if copies > 1:
-                same = " and ".join(source.name for source in inputs if source.sha256 == digest)
-                raise InputError(f"{same} are the same, so their records would count twice. Name only one.")
-        funnel = tally.funnel(searched, listed)
+            funnel = _write_hits(searched, term_list, read, ray, hits := folder / out.name)
+            rows = Counter[Path]()
+            for table, counts in searched.items():
+                rows[Path(str(table.origin)).expanduser()] += counts.records
+            inputs = [each.result().model_copy(update={"rows": rows[p]}) for p, each in zip(paths, hashed, strict=True)]
+        _refuse_copies(inputs)
         name = "a listed term" if isinstance(terms, TermList) else Path(terms).stem
-        config = {"list": name, "terms": listed.lines, "read": read.model_dump()}
+        config = {"list": name, "terms": term_list.lines, "read": read.model_dump()}
         parents = [digest for path in paths for digest in parents_of(path)]
-        with publishing(
-            table, out, "cohort", rows=funnel.hits, inputs=inputs, config=config, parents=parents
-        ) as record:
+        with publishing(hits, out, "cohort", rows=funnel.hits, inputs=inputs, config=config, parents=parents) as record:
             record.write_json(FACTS, funnel)
     return open_cohort(out)
+
+
+def _tables_to_search(
+    tables: list[TableFile], named: list[Source], stated: Sequence[str], read: ReadOptions
+) -> dict[TableFile, Searched]:
+    """A folder, a zip or a database may also hold tables without text, such as its units. A named file must have it."""
+    searched, lacking = {}, []
+    for table in tables:
+        try:
+            searched[table] = Searched(name=table.label, columns=_text_columns(table, stated, read))
+        except _NoText as error:
+            if table.source in named:
+                raise
+            lacking.append((table, error))
+    if not searched:
+        raise lacking[0][1]
+    for table, _ in lacking:
+        log.warning("Warning: %s is not searched, as it has no such text. --text names the columns.", table.label)
+    return searched
+
+
+def _write_hits(
+    searched: dict[TableFile, Searched], terms: TermList, read: ReadOptions, ray: str | None, out: Path
+) -> Funnel:
+    columns, tally = _joined([read_header(table.source, read) for table in searched]), _Tally()
+    with _workers(terms, ray) as mapper, table_writer(out) as write:
+        for table, file in searched.items():
+            search, pick = Search(file.columns, terms.stems), partial(tally.counting, mapper, file)
+            for rows, records in read_where(table.source, read, search, pick):
+                found = mentions(narratives(records, file.columns), terms)
+                if read.decimal == ",":  # The output may be read without that option.
+                    records = records.with_columns(with_points(pl.exclude(find_role("id", records) or [])))
+                hits = _aligned(records, columns).with_columns(pl.lit(file.name).alias(FILE), rows.alias(ROW))
+                write(hits := hits.hstack(describe(found)))
+                tally.add(found, hits)
+        if not any(file.hits for file in searched.values()):
+            write(pl.DataFrame(schema=dict.fromkeys([*columns, *ADDED], pl.String)))
+    return tally.funnel(list(searched.values()), terms)
+
+
+def _refuse_copies(inputs: list[InputFile]) -> None:
+    for digest, copies in Counter(source.sha256 for source in inputs).items():
+        if copies > 1:
+            same = " and ".join(source.name for source in inputs if source.sha256 == digest)
+            raise InputError(f"{same} are the same, so their records would count twice. Name only one.")
 
 
 def narratives(records: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
@@ -117,9 +158,9 @@ def narratives(records: pl.DataFrame, columns: Sequence[str]) -> pl.Series:
 
 
 def _search_block(terms: TermList, block: pl.DataFrame) -> tuple[pl.Series, int, int]:
-    """The batch function: the positions of the hits, and how many records and narratives there were."""
-    texts = narratives(block, block.columns)
-    return terms.positions(texts), len(texts), int((texts.str.len_bytes() > 0).sum())
+    """The batch function: the positions of the hits, the last record's number, and how many have no narrative."""
+    texts = narratives(block, block.drop(NUMBER).columns)
+    return terms.positions(texts), block[-1, NUMBER], len(texts) - int((texts.str.len_bytes() > 0).sum())
 
 
 def _searcher(terms: TermList) -> Work:
@@ -142,9 +183,9 @@ class _Tally:
         self.only: Counter[str] = Counter()
 
     def counting(self, search: Mapper, file: Searched, blocks: Iterator[pl.DataFrame]) -> Iterator[pl.Series]:
-        for positions, records, with_narrative in search(blocks):
-            file.records += records
-            file.with_narrative += with_narrative
+        for positions, last_record, blanks in search(blocks):
+            records, file.records = last_record - file.records, last_record
+            file.with_narrative += records - blanks
             file.hits += len(positions)
             self.progress.add(records)
             yield positions
@@ -168,19 +209,19 @@ class _Tally:
         )
 
 
-def _text_columns(path: Path, header: list[str], stated: Sequence[str], read: ReadOptions) -> list[str]:
-    for name in stated:
-        if not find_column(name, header):
-            raise InputError(f'{path.name} has no column "{name}". {suggestion(name, header)}')
+def _text_columns(table: TableFile, stated: Sequence[str], read: ReadOptions) -> list[str]:
     if stated:
+        header = read_header(table.source, read)
+        for name in stated:
+            if not find_column(name, header):
+                raise _NoText(f'{table.label} has no column "{name}". {suggestion(name, header)}')
         return list(dict.fromkeys(str(find_column(name, header)) for name in stated))
-    sample = next(read_batches(path, read, batch_rows=SAMPLE_ROWS)).drop(ADDED, strict=False)
+    sample = next(read_batches(table.source, read, batch_rows=SAMPLE_ROWS)).drop(ADDED, strict=False)
     # An agency may split a narrative over several columns, and a missed one would be missed records.
     named = [name for name in sample.columns if "narrative" in name.lower()]
     if not (found := list(dict.fromkeys(filter(None, [find_role("narrative", sample), *named])))):
-        raise InputError(
-            f"{path.name}: no column looks like a narrative. Name one with --text. {suggestion('', header)}"
-        )
+        advice = f"Name one with --text. {suggestion('', sample.columns)}"
+        raise _NoText(f"{table.label}: no column looks like a narrative. {advice}")
     return found
 
 

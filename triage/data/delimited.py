@@ -9,38 +9,41 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice, repeat, takewhile
+from contextlib import suppress
+from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from triage.config import ReadOptions
-from triage.data.ahead import in_order
+from triage.data.ahead import prefetched
 from triage.data.cells import FAULT, MAX_ROW_BYTES, faulty
 from triage.data.encoding import undecodable, utf8_blocks
 from triage.data.footer import FOOTER_ROWS, opens_footer
-from triage.data.header import SAMPLE_ROWS, Header, find_header, find_separator, is_total, sample_rows
+from triage.data.header import NUMBER, SAMPLE_ROWS, Header, find_header, find_separator, is_total, numbered, sample_rows
+from triage.data.regular import regular_rows
+from triage.data.skimming import Block, Search, skimmed
 from triage.errors import InputError
 
 BLOCK_BYTES = 8 << 20
-BLOCKS_AHEAD = 3
+BLOCKS_AHEAD = 2
 SAMPLE_BYTES = 1 << 18
-_QUOTE, _NEWLINE = b'"\n'
 _SHORT, _LONG = "too few cells", "too many cells"
 _UNCLOSED = 'a quote opens a cell and is not closed at its end. Close it, and write a quote inside a cell as "".'
 
 
 def open_delimited(
-    path: Path, options: ReadOptions, place: str, lenient: bool = False
+    path: Path, options: ReadOptions, place: str, lenient: bool = False, search: Search | None = None
 ) -> tuple[Header, str, Iterator[pl.DataFrame]]:
     """A file's header, its separator, and every row below the header.
 
     With `lenient`, a ragged row that is plainly one record comes back with its cells marked as faulty.
+    With a `search`, the rows that it cannot find may be left out, which shows as gaps in the rows' numbers.
     """
     csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_ROW_BYTES))
-    chunks = _utf8_chunks(path, options.encoding, place)
+    # A search passes over each block many times, which is quicker while the block is in the processor's cache.
+    chunks = _utf8_chunks(path, options.encoding, place, BLOCK_BYTES // 4 if search else BLOCK_BYTES)
     head = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
     sample = _text(head[: head.find(b"\n", SAMPLE_BYTES) + 1 or None], place, 1)
     if sample.count("\0") > len(sample) / 5:
@@ -59,23 +62,20 @@ def open_delimited(
     if (above := sample[: lines.tell()]).count('"') % 2 and any(name.count(separator) for name in header.names):
         raise InputError(f"{place}, row {header.row}: {_UNCLOSED}")
     body = head[len(above.encode()) + (len(hint[0].encode()) - 1 if hint else 0) :]
-    return header, separator, _ahead(_blocks(chain([body], chunks), header, separator, place, lenient))
+    blocks = prefetched(_checked(chain([body], chunks), header, separator, place, lenient), BLOCKS_AHEAD)
+    if search:
+        blocks = skimmed(blocks, search, header.names)
+    parsed = (_parsed(block, separator, len(header.names), place) for block in blocks)
+    return header, separator, prefetched(parsed, BLOCKS_AHEAD)
 
 
-def _ahead(blocks: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Prepare the next blocks while the caller works on this one."""
-    with ThreadPoolExecutor(1) as thread:
-        coming = in_order(repeat(blocks), lambda rest: thread.submit(next, rest, None).result, 1 + BLOCKS_AHEAD)
-        yield from takewhile(lambda block: block is not None, coming)
-
-
-def _utf8_chunks(path: Path, encoding: str | None, place: str) -> Iterator[bytes]:
+def _utf8_chunks(path: Path, encoding: str | None, place: str, block_bytes: int) -> Iterator[bytes]:
     """A file as UTF-8 with \\n for each line end, in chunks that end where a line does."""
     rest = b""
-    for chunk in utf8_blocks(path, encoding, place, BLOCK_BYTES):
+    for chunk in utf8_blocks(path, encoding, place, block_bytes):
         end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
         if end:
-            yield _with_newlines(b"".join((rest, memoryview(chunk)[:end])))
+            yield _with_newlines(rest + chunk[:end])
             rest = b""
         if len(rest := rest + chunk[end:]) > MAX_ROW_BYTES:
             raise InputError(f"{place}: a line is over the limit of {MAX_ROW_BYTES >> 20} MB. Is this a table?")
@@ -95,21 +95,21 @@ def _text(block: bytes, place: str, row: int) -> str:
         raise undecodable(f"{place}, near row {row:,}", "utf-8") from None
 
 
-def _blocks(
-    chunks: Iterator[bytes], header: Header, separator: str, place: str, lenient: bool
-) -> Iterator[pl.DataFrame]:
-    schema = pl.Schema({str(position): pl.String() for position in range(len(header.names))})
-    row, rest = header.row + 1, b""
+def _checked(chunks: Iterator[bytes], header: Header, separator: str, place: str, lenient: bool) -> Iterator[Block]:
+    """Regular blocks as they are, for Polars, and the others already parsed."""
+    width, row, rest = len(header.names), header.row + 1, b""
     ends_short = False
     for chunk in filter(None, chunks):
         block = rest + chunk
-        rows, rest = _regular_rows(block, separator, schema) or _any_rows(
-            block, separator, schema, place, row, header.names if lenient else None
-        )
-        row += rows.height
-        if lenient and rows.height:
-            ends_short = any(cell.startswith(FAULT + _SHORT) for cell in rows.row(-1) if cell)
-        yield rows
+        if regular := regular_rows(block, separator, width, row):
+            yield regular
+            row, rest, ends_short = row + len(regular.ends), block[len(regular.text) :], False
+        else:
+            rows, rest = _any_rows(block, separator, width, place, row, header.names if lenient else None)
+            if lenient and rows.height:
+                ends_short = any(cell.startswith(FAULT + _SHORT) for cell in rows.row(-1) if cell)
+            yield numbered(rows, row)
+            row += rows.height
         if len(rest) > MAX_ROW_BYTES:
             break
     if rest:
@@ -118,48 +118,29 @@ def _blocks(
         raise InputError(f"{place}, row {row - 1:,}: the last row lacks cells. Is the file cut short? Copy it again.")
 
 
-def _regular_rows(block: bytes, separator: str, schema: pl.Schema) -> tuple[pl.DataFrame, bytes] | None:
-    """The complete rows and the bytes left over, if quotes only enclose cells and every row has the header's width."""
-    data = np.frombuffer(block, np.uint8)
-    quotes, ends = np.flatnonzero(data == _QUOTE), np.flatnonzero(data == _NEWLINE)
-    quotes_before = np.searchsorted(quotes, ends)
-    outside = quotes_before % 2 == 0
-    ends, quotes_before = ends[outside], quotes_before[outside]
-    if not len(ends):
-        return None
-    # A block ends with a newline, so index -1 stands for the line before it.
-    neighbours = np.concatenate([data[quotes[::2] - 1], data[quotes[1::2] + 1]])
-    if not ((neighbours == _QUOTE) | (neighbours == _NEWLINE) | (neighbours == ord(separator))).all():
-        return None
-    before = _count_before(data == ord(separator), np.concatenate([ends, quotes]))
-    at_ends, at_quotes = before[: len(ends)], before[len(ends) :]
-    quoted = np.concatenate([[0], np.cumsum(np.diff(at_quotes)[::2])])
-    widths = np.diff(at_ends - quoted[quotes_before // 2], prepend=0) + 1
-    if (widths != len(schema)).any() or len(schema) == 1 or block.startswith(codecs.BOM_UTF8):
-        return None
-    try:
-        rows = pl.read_csv(block[: ends[-1] + 1], has_header=False, separator=separator, schema=schema)
-    except pl.exceptions.PolarsError:
-        return None
-    return (rows, block[ends[-1] + 1 :]) if rows.height == len(ends) else None
+def _parsed(block: Block, separator: str, width: int, place: str) -> pl.DataFrame:
+    if isinstance(block, pl.DataFrame):
+        return block
+    numbers = pl.Series(NUMBER, block.numbers)
+    with suppress(pl.exceptions.PolarsError):
+        rows = pl.read_csv(block.text, has_header=False, separator=separator, schema=_schema(width))
+        if rows.height == len(numbers):
+            return rows.with_columns(numbers)
+    return _any_rows(block.text, separator, width, place, numbers[0], None)[0].with_columns(numbers)
 
 
-def _count_before(marks: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """`np.cumsum(marks)` just before each position, counted 64 marks at a time."""
-    bits = np.packbits(marks, bitorder="little")
-    words = np.pad(bits, (0, -len(bits) % 8)).view("<u8")
-    through_word = np.cumsum(np.bitwise_count(words), dtype=np.int64)
-    word = positions >> 6
-    return through_word[word] - np.bitwise_count(words[word] >> (positions & 63).astype(np.uint64))
+@cache
+def _schema(width: int) -> pl.Schema:
+    return pl.Schema({str(position): pl.String() for position in range(width)})
 
 
 def _any_rows(
-    block: bytes, separator: str, schema: pl.Schema, place: str, first_row: int, names: tuple[str, ...] | None
+    block: bytes, separator: str, width: int, place: str, first_row: int, names: tuple[str, ...] | None
 ) -> tuple[pl.DataFrame, bytes]:
     """The complete rows and the bytes left over, or the reason that a row cannot be read."""
     lines = io.StringIO(_text(block, place, first_row)).readlines()
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    width, lines_used, in_footer = len(schema), 0, False
+    lines_used, in_footer = 0, False
     rows: list[list[str | None]] = []
     try:
         for cells in reader:
@@ -186,4 +167,4 @@ def _any_rows(
         if "unexpected end of data" not in str(error):
             raise InputError(f"{place}, row {first_row + len(rows):,}: {_UNCLOSED}") from None
     columns = list(zip(*rows, strict=True)) or None
-    return pl.DataFrame(columns, schema=schema, orient="col"), "".join(lines[lines_used:]).encode()
+    return pl.DataFrame(columns, schema=_schema(width), orient="col"), "".join(lines[lines_used:]).encode()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
-from triage.data.header import Header
+from triage.data.header import NUMBER, Header
 
 FOOTER_ROWS = 20
 _NOTE = (
@@ -32,20 +32,20 @@ def without_footer(blocks: Iterable[pl.DataFrame], header: Header, place: str) -
     if len(header.names) < _FEWEST_COLUMNS:
         yield from blocks
         return
-    held, rows, has_sentences = None, header.row, False
+    held, has_records, has_sentences = None, False, False
     for block in blocks:
         block = block if held is None or held.is_empty() else pl.concat([held, block])
         last = block.tail(FOOTER_ROWS).rows()
-        bare = next((count for count, row in enumerate(reversed(last)) if _is_filled(row[1:])), len(last))
+        bare = next((count for count, row in enumerate(reversed(last)) if _is_filled(row[1:-1])), len(last))
         body, held = block.head(len(block) - bare), block.tail(bare)
-        rows += len(body)
+        has_records = has_records or not body.is_empty()
         has_sentences = has_sentences or any(map(_is_sentence, body.to_series(0).tail(200).drop_nulls()))
         yield body
     if held is None:
         return
     for index, cell in enumerate(held.to_series(0)):
-        if cell and (re.match(_NOTE, cell) or (rows > header.row and not has_sentences and _is_sentence(cell))):
-            log.warning("%s, row %s: left out as a note below the table.", place, f"{rows + index + 1:,}")
+        if cell and (re.match(_NOTE, cell) or (has_records and not has_sentences and _is_sentence(cell))):
+            log.warning("%s, row %s: left out as a note below the table.", place, f"{held[index, NUMBER]:,}")
             held = held.head(index)
             break
     yield held

@@ -10,12 +10,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, pairwise
 
+import numpy as np
 import polars as pl
 
 from triage.errors import InputError
 
 MAX_COLUMNS = 5_000
 SAMPLE_ROWS = 300
+NUMBER = "\ufdd4number"
+"""Names a block's last column, which numbers its rows. Unicode reserves the mark for use inside a program."""
 TOTAL_LABEL = r"(?i)^(?:(?:grand )?totals?|sum)(?: (?:of )?(?:rows|records|crashes|count))?[:\s]*[\d,.]*$"
 _VALUE = re.compile(r"[-+$(]?\d[-+\d.,:/%)eET ]*")
 
@@ -104,51 +107,65 @@ def find_header(rows: Rows, header_row: int | None, place: str) -> Header:
     return Header(index + 1, tuple(distinct_names(names, f"{place}, row {index + 1}")))
 
 
+def numbered(block: pl.DataFrame, first: int) -> pl.DataFrame:
+    return block.with_columns(pl.Series(NUMBER, np.arange(first, first + block.height)))
+
+
 def keep_records(blocks: Iterable[pl.DataFrame], header: Header, place: str) -> Iterator[pl.DataFrame]:
-    """Name the columns of the rows below the header; drop blank rows, its underline and copies, and a closing total."""
+    """Name the columns of the rows below the header; drop blank rows, its underline and copies, and a closing total.
+
+    NUMBER comes in as each row's number in the file, and goes out as its number among the records.
+    """
     named = {position: name for position, name in enumerate(header.names) if name}
-    keys = [name_key(name) for name in header.names]
-    lead = pl.nth(min(named)).str.strip_chars()
-    # Whole rows are looked at only where the first cell gives a reason to.
-    lead_name = re.sub(r"\W+", ".+", keys[min(named)])
-    suspect = (lead == "") | lead.str.contains(f"{TOTAL_LABEL}|^\ufeff|^--|^[_\\s]*{lead_name}[_\\s]*$")
-    next_row, total, total_row, labelled, records = header.row + 1, None, 0, False, 0
+    not_records, records_kept, total, total_row, labelled = header.row, 0, None, 0, False
     for block in blocks:
-        for position in set(range(block.width)) - set(named):
+        rows = block[NUMBER]
+        for position in set(range(len(header.names))) - set(named):
             if len(stray := (block.to_series(position).str.strip_chars() != "").arg_true()):
                 raise InputError(
-                    f"{place}, row {next_row + stray[0]:,}: column {position + 1} has a value but no name. "
+                    f"{place}, row {rows[stray[0]]:,}: column {position + 1} has a value but no name. "
                     "Name the column, or put quotes around the cell that holds a separator."
                 )
-        suspects = block.select(suspect.fill_null(True)).to_series().arg_true()
-        dropped, totals = set(), []
-        for index, row in zip(suspects, block[suspects].iter_rows(), strict=True):
-            cells = [cell.strip("\ufeff \t\n\xa0") for cell in row if cell]
-            underlines = next_row + index == header.row + 1 and _is_rule(cells)
-            if not any(cells):
-                if block.width > 1 or row[0] is None:  # In a file of one column, "" is an empty record.
-                    dropped.add(index)
-            elif underlines or (len(cells) >= len(named) - 1 and _repeats_header(row, keys)):
-                dropped.add(index)
-            elif is_total(cells):
-                totals.append(index)
-        last = next((index for index in reversed(range(block.height)) if index not in dropped), None)
-        if last is not None:
-            block.columns = [name or f"\0{position}" for position, name in enumerate(header.names)]
-            if total is not None:
-                yield total
-            # "Total" is also a category (of damage, say): a label that a record has used marks no total.
-            labelled = labelled or any(index != last for index in totals) or total is not None
-            total = None
-            if totals and not labelled and (records or len(dropped) + 1 < block.height):
-                total, total_row = block.slice(last, 1).select(named.values()), next_row + last
-                dropped.add(last)
-            kept = block.filter(~pl.int_range(pl.len()).is_in(list(dropped))) if dropped else block
-            records += kept.height
-            yield kept if len(named) == block.width else kept.select(named.values())
-        next_row += block.height
+        dropped, totals = _odd_rows(block, header)
+        numbers = pl.Series(NUMBER, rows.to_numpy() - not_records - np.cumsum(dropped))
+        not_records += int(dropped.sum())
+        if dropped.all():
+            continue
+        if total is not None:
+            yield total
+        last = np.flatnonzero(~dropped)[-1].item()
+        # "Total" is also a category (of damage, say): a label that a record has used marks no total.
+        labelled = labelled or any(index != last for index in totals) or total is not None
+        records = pl.DataFrame([*(block.to_series(position).alias(name) for position, name in named.items()), numbers])
+        records, total = records.filter(~dropped) if dropped.any() else records, None
+        if totals and not labelled and (records_kept or records.height > 1):
+            records, total, total_row = records.head(-1), records.tail(1), rows[last]
+        records_kept += records.height
+        yield records
     if total is not None:
         log.warning("%s, row %s: left out as a row of totals.", place, f"{total_row:,}")
+
+
+def _odd_rows(block: pl.DataFrame, header: Header) -> tuple[np.ndarray, list[int]]:
+    """Which rows are no records, and the indices of those that look like totals."""
+    keys, names = [name_key(name) for name in header.names], _filled(header.names)
+    first = next(position for position, name in enumerate(header.names) if name)
+    # Whole rows are looked at only where the first cell gives a reason to.
+    lead, lead_name = block.to_series(first).str.strip_chars(), re.sub(r"\W+", ".+", keys[first])
+    is_suspect = lead.str.contains(f"^$|{TOTAL_LABEL}|^\ufeff|^--|^[_\\s]*{lead_name}[_\\s]*$").fill_null(True)
+    dropped, totals = np.zeros(block.height, bool), list[int]()
+    if not is_suspect.any():
+        return dropped, totals
+    for index, (*row, number) in zip(is_suspect.arg_true(), block.filter(is_suspect).iter_rows(), strict=True):
+        cells = [cell.strip("\ufeff \t\n\xa0") for cell in row if cell]
+        underlines = number == header.row + 1 and _is_rule(cells)
+        if not any(cells):
+            dropped[index] = len(row) > 1 or row[0] is None  # In a file of one column, "" is an empty record.
+        elif underlines or (len(cells) >= names - 1 and _repeats_header(row, keys)):
+            dropped[index] = True
+        elif is_total(cells):
+            totals.append(index)
+    return dropped, totals
 
 
 def _is_rule(cells: Sequence[str]) -> bool:

@@ -19,8 +19,9 @@ from triage.config import ReadOptions
 from triage.data.cells import FORMULA_START, as_text, from_objects, tidy, with_decimal_points
 from triage.data.databases import SQLITE_SIGNATURE, is_address, open_sqlite, sqlite_rows, sqlite_tables
 from triage.data.footer import without_footer
-from triage.data.header import Header, distinct_names, keep_records, name_key
+from triage.data.header import NUMBER, Header, distinct_names, keep_records, name_key, numbered
 from triage.data.json_records import is_json, json_blocks, json_header
+from triage.data.skimming import Search
 from triage.data.statistical import StatisticalFile, statistical_reader
 from triage.errors import InputError, suggestion
 
@@ -42,6 +43,8 @@ class _Table:
     header: list[str]
     read: Callable[[list[int]], _Blocks]
     separator: str | None = None
+    is_numbered: bool = False
+    """Whether the position after the header's last gives each record's number."""
 
 
 def read_batches(
@@ -92,38 +95,42 @@ def read_table(
 def read_where(
     source: Source,
     options: ReadOptions | None,
-    columns: Sequence[str],
-    search: Callable[[Iterator[pl.DataFrame]], Iterator[pl.Series]],
+    search: Search,
+    pick: Callable[[Iterator[pl.DataFrame]], Iterator[pl.Series]],
 ) -> Iterator[tuple[pl.Series, pl.DataFrame]]:
-    """The whole records that `search` picks, with their data rows from 1. No other record is tidied.
+    """The whole records that `pick` chooses, with their data rows from 1. No other record is tidied.
 
-    `search` is given blocks of these columns' untrimmed text, and gives the positions that it picks in each.
+    `pick` is given blocks of the searched columns' untrimmed text, and gives the positions that it chooses in each.
+    A block's last column, NUMBER, has the data rows. Those that it skips have a text in which nothing can be found.
     """
     options, place = options or ReadOptions(), source_name(source)
     waiting: deque[list[pl.Series]] = deque()
     numbers: deque[pl.Series] = deque()
 
     def offered() -> Iterator[pl.DataFrame]:
-        searched = _positions(table.header, columns, (), place)
-        for block in table.read(list(range(len(table.header)))):
-            waiting.append(block)
-            yield pl.DataFrame({name: as_text(block[at], options.decimal, place) for name, at in searched.items()})
+        searched, row = _positions(table.header, search.columns, (), place), 1
+        width = len(table.header) + 1 if table.is_numbered else len(table.header)
+        for block in table.read(list(range(width))):
+            texts = pl.DataFrame({name: as_text(block[at], options.decimal, place) for name, at in searched.items()})
+            texts = texts.with_columns(block.pop()) if table.is_numbered else numbered(texts, row)
+            row += texts.height
+            waiting.append([*block, texts[NUMBER]])
+            yield texts
 
     def picked() -> Iterator[pl.DataFrame]:
-        row = 1
-        for positions in search(offered()):
-            block = pl.DataFrame({str(at): column for at, column in enumerate(waiting.popleft())})
+        for positions in pick(offered()):
+            block = waiting.popleft()
             if len(positions):
-                yield block[positions].with_columns(row=positions.cast(pl.Int64) + row)
-            row += len(block)
+                yield pl.DataFrame({str(at): column for at, column in enumerate(block)})[positions]
 
     def gathered() -> _Blocks:
         for rows in in_batches(picked(), 10_000):
-            numbers.append(rows["row"])
-            yield rows.drop("row").rechunk().get_columns()
+            *cells, data_rows = rows.rechunk().get_columns()
+            numbers.append(data_rows)
+            yield cells
 
     with _readable(place):
-        table = _open(source, options, place)
+        table = _open(source, options, place, search=search)
         among = f"{place} (among the matches)"
         for records in _tidied(table, table.header, gathered(), options, among, lenient=False, typed=False):
             yield numbers.popleft(), records
@@ -156,7 +163,9 @@ def _readable(place: str) -> Iterator[None]:
         raise InputError(f"{place} cannot be read: {error.strerror or error}.") from error
 
 
-def _open(source: Source, options: ReadOptions, place: str, lenient: bool = False) -> _Table:
+def _open(
+    source: Source, options: ReadOptions, place: str, lenient: bool = False, search: Search | None = None
+) -> _Table:
     if isinstance(source, pl.DataFrame):
         return _Table(_typed_header(source.columns, place), partial(_slices, [source]))
     if "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame):
@@ -189,15 +198,14 @@ def _open(source: Source, options: ReadOptions, place: str, lenient: bool = Fals
         return _by_name(json_header(path, options, place), partial(json_blocks, path, options, place), place)
     from triage.data.delimited import open_delimited
 
-    header, separator, blocks = open_delimited(path, options, place, lenient)
+    header, separator, blocks = open_delimited(path, options, place, lenient, search)
     return _below_header(header, blocks, place, separator)
 
 
 def _below_header(header: Header, blocks: Iterable[pl.DataFrame], place: str, separator: str | None = None) -> _Table:
     names = [re.sub(f"^'({FORMULA_START})", r"\1", name) for name in header.names if name]
-    return _Table(
-        names, partial(_slices, keep_records(without_footer(blocks, header, place), header, place)), separator
-    )
+    records = keep_records(without_footer(blocks, header, place), header, place)
+    return _Table(names, partial(_slices, records), separator, is_numbered=True)
 
 
 def _by_name(names: list[str], blocks: Callable[[list[str]], _Blocks], place: str) -> _Table:

@@ -8,8 +8,6 @@ import re
 
 import numpy as np
 import polars as pl
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from triage.data.names import name_words
 from triage.data.numbers import MOST_CODES
@@ -137,6 +135,8 @@ def _overlaps(phrases: np.ndarray, record: np.ndarray, one: np.ndarray, other: n
     """For each pair of records, the share of the shorter one's phrases that the other has."""
     if not len(one):
         return np.empty(0)
+    from scipy import sparse
+
     is_wanted = np.isin(record, np.r_[one, other], kind="table")
     _, column = np.unique(phrases[is_wanted], return_inverse=True)
     holds = sparse.csr_array((np.ones(len(column), dtype=bool), (record[is_wanted], column)))
@@ -145,6 +145,9 @@ def _overlaps(phrases: np.ndarray, record: np.ndarray, one: np.ndarray, other: n
 
 
 def _linked(one: np.ndarray, other: np.ndarray, records: int) -> np.ndarray:
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
     links = sparse.coo_array((np.ones(len(one), dtype=bool), (one, other)), shape=(records, records))
     return first_row_with(pl.Series(connected_components(links, directed=False)[1]))
 

@@ -93,6 +93,14 @@ class TermList:
         """The entries, as `parse` reads them."""
         return [*self.terms, *(f"-{phrase}" for phrase in self.exclusions)]
 
+    @cached_property
+    def stems(self) -> list[str]:
+        """Lower-case ASCII words. An ASCII text that holds a term holds one of them, in some case."""
+        longest = (max(term.casefold().replace("*", "").split(), key=len) for term in self.terms)
+        stems = set(filter(str.isascii, longest))
+        # A stem that holds another adds nothing, and up to 64 are sought with vector instructions.
+        return [stem for stem in sorted(stems) if not any(other in stem and other != stem for other in stems)]
+
     def contains(self, text: pl.Expr) -> pl.Expr:
         """Whether each text holds a term; false for null."""
         if self.exclusions:
@@ -152,14 +160,11 @@ class TermList:
 
     @cached_property
     def _sieve(self) -> pl.Expr:
-        stems = {max(term.replace("*", "").split(), key=len) for term in self.terms}
-        if not "".join(stems).isascii():
+        if not "".join(self.terms).isascii():
             return pl.col("text").str.contains(_longest_first(self.terms))
-        # A stem that holds another adds nothing, and up to 64 are sought with vector instructions.
-        needed = [stem for stem in sorted(stems) if not any(other in stem and other != stem for other in stems)]
         # The long s is the one letter that matches an ASCII letter in any case, yet does not lower to it.
         text = pl.col("text").str
-        return text.to_lowercase().str.contains("|".join(needed)) | text.contains("ſ", literal=True)
+        return text.to_lowercase().str.contains("|".join(self.stems)) | text.contains("ſ", literal=True)
 
     @cached_property
     def _contains(self) -> pl.Expr:

@@ -12,7 +12,7 @@ import fastexcel
 import polars as pl
 
 from triage.config import ReadOptions
-from triage.data.header import SAMPLE_ROWS, Header, find_header
+from triage.data.header import SAMPLE_ROWS, Header, find_header, numbered
 from triage.errors import InputError, suggestion
 
 MAX_EXPANDED_BYTES = 1 << 30
@@ -36,7 +36,7 @@ def open_workbook(path: Path, options: ReadOptions, place: str) -> tuple[Header,
     text = pl.all().str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}").str.replace(r"^1899-12-31 (\d\d:)", "${1}")
     if options.decimal == ",":  # A number cell arrives with a point, whatever Excel shows.
         text = text.str.replace(r"^(-?\d+)\.(\d*[1-9])$", "${1},${2}")
-    return header, cells.slice(header.row).select(text).iter_slices()
+    return header, numbered(cells.slice(header.row).select(text), header.row + 1).iter_slices()
 
 
 def _chosen_sheet(book: fastexcel.ExcelReader, name: str | None, place: str) -> pl.DataFrame:
