@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import copy_context
+from functools import partial
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -28,8 +30,8 @@ def one_blas_thread() -> AbstractContextManager[Any]:
 @contextmanager
 def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
     """Polars, SciPy and the tree libraries release the interpreter's lock, so threads fill the cores."""
-    share = max(cores() // threads, 1)
-    pool = ThreadPoolExecutor(threads, initializer=_take_share if threads > 1 else None, initargs=(share,))
+    take_share = partial(_take_share, max(cores() // threads, 1))
+    pool = ThreadPoolExecutor(threads, initializer=take_share if threads > 1 else None)
     try:
         with one_blas_thread() if threads > 1 else nullcontext():
             yield pool
@@ -39,11 +41,13 @@ def thread_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
 
 def at_once(jobs: Sequence[Callable[[], Result]], most: int | None = None) -> list[Result]:
     """Each job's result, in order, with at most `most` of them running at a time."""
-    threads = min(cores(), len(jobs), most or len(jobs))
-    if threads <= 1:
+    # Three jobs on two cores end sooner if all start together than if the third runs alone.
+    useful = len(jobs) if len(jobs) < 2 * cores() else cores()
+    if (threads := min(useful, most or useful)) <= 1:
         return [job() for job in jobs]
     with thread_pool(threads) as pool:
-        return [future.result() for future in [pool.submit(job) for job in jobs]]
+        # The context tells a log which run the job belongs to.
+        return [future.result() for future in [pool.submit(copy_context().run, job) for job in jobs]]
 
 
 def _has_share() -> bool:

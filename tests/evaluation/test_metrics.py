@@ -8,7 +8,9 @@ from triage.config.plan import Plan
 from triage.decision.policies import DEFERRED, Graded, Policy
 from triage.evaluation.behaviour import area_under_risk_coverage
 from triage.evaluation.bootstrap import Resamples, across_splits, interval
+from triage.evaluation.intervals import as_rows
 from triage.evaluation.metrics import confusion, decision_figures, measure, tallies, with_intervals
+from triage.evaluation.results import Evaluator
 from triage.severity import DEFAULT_SCALE
 
 COST = np.array([[0, 1, 2], [1, 0, 2], [5, 3, 0]])
@@ -120,3 +122,17 @@ def test_overlapping_splits_widen_the_interval_of_their_mean():
 def test_tied_records_enter_the_risk_coverage_curve_together():
     graded = Graded(np.array([[0.9, 0.1, 0], [0.6, 0.4, 0], [0.6, 0.4, 0]]), np.array([0, 2, 0]), np.ones(3))
     assert area_under_risk_coverage(graded, Policy(name="confidence", cost=COST.tolist())) == pytest.approx(10 / 9)
+
+
+def test_policies_measured_together_get_the_cells_that_each_gets_alone():
+    graded, random = sample(150, weighted=True), np.random.default_rng(1)
+    ours, theirs = random.integers(DEFERRED, 3, (2, 5, 150))
+    ours[0] = DEFERRED
+    evaluator = Evaluator(Resamples.draw(np.arange(150), 200, 0), PLAN)
+
+    def cells(first, second):
+        first, second = evaluator.measure(graded, first), evaluator.measure(graded, second)
+        return first.cells() | evaluator.difference_cells(first, second, "_difference")
+
+    for together, first, second in zip(as_rows(cells(ours, theirs)), ours, theirs, strict=True):
+        assert together == pytest.approx(cells(first, second), abs=1e-5, nan_ok=True)

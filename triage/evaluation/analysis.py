@@ -31,7 +31,7 @@ class Analysis:
     tables: dict[str, pl.DataFrame]
 
 
-@threadpool_limits.wrap(1, "blas")  # Thousands of small products: threads cost more than they give.
+@threadpool_limits.wrap(1, "blas")  # Many small products: its threads cost more than they give.
 def analyse(
     logits: pl.DataFrame, plan: Plan, groups: pl.DataFrame | None = None, variants: pl.DataFrame | None = None
 ) -> Analysis:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from triage.data.survey import UNITS_IN_A_STRATUM
 
@@ -11,6 +12,9 @@ LEVEL = 0.95
 # Independent units pooled at random are still independent, so resampling such blocks costs the same at any size.
 MAX_BLOCKS = 1024
 FEW_RECORDS = 20
+
+Tally = tuple[np.ndarray | int, np.ndarray, int]
+"""Each record's cell, its value, and the number of cells."""
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,24 @@ class Resamples:
         counts = np.bincount(drawn.ravel(), minlength=resamples * blocks).reshape(resamples, blocks)
         return cls(random.permutation(len(units))[index] % blocks, counts.astype(np.float32))
 
-    def totals(self, *tallies: tuple[np.ndarray | int, np.ndarray, int]) -> list[np.ndarray]:
+    def totals(self, *tallies: Tally) -> list[np.ndarray]:
         """For each (cell, value, cells), the sum of values by cell: the observed row first, then each resample's."""
+        return np.split(self.resampled(self.by_block(*tallies)), np.cumsum([n for _, _, n in tallies])[:-1], axis=1)
+
+    def by_block(self, *tallies: Tally) -> np.ndarray:
+        """A row for each block, with the cells of all the tallies side by side."""
         blocks = self.counts.shape[1]
-        by_block = np.hstack(
+        return np.hstack(
             [np.bincount(self.block * n + cell, value, blocks * n).reshape(blocks, n) for cell, value, n in tallies]
         )
-        totals = np.vstack([by_block.sum(axis=0), self.counts @ by_block.astype(np.float32)])
-        return np.split(totals, np.cumsum([n for _, _, n in tallies])[:-1], axis=1)
+
+    def resampled(self, by_block: np.ndarray) -> np.ndarray:
+        """From sums by block, along the first axis, to the observed total followed by each resample's."""
+        columns = by_block.reshape(len(by_block), -1).T
+        totals, is_used = np.zeros((len(columns), 1 + len(self.counts))), columns.any(axis=1)
+        totals[:, 0] = columns.sum(axis=1)
+        totals[is_used, 1:] = columns[is_used].astype(np.float32) @ self.counts.T
+        return totals.T.reshape(-1, *by_block.shape[1:])
 
 
 def _within_strata(stratum: np.ndarray, resamples: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -66,34 +80,44 @@ def _within_strata(stratum: np.ndarray, resamples: int, random: np.random.Genera
 
 def interval(draws: np.ndarray) -> tuple[float, float]:
     """The percentile interval of a figure given as its observed value followed by its resamples."""
-    ordered = np.sort(draws[1:][np.isfinite(draws[1:])])
-    if not np.isfinite(draws[0]) or len(ordered) < len(draws) / 2:
-        return np.nan, np.nan
-    tail = int(len(ordered) * (1 - LEVEL) / 2)
-    return round(float(ordered[tail]), 6), round(float(ordered[-1 - tail]), 6)
+    low, high = intervals(draws)
+    return float(low), float(high)
 
 
-def rate_interval(draws: np.ndarray, records: float) -> tuple[float, float]:
-    """As `interval`, but widened to the exact binomial limits where few records lie on one side of the rate.
+def intervals(draws: np.ndarray) -> np.ndarray:
+    """The low and the high limits of many figures, whose draws lie along the last axis.
+
+    An interval is undefined if its figure is, or if half of its resamples are.
+    """
+    is_defined = np.isfinite(draws)
+    ordered = np.where(is_defined[..., 1:], draws[..., 1:], np.inf)
+    ordered.sort(axis=-1)
+    count = np.count_nonzero(is_defined[..., 1:], axis=-1)
+    tail = (count * (1 - LEVEL) / 2).astype(np.int64)
+    limits = np.moveaxis(np.take_along_axis(ordered, np.stack([tail, count - 1 - tail], axis=-1), axis=-1), -1, 0)
+    return np.where(is_defined[..., 0] & (count >= draws.shape[-1] / 2), limits.round(6), np.nan)
+
+
+def rate_intervals(draws: np.ndarray, records: ArrayLike) -> np.ndarray:
+    """As `intervals`, but widened to the exact binomial limits where few records lie on one side of a rate.
 
     Resampling cannot draw what it has not seen, so there its own limits are too close.
     """
-    low, high = interval(draws)
-    events = round(float(draws[0]) * records, 6)
-    if records < 1 or np.isnan(events) or min(events, records - events) >= FEW_RECORDS:
-        return low, high
-    least, most = exact_limits(events, events, records)
-    return round(float(np.fmin(low, least)), 6), round(float(np.fmax(high, most)), 6)
+    events = np.round(draws[..., 0] * records, 6)
+    is_scarce = (np.asarray(records) >= 1) & (np.minimum(events, records - events) < FEW_RECORDS)
+    scarce = np.where(is_scarce, events, np.nan)
+    (low, high), (least, most) = intervals(draws), exact_limits(scarce, scarce, records)
+    return np.round([np.fmin(low, least), np.fmax(high, most)], 6)
 
 
-def exact_limits(fewest: float, most: float, records: float) -> tuple[float, float]:
+def exact_limits(fewest: ArrayLike, most: ArrayLike, records: ArrayLike) -> np.ndarray:
     """Clopper and Pearson's limits for a rate whose count of events lies from `fewest` to `most`."""
     from scipy.special import betaincinv
 
-    tail = (1 - LEVEL) / 2
-    low = betaincinv(fewest, records - fewest + 1, tail) if fewest > 0 else 0.0
-    high = betaincinv(most + 1, records - most, 1 - tail) if most < records else 1.0
-    return low, high
+    tail, (fewest, most, records) = (1 - LEVEL) / 2, np.broadcast_arrays(fewest, most, records)
+    low = np.where(fewest <= 0, 0.0, betaincinv(fewest, records - fewest + 1, tail))
+    high = np.where(most >= records, 1.0, betaincinv(most + 1, records - most, 1 - tail))
+    return np.array([low, high])
 
 
 def across_splits(values: np.ndarray, test_over_rest: float) -> tuple[float, float, float]:

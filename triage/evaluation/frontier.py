@@ -9,6 +9,7 @@ from triage.config.plan import Plan
 from triage.decision.forecasts import Forecast, Key, baseline_key, compared_policy, published
 from triage.decision.policies import DEFERRED, Graded, Policy, accumulate
 from triage.decision.workload import assumed_figures
+from triage.evaluation.intervals import as_rows
 from triage.evaluation.metrics import Draws, decision_figures, record_counts, tallies, with_intervals
 from triage.evaluation.results import COMPARED, Evaluator, Measured, policy_names
 
@@ -90,15 +91,14 @@ def _sweep(
         counts = policy.confusions(Graded(sample.probabilities, sample.truth, np.ones(len(sample.truth))), thresholds)
         figures = decision_figures(weighted, plan.cost, plan.scale, plan.absent_levels)
         figures |= assumed_figures(weighted, policy, plan.review)
-        draws = _resampled(policy, sample, thresholds, evaluators[part]) if evaluators else {}
-        for index, coverage in enumerate(coverages):
-            point = {"penalty": policy.penalty, "coverage": float(coverage), "threshold": float(thresholds[index])}
-            cells = {name: float(values[index]) for name, values in figures.items()}
-            if evaluators:
-                resampled = {name: values[:, index] for name, values in draws.items()}
-                intervals = with_intervals(resampled, tallies(counts[index], plan.scale))
-                cells |= evaluators[part].checked(intervals, sample.weight)
-            yield {"part": part} | about | point | cells | record_counts(counts[index], weighted[index], plan.scale)
+        points = {"penalty": np.full(len(coverages), policy.penalty), "coverage": coverages, "threshold": thresholds}
+        cells = {name: values.tolist() for name, values in (points | figures).items()}
+        if evaluators:
+            draws = _resampled(policy, sample, thresholds, evaluators[part])
+            cells |= evaluators[part].checked(with_intervals(draws, tallies(counts, plan.scale)), sample.weight)
+        yield from (
+            {"part": part} | about | row for row in as_rows(cells | record_counts(counts, weighted, plan.scale))
+        )
 
 
 def _resampled(policy: Policy, sample: Graded, thresholds: np.ndarray, evaluator: Evaluator) -> Draws:

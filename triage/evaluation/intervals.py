@@ -1,8 +1,7 @@
 """What resampling gets wrong in small samples: intervals of no width, from too few groups, or for paired rates."""
 
-import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,47 +10,58 @@ from triage.evaluation.bootstrap import LEVEL, exact_limits
 FEWEST_GROUPS = 3
 """Resampling one or two groups can only give those groups back, so it says nothing of chance."""
 
+Cells = dict[str, Any]
+"""Cells of a table by column: a number for one row, or a list of numbers for several."""
+
 
 class Discordance(NamedTuple):
-    """Of the records that a rate is taken over, how many count for one side and not for the other."""
+    """Of the records that a rate is taken over, how many count for one side and not for the other.
 
-    first_only: float
-    second_only: float
-    records: float
+    Each is a number, or an array of them. All are NaN where the sides take the rate over different records.
+    """
+
+    first_only: Any
+    second_only: Any
+    records: Any
 
     @property
     def p_value(self) -> float:
         """McNemar's exact two-sided test."""
         from scipy.special import betainc
 
-        fewer, more = sorted([self.first_only, self.second_only])
-        return min(1.0, 2 * float(betainc(more, fewer + 1, 0.5))) if more else 1.0
+        fewer, more = np.sort([self.first_only, self.second_only])
+        return 1.0 if more == 0 else float(np.minimum(1.0, 2 * betainc(more, fewer + 1, 0.5)))
 
-    def limits(self) -> tuple[float, float]:
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
         """For the first rate less the second. They hold 0 wherever the exact test finds no difference."""
         from scipy.special import ndtri
 
         differing = self.first_only + self.second_only
         share_first = exact_limits(self.first_only, self.first_only, differing)
-        exact = [(2 * float(share) - 1) * differing / self.records for share in share_first]
+        least, most = (2 * share_first - 1) * differing / self.records
         # Those limits take the number that differ as known. Wald's, with one record added to each side, do not.
         padded = self.records + 2
         first, second = (self.first_only + 1) / padded, (self.second_only + 1) / padded
-        reach = float(ndtri((1 + LEVEL) / 2)) * math.sqrt((first + second - (first - second) ** 2) / padded)
-        return max(-1.0, min(exact[0], first - second - reach)), min(1.0, max(exact[1], first - second + reach))
+        gap = first - second
+        reach = ndtri((1 + LEVEL) / 2) * np.sqrt((first + second - gap**2) / padded)
+        return np.minimum(least, gap - reach).clip(-1, 1), np.maximum(most, gap + reach).clip(-1, 1)
 
 
-def defensible(cells: Mapping[str, float], groups: int = FEWEST_GROUPS) -> dict[str, float]:
+def defensible(cells: Mapping[str, Any], groups: int = FEWEST_GROUPS) -> Cells:
     """The cells NAME, NAME_low and NAME_high, where each interval holds its estimate or is undefined.
 
     An interval of no width is undefined too: every resample agreed, which is not certainty.
     """
+    names = [name for name in cells if f"{name}_low" in cells]
+    value, low, high = (np.array([cells[name + end] for name in names], np.float64) for end in ("", "_low", "_high"))
+    is_sound = (low < high) & (groups >= FEWEST_GROUPS)
+    lows, highs = np.where(is_sound, [np.fmin(low, value), np.fmax(high, value)], np.nan).tolist()
     checked = dict(cells)
-    for name in (name for name in cells if f"{name}_low" in cells):
-        value, low, high = cells[name], cells[f"{name}_low"], cells[f"{name}_high"]
-        if groups < FEWEST_GROUPS or not low < high:
-            low = high = np.nan
-        elif not math.isnan(value):
-            low, high = min(low, value), max(high, value)
-        checked |= {f"{name}_low": low, f"{name}_high": high}
+    for name, least, most in zip(names, lows, highs, strict=True):
+        checked |= {f"{name}_low": least, f"{name}_high": most}
     return checked
+
+
+def as_rows(cells: Cells) -> list[Cells]:
+    """The rows of cells that each hold a list."""
+    return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]

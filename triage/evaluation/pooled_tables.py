@@ -8,7 +8,7 @@ import polars as pl
 from triage.config.plan import Plan
 from triage.decision.forecasts import Forecast, Key, fit_forecasts
 from triage.decision.sets import ConformalSets, calibration_part
-from triage.evaluation.bootstrap import rate_interval
+from triage.evaluation.bootstrap import rate_intervals
 from triage.evaluation.discrimination import discrimination
 from triage.evaluation.frontier import Row
 from triage.evaluation.leads import leads
@@ -56,7 +56,7 @@ def _set_coverage(tests: PooledTests, measured: Measured, plan: Plan) -> Iterato
         row: Row = (
             {"predictor": plan.scoring_predictor, "level": level, "confidence": confidence}
             | {"calibrated_on": calibration_part(own[0]), "records": records, "covered": float(draws[0])}
-            | dict(zip(("covered_low", "covered_high"), rate_interval(draws, records), strict=True))
+            | dict(zip(("covered_low", "covered_high"), rate_intervals(draws, records).tolist(), strict=True))
             | {"mean_size": float(ratio(sizes, weights)[0, index])}
         )
         yield tests.evaluator.checked(row, weight)
