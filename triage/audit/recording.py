@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from triage.audit.folder import FolderWriter, new_folder
 from triage.audit.mirror import mirroring
+from triage.audit.mirror.process import Worker
 from triage.config import Tracking
 
 log = logging.getLogger(__name__)
@@ -25,12 +26,13 @@ def recording(
     synthetic: bool,
     tracking: Tracking,
     parents: Sequence[str] = (),
+    worker: Worker | None = None,
 ) -> Iterator[FolderWriter]:
     """A new folder that is sealed, and then mirrored, when the block ends without an error."""
     stated = config.model_dump(mode="json")
     with (
         new_folder(out, kind, name=name, config=stated, seeds=seeds, parents=parents, synthetic=synthetic) as folder,
-        mirroring(tracking, folder.path.parent) as mirror,
+        mirroring(tracking, folder.path.parent, worker) as mirror,
     ):
         yield folder
         if (status := mirror(folder.seal())).state == "failed":

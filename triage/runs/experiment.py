@@ -13,6 +13,8 @@ from pydantic import BaseModel
 from triage.audit import layout
 from triage.audit.folder import FolderWriter
 from triage.audit.manifest import InputFile, describe_input
+from triage.audit.mirror import early_worker
+from triage.audit.mirror.process import Worker
 from triage.audit.outputs import parents_of
 from triage.audit.recording import recording as record_folder
 from triage.config import Config
@@ -53,15 +55,16 @@ def run_experiment(
     config: Config, source: Sources | None = None, out: Path | None = None, ray: str | None = None, reuse: bool = False
 ) -> Path:
     """Make a sealed run folder and return where it is. With `reuse`, an `out` that holds this very run is kept."""
-    planned = plan_run(config, source)
-    tested = planned.splits.filter(split=0, part="test")["record_id"]
-    written = written_fields(planned.joined, planned.plan, planned.screened.fields, tested)
-    read = [describe_input(origin, rows) for origin, rows in planned.joined.inputs]
-    if out and reuse and is_already_made(out, "run", planned.plan, read):
-        return out
-    # The tables as they were read are larger than the records, and fitting needs the room.
-    planned = replace(planned, joined=replace(planned.joined, table=planned.table[:, :1], details={}))
-    return run_planned(planned, out, parents_of(planned.source), read, written, ray)
+    with early_worker(config.tracking) as worker:
+        planned = plan_run(config, source)
+        tested = planned.splits.filter(split=0, part="test")["record_id"]
+        written = written_fields(planned.joined, planned.plan, planned.screened.fields, tested)
+        read = [describe_input(origin, rows) for origin, rows in planned.joined.inputs]
+        if out and reuse and is_already_made(out, "run", planned.plan, read):
+            return out
+        # The tables as they were read are larger than the records, and fitting needs the room.
+        planned = replace(planned, joined=replace(planned.joined, table=planned.table[:, :1], details={}))
+        return run_planned(planned, out, parents_of(planned.source), read, written, ray, worker)
 
 
 def run_planned(
@@ -71,6 +74,7 @@ def run_planned(
     read: Sequence[InputFile],
     written: pl.DataFrame | None,
     ray: str | None = None,
+    worker: Worker | None = None,
 ) -> Path:
     """Fit, evaluate and seal. `read` is what the records came from, and `written` the test records for reviewers."""
     plan, records, splits, screened = planned.plan, planned.records, planned.splits, planned.screened
@@ -78,7 +82,7 @@ def run_planned(
     tunable(plan, screened.fields)
     data, findings = SplitRecords(plan, records, splits), _findings(planned)
 
-    with side_by_side(data, ray) as work, recording(out, "run", plan, parents) as folder:
+    with side_by_side(data, ray) as work, recording(out, "run", plan, parents, worker) as folder:
         folder.inputs.extend(read)
         later = range(1, plan.split.repeats)
         by_split = [screened, *work(partial(screen_job, split=split) for split in later)]
@@ -129,7 +133,7 @@ def _fit_first_split(
 
 
 def recording(
-    out: Path | None, kind: str, plan: Plan, parents: Sequence[str] = ()
+    out: Path | None, kind: str, plan: Plan, parents: Sequence[str] = (), worker: Worker | None = None
 ) -> AbstractContextManager[FolderWriter]:
     seeds = range(plan.seed, plan.seed + plan.split.repeats)
     return record_folder(
@@ -141,6 +145,7 @@ def recording(
         synthetic=plan.data.synthetic,
         tracking=plan.tracking,
         parents=parents,
+        worker=worker,
     )
 
 

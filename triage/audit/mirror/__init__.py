@@ -4,7 +4,7 @@ MLflow runs in a child process. It loads while the models fit, and its global st
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from triage.audit.folder import SealedFolder, replace_file
 from triage.audit.mirror.entry import entry_for
-from triage.audit.mirror.process import STORE, USER_INFO, time_limit, worker
+from triage.audit.mirror.process import STORE, USER_INFO, Worker, time_limit
 from triage.config import Tracking
 from triage.errors import InputError
 
@@ -34,9 +34,16 @@ def mirror(folder: SealedFolder, tracking: Tracking) -> MirrorStatus:
         return send(folder)
 
 
+def early_worker(tracking: Tracking) -> AbstractContextManager[Worker | None]:
+    """Load MLflow while the caller works out what it will record."""
+    return Worker(tracking.uri) if tracking.enabled else nullcontext()
+
+
 @contextmanager
-def mirroring(tracking: Tracking, parent: Path) -> Iterator[Callable[[SealedFolder], MirrorStatus]]:
-    """Start MLflow now, and give a function that mirrors one folder once it is sealed in `parent`."""
+def mirroring(
+    tracking: Tracking, parent: Path, started: Worker | None = None
+) -> Iterator[Callable[[SealedFolder], MirrorStatus]]:
+    """Open MLflow's store now, and give a function that mirrors one folder once it is sealed in `parent`."""
     if not tracking.enabled:
         yield lambda folder: MirrorStatus(state="disabled", digest=folder.digest)
         return
@@ -44,7 +51,7 @@ def mirroring(tracking: Tracking, parent: Path) -> Iterator[Callable[[SealedFold
 
     def send(folder: SealedFolder) -> MirrorStatus:
         entry = entry_for(folder, narratives=tracking.narratives or not tracking.uri)
-        reply = ask("log", tracking.experiment, entry, seconds=time_limit(folder.path))
+        reply = worker.ask("log", tracking.experiment, entry, seconds=time_limit(folder.path))
         run_id, reason = reply.get("result"), reply.get("reason")
         state: Literal["mirrored", "failed"] = "mirrored" if run_id else "failed"
         status = MirrorStatus(state=state, digest=folder.digest, uri=uri, run_id=run_id, reason=reason)
@@ -52,5 +59,6 @@ def mirroring(tracking: Tracking, parent: Path) -> Iterator[Callable[[SealedFold
             replace_file(folder.beside("mirror.json"), status.model_dump_json(indent=2).encode())
         return status
 
-    with worker(parent, tracking.uri) as ask:
+    with started or Worker(tracking.uri) as worker:
+        worker.open(parent)
         yield send

@@ -10,12 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
 from subprocess import DEVNULL, PIPE, Popen
 from threading import Timer
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote
 
 from triage.data.permissions import make_private, private_folder
 
 STORE, ARTIFACTS = "mlflow.db", "mlflow-artifacts"
+_SCRIPT = Path(__file__).with_name("worker.py")
 PATIENCE_SECONDS, SLOWEST_BYTES_PER_SECOND = 120, 250_000
 USER_INFO = re.compile(r"(?<=://)[^/\s]*@")
 # These say how to reach a server that the config names. Every other MLflow variable is ignored.
@@ -55,46 +56,61 @@ def time_limit(folder: Path) -> float:
     return PATIENCE_SECONDS + size / SLOWEST_BYTES_PER_SECOND
 
 
-@contextmanager
-def worker(home: Path, uri: str | None = None) -> Iterator[Callable[..., dict[str, Any]]]:
-    """Start `worker.py` for the server at `uri`, or else for the store in `home`.
+class Worker:
+    """`worker.py` for the server at `uri`, or else for an embedded store. It starts loading MLflow at once."""
 
-    Gives a function that takes one request and the `seconds` to allow it, and returns the worker's `result` or the
-    `reason` why there is none.
-    """
-    script = str(Path(__file__).with_name("worker.py"))
-    is_new_store = not uri and not (home / STORE).exists()
-    try:
-        if uri:
-            process = start_python([script], None, uri)
-        else:
-            process = start_python([script, STORE, ARTIFACTS, artifact_root(home.resolve() / ARTIFACTS)], home)
-    except OSError as error:
-        failure = {"reason": f"MLflow's process could not start: {error.strerror}"}
-        yield lambda *request, seconds: failure
-        return
+    def __init__(self, uri: str | None = None) -> None:
+        self.uri, self.process, self.failure = uri, None, ""
+        self.new_store_in: Path | None = None
+        try:
+            self.process = start_python([str(_SCRIPT), *([] if uri else [STORE, ARTIFACTS])], None, uri)
+        except OSError as error:
+            self.failure = f"MLflow's process could not start: {error.strerror}"
 
-    def ask(*request: Any, seconds: float) -> dict[str, Any]:
-        if is_new_store:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self.process:
+            with suppress(BrokenPipeError), self.process:
+                self.process.kill()
+
+    def open(self, home: Path) -> None:
+        """Have it open the embedded store in this folder, or create one. Until now it has written nothing."""
+        if self.uri or not (self.process and self.process.stdin):
+            return
+        self.new_store_in = None if (home / STORE).exists() else home
+        place = [str(home.resolve()), artifact_root(home.resolve() / ARTIFACTS)]
+        with suppress(OSError):  # It has ended already, which `ask` reports.
+            self.process.stdin.write(json.dumps(place).encode() + b"\n")
+            self.process.stdin.flush()
+
+    def ask(self, *request: Any, seconds: float) -> dict[str, Any]:
+        """The `result` of its one request, or the `reason` why there is none after so many `seconds`."""
+        if self.process is None:
+            return {"reason": self.failure}
+        if self.new_store_in:
             with suppress(OSError):  # The worker meets the same fault, and reports it.
-                private_folder(home / ARTIFACTS)
+                private_folder(self.new_store_in / ARTIFACTS)
         # Not the timeout of `communicate`, which on Windows does not cover writing to a child that is stuck.
         started = time.monotonic()
-        (deadline := Timer(seconds, process.kill)).start()
+        (deadline := Timer(seconds, self.process.kill)).start()
         try:
-            reply, _ = process.communicate(json.dumps(request).encode())
+            reply, _ = self.process.communicate(json.dumps(request).encode())
         finally:
             deadline.cancel()
-        if is_new_store:
+        if self.new_store_in:
             with suppress(OSError):
-                make_private(home / STORE)
-        if process.returncode:
+                make_private(self.new_store_in / STORE)
+        if self.process.returncode:
             is_late = time.monotonic() - started >= seconds
             return {"reason": f"it had not finished after {seconds:.0f} s" if is_late else "its process ended early"}
         return json.loads(USER_INFO.sub("", reply.decode().splitlines()[-1]))
 
-    with process:
-        try:
-            yield ask
-        finally:
-            process.kill()
+
+@contextmanager
+def worker(home: Path, uri: str | None = None) -> Iterator[Callable[..., dict[str, Any]]]:
+    """Gives the `ask` of a worker for the server at `uri`, or else for the store in `home`."""
+    with Worker(uri) as started:
+        started.open(home)
+        yield started.ask

@@ -1,8 +1,8 @@
 """The mirror's child process, and the only code that imports MLflow.
 
-It opens the store, then reads one request as JSON, `[action, *arguments]`, and prints the reply. For an embedded store
-in the working directory, its arguments are the database, the artifacts' folder and that folder's address. Without them
-it talks to a server.
+It opens the store, then reads one request as JSON, `[action, *arguments]`, and prints the reply. For an embedded store,
+its arguments name the database and the artifacts' folder, and a first line of input gives the folder that holds both
+and the artifacts' address. Without arguments it talks to a server.
 """
 
 # ruff: noqa: E402
@@ -10,7 +10,7 @@ import gc
 import sys
 
 gc.disable()  # A short life, spent mostly on imports.
-_STORE, _ARTIFACTS, _ARTIFACT_ROOT = sys.argv[1:] or ("", "", "")
+_STORE, _ARTIFACTS = sys.argv[1:] or ("", "")
 if _STORE:
     # MLflow imports these if it finds them. Its client and SQL store work without, as they do in mlflow-skinny.
     sys.modules.update(dict.fromkeys(("numpy", "pandas", "polars", "pyarrow", "scipy")))  # type: ignore[arg-type]
@@ -23,6 +23,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import closing, nullcontext
+from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -30,6 +31,7 @@ from filelock import FileLock
 from mlflow import MlflowClient, MlflowException
 from mlflow.entities import Metric, Param, Run
 
+_ARTIFACT_ROOT = ""
 _DRAFT = f".{_STORE}.partial"
 _PARENT = "mlflow.parentRunId"
 _VIEW = "crash-triage"
@@ -187,6 +189,11 @@ def _follow_move(client: MlflowClient) -> None:
 
 
 def _serve() -> Any:
+    global _ARTIFACT_ROOT
+    if _STORE:
+        import_module("mlflow.store.tracking.sqlalchemy_store")  # While the run is still being planned.
+        home, _ARTIFACT_ROOT = json.loads(sys.stdin.readline())
+        os.chdir(home)
     lock = FileLock(f".{_STORE}.lock", _SECONDS_TO_WAIT_FOR_STORE, mode=0o600) if _STORE else nullcontext()
     with lock:
         client = _open_store() if _STORE else MlflowClient()
