@@ -22,7 +22,7 @@ NEURAL = {
     "embedding": {"max_tokens": 64},
     "llm": {"cache": False, "fields": False},
 }
-TREES = {name: {"iterations": 40} for name in ("catboost", "stacked_trees", "word_trees", "wide_trees")}
+TREES = {name: {"iterations": 40} for name in ("catboost", "stacked_trees", "word_trees", "field_trees", "wide_trees")}
 # "distilbert" is a second name for "encoder".
 CASES = {name: {} for name in BUILT_IN if name != "distilbert"} | {"ordered_probit": {}} | TREES | NEURAL
 NAMES = [pytest.param(name, marks=pytest.mark.slow) if name in NEURAL else name for name in CASES]

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import polars as pl
 from pydantic import BaseModel
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 from triage.config.plan import Plan
 from triage.data.records import OutcomeClass, outcome_classes
@@ -17,6 +17,7 @@ from triage.evaluation.intervals import defensible
 from triage.leakage.control import MASK
 from triage.predictors.protocol import Inputs
 from triage.predictors.vocabulary import Vocabulary
+from triage.threads import one_blas_thread
 
 MOST_RECORDS = {"train": 12_000, "validation": 3_000}
 FEWEST_RECORDS = 5
@@ -89,6 +90,8 @@ class Probe:
         self._resamples = Resamples.draw(units, min(plan.evaluation.resamples, 1000), plan.seed)
         self._plan = plan
         self._readings: dict[str, _Reading] = {}
+        if plan.data.narrative is not None:
+            import_module("sklearn.linear_model")  # Now, as settings are read on several threads.
 
     def read(self, setting: str, inputs: Mapping[str, Inputs]) -> None:
         """`inputs` holds each part's records under this setting."""
@@ -101,7 +104,8 @@ class Probe:
         full = self._readings.get("full") or self._fit(
             *(Inputs(records["record_id"], pl.DataFrame(), records["narrative"]) for records in self._parts.values())
         )
-        groups, readings = self._parts["validation"]["unit"].n_unique(), {"full": full} | self._readings
+        groups, readings = self._parts["validation"]["unit"].n_unique(), {"full": full}
+        readings |= {setting: self._readings[setting] for setting in self._plan.settings}
         rows = {name: _compare(name, reading, full, groups) for name, reading in readings.items()}
         truth = self._truth["validation"]
         return LeakageFindings(
@@ -149,7 +153,7 @@ def fit_text_model(features: sparse.csr_array, positive: np.ndarray) -> np.ndarr
     if not features.shape[1]:
         return np.zeros(0)
     model = LogisticRegression(C=10, class_weight="balanced", solver="newton-cg", tol=1e-3)
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         return model.fit(features, positive).coef_[0]
 
 

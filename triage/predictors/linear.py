@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 from triage.config import Section
 from triage.predictors.contributions import NARRATIVE, Contributions
@@ -15,6 +14,7 @@ from triage.predictors.fields import FieldCoding
 from triage.predictors.protocol import Evidence, InputKind, Inputs, Prediction, Predictor, Training
 from triage.predictors.vocabulary import Vocabulary
 from triage.probability import log_softmax, to_logits
+from triage.threads import one_blas_thread
 
 MAX_LEVELS = 1000
 LEAST_MIDDLE_SHARE = 0.01
@@ -39,6 +39,7 @@ class EarlyFusion(Predictor):
 
     Options = RegressionOptions
     thread_safe = True
+    libraries = ("sklearn.linear_model",)
 
     def fit(self, training: Training) -> None:
         features, truth = self._fit_features(training.train.inputs), training.train.truth
@@ -137,7 +138,7 @@ def _regress(
     weights = np.zeros((features.shape[1], classes))
     intercept = to_logits(np.bincount(label, minlength=classes) / len(label))
     if features.shape[1] and len(np.unique(label)) > 1:
-        with threadpool_limits(1, "blas"):  # The products are sparse; BLAS threads would only spin.
+        with one_blas_thread():
             model = LogisticRegression(C=c, solver="newton-cg", max_iter=200).fit(features, label, sample_weight=weight)
         # With two classes scikit-learn gives one row: the second class against the first.
         intercept[model.classes_] = 0

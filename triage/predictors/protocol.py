@@ -103,7 +103,9 @@ class Predictor(ABC):
     Options: ClassVar[type[Section]] = Section
     """The keys accepted under `models.NAME` in a config."""
     thread_safe: ClassVar[bool] = False
-    """Whether `predict` is quick and may be called from several threads at once."""
+    """Whether `predict` is quick and may be called from several threads at once, and `fit` beside other fits."""
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """What `fit` imports. They are loaded before fits start side by side, as imports from two threads can deadlock."""
     scale: Scale = DEFAULT_SCALE
     """The severity scale of the run, set after construction and before `fit` or `load`."""
 

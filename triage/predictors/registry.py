@@ -1,6 +1,8 @@
 """Finds predictors by name, built in or plugged in, and puts them in fitting order."""
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Protocol, runtime_checkable
 
@@ -25,6 +27,7 @@ BUILT_IN = {
     "ordinal": "triage.predictors.linear:OrdinalRegression",
     "stacked_trees": "triage.predictors.text_trees:StackedTrees",
     "word_trees": "triage.predictors.text_trees:WordTrees",
+    "field_trees": "triage.predictors.field_trees:FieldTrees",
     "wide_trees": "triage.predictors.wide_trees:WideTrees",
     "pooled": "triage.predictors.fusion:Pooled",
     "sklearn": "triage.predictors.scikit.classifier:ScikitLearnClassifier",
@@ -97,6 +100,16 @@ def build_in_order(
     for name in names:
         add(name, ())
     return ordered
+
+
+def can_fit_at_once(predictors: Collection[Predictor]) -> bool:
+    """Whether these may be fitted on several threads. If so, what they import is loaded now."""
+    if not all(predictor.thread_safe for predictor in predictors):
+        return False
+    for library in dict.fromkeys(library for predictor in predictors for library in predictor.libraries):
+        with suppress(ImportError, OSError):  # Its predictor says what to install, when it is fitted.
+            import_module(library)
+    return True
 
 
 def inputs_read(name: str, predictors: Mapping[str, Predictor]) -> set[str]:

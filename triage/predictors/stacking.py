@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 from triage.predictors.protocol import Training
+from triage.threads import one_blas_thread
 
 FOLDS = 4
 
@@ -24,7 +24,7 @@ def cross_fit_ridge(
     fold = np.random.default_rng(training.seed).permutation(len(above)) % FOLDS
     weights, offsets = np.zeros((FOLDS, features.shape[1], cuts)), np.zeros((FOLDS, cuts))
     scores = np.zeros(above.shape)
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         for held in range(FOLDS if features.shape[1] else 0):
             model = Ridge(penalty, tol=1e-2).fit(features[fold != held], target[fold != held])
             weights[held], offsets[held] = model.coef_.reshape(cuts, -1).T, model.intercept_

@@ -45,6 +45,7 @@ class StackedTrees(_TextTrees):
     """The narrative enters as ridge-regression scores for each cut between two levels."""
 
     Options = StackedOptions
+    libraries = ("catboost", "sklearn.linear_model")
 
     def _training_matrix(self, training: Training) -> np.ndarray:
         inputs = training.train.inputs

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -12,6 +13,7 @@ from triage.predictors.contributions import NARRATIVE, Contributions
 from triage.predictors.fields import FieldCoding
 from triage.predictors.protocol import Evidence, InputKind, Inputs, Prediction, Predictor, Training
 from triage.probability import to_logits
+from triage.threads import cores
 
 # Indicators for the commonest categories fit many times faster than CatBoost's target statistics, and as well.
 MAX_LEVELS = 64
@@ -24,6 +26,8 @@ class TreeOptions(Section):
     """Each tree's step."""
     depth: int = Field(4, ge=1, le=12)
     """Splits in each tree."""
+    random_strength: float = Field(1.0, ge=0)
+    """Noise added to the scores of candidate splits. With less, fewer trees are needed."""
     rows_per_tree: int | None = Field(None, ge=100)
     """Choose each tree's splits on a random sample of about this many records, which is quicker on a large table."""
 
@@ -31,6 +35,7 @@ class TreeOptions(Section):
 class Trees(Predictor):
     Options = TreeOptions
     thread_safe = True
+    libraries: ClassVar[tuple[str, ...]] = ("catboost",)
     _loss = "MultiClass"
 
     @property
@@ -50,13 +55,14 @@ class Trees(Predictor):
         stopping = Pool(self._matrix(validation.inputs)[known], truth, weight=weights[truth]) if known.any() else None
         share = (self.options.rows_per_tree or len(matrix)) / len(matrix)
         self.model = CatBoost(
-            self.options.model_dump(include={"iterations", "learning_rate", "depth"})
+            self.options.model_dump(include={"iterations", "learning_rate", "depth", "random_strength"})
             | ({"bootstrap_type": "Bernoulli", "subsample": share} if share < 1 else {"bootstrap_type": "No"})
             | {
                 "loss_function": self._loss,
                 "l2_leaf_reg": 10,
                 "border_count": 32,
                 "random_seed": training.seed,
+                "thread_count": cores(),
                 "allow_writing_files": False,
                 "logging_level": "Silent",
             }

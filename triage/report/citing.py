@@ -78,7 +78,7 @@ def _models(run: Run) -> list[str]:
         key = _LIBRARIES.get(str(options.get("estimator")).partition(".")[0])
         if run.has_models and options.get("kind", name) in _CATBOOST:
             key = "prokhorenkova2018"
-        elif run.has_models and options.get("kind", name) == "wide_trees":
+        elif run.has_models and options.get("kind", name) in ("field_trees", "wide_trees"):
             key = "ke2017"
         names.append(f"`{name}` [@{key}]" if key else f"`{name}`")
     sentences.append(f"The predictors were {', '.join(names)}, of which `{plan.scoring_predictor}` made the decisions.")

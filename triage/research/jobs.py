@@ -11,13 +11,11 @@ import polars as pl
 from triage.config.plan import Plan
 from triage.data.splits import parts_of
 from triage.predictors.protocol import Training
-from triage.predictors.registry import build_in_order
-from triage.runs.fitting import Fitted, fit_split
+from triage.predictors.registry import build_in_order, can_fit_at_once
+from triage.runs.fitting import MOST_THREADS, Fitted, fit_split
 from triage.runs.screening import Screened, screen
 from triage.scoring.workers import Mapper, Work, on_threads
 from triage.threads import cores
-
-MOST_THREADS = 8  # Each holds a split's matrices.
 
 
 @dataclass(frozen=True)
@@ -52,8 +50,7 @@ def side_by_side(data: SplitRecords, ray: str | None = None) -> AbstractContextM
 
         return on_ray(partial(_worker, data), ray)
     predictors = build_in_order(data.plan.predictors, data.plan, {"fields", "narrative"}).values()
-    is_light = all(predictor.thread_safe for predictor in predictors)
-    return on_threads(_worker(data), min(cores(), MOST_THREADS) if is_light else 1)
+    return on_threads(_worker(data), min(cores(), MOST_THREADS) if can_fit_at_once(predictors) else 1)
 
 
 def screen_job(data: SplitRecords, split: int) -> Screened:

@@ -1,24 +1,31 @@
 """Fits one split: controls the narrative and fits each predictor. No test label comes here."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import product
 
 import numpy as np
 import polars as pl
 
+from triage.config import Setting
 from triage.config.plan import Plan
 from triage.data.records import outcome_classes
 from triage.data.splits import HELD_OUT
 from triage.evaluation.probe import Probe
 from triage.leakage.control import Control, fit_control
-from triage.predictors.protocol import Examples, Inputs, Prediction, Predictor, Training
-from triage.predictors.registry import build_in_order
+from triage.predictors.protocol import Examples, Inputs, Prediction, Training
+from triage.predictors.registry import build_in_order, can_fit_at_once, inputs_read
 from triage.runs.screening import Screened
 from triage.scoring.pipeline import Pipeline, available_inputs
 from triage.severity import Scale
 from triage.severity.grading import level_indices
+from triage.threads import at_once
 
+MOST_THREADS = 8  # Each holds a predictor's matrices.
+MOST_ROWS_AT_ONCE = 200_000
+"""With more training records, fits take turns: one fills the cores by itself, and two would double the memory."""
 log = logging.getLogger(__name__)
 
 
@@ -27,6 +34,29 @@ class Fitted:
     pipeline: Pipeline
     predictions: dict[tuple[str, str], Prediction]
     """By predictor and held-out part."""
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """One leakage setting of a split, while it is being fitted."""
+
+    pipeline: Pipeline
+    inputs: dict[str, Inputs]
+    training: Training
+    predictions: dict[tuple[str, str], Prediction] = field(default_factory=dict)
+
+    def fit(self, name: str) -> None:
+        log.info("Split %d, %s: fitting %s.", self.pipeline.split, self.pipeline.control.setting, name)
+        self.pipeline.predictors[name].fit(self.training)
+        self.predict(name)
+
+    def predict(self, name: str) -> None:
+        for part in HELD_OUT:
+            self.predictions[name, part] = self.pipeline.step(name, self.inputs[part])
+
+    def fitted(self) -> Fitted:
+        in_order = product(self.pipeline.predictors, HELD_OUT)
+        return Fitted(self.pipeline, {key: self.predictions[key] for key in in_order})
 
 
 def fit_split(
@@ -38,25 +68,47 @@ def fit_split(
     earlier: Mapping[str, Control] | None = None,
 ) -> Iterator[Fitted]:
     """One pipeline for each setting. A predictor that never reads the narrative is fitted once for them all."""
-    fields = screened.fields
-    shared: dict[str, Predictor] = {}
-    for setting in plan.settings:
+    available = available_inputs(plan, screened.fields)
+    unfitted = build_in_order(plan.predictors, plan, available)
+    common = {name: predictor for name, predictor in unfitted.items() if "narrative" not in inputs_read(name, unfitted)}
+
+    def prepare(setting: Setting) -> _Setting:
         control = control_for(setting, parts["train"], screened, plan, earlier[setting] if earlier else None)
-        predictors = build_in_order(plan.predictors, plan, available_inputs(plan, fields)) | shared
-        pipeline = Pipeline(plan, split, fields, control, predictors)
+        predictors = build_in_order(plan.predictors, plan, available) | common
+        pipeline = Pipeline(plan, split, screened.fields, control, predictors)
         inputs = {part: pipeline.inputs(records) for part, records in parts.items()}
-        training = _training(parts, inputs, plan, split)
-        predictions: dict[tuple[str, str], Prediction] = {}
-        for name, predictor in predictors.items():
-            if name not in shared:
-                log.info("Split %d, %s: fitting %s.", split, setting, name)
-                predictor.fit(training)
-            if "narrative" not in pipeline.sources(name):
-                shared[name] = predictor
-            predictions |= {(name, part): pipeline.step(name, inputs[part]) for part in HELD_OUT}
         if probe:
             probe.read(setting, inputs)
-        yield Fitted(pipeline, predictions)
+        return _Setting(pipeline, inputs, _training(parts, inputs, plan, split))
+
+    if len(parts["train"]) <= MOST_ROWS_AT_ONCE and can_fit_at_once(unfitted.values()):
+        rounds, threads = [plan.settings], MOST_THREADS
+    else:
+        rounds, threads = [[setting] for setting in plan.settings], 1
+    already_fitted: set[str] = set()
+    for names in rounds:
+        settings = at_once([partial(prepare, name) for name in names], threads)
+        _fit_settings(settings, common.keys(), already_fitted, threads)
+        already_fitted = set(common)
+        yield from (setting.fitted() for setting in settings)
+
+
+def _fit_settings(settings: Sequence[_Setting], common: Set[str], already_fitted: Set[str], threads: int) -> None:
+    """First the predictors that have no members, side by side, and then the fusions."""
+    predictors = settings[0].pipeline.predictors
+
+    def must_fit(setting: _Setting, name: str) -> bool:
+        return name not in already_fitted and (name not in common or setting is settings[0])
+
+    alone = [name for name, predictor in predictors.items() if not predictor.members]
+    # Heavier models tend to be listed later. Starting with them leaves short fits to fill the cores at the end.
+    in_turn = alone if threads == 1 else alone[::-1]
+    at_once([partial(each.fit, name) for name in in_turn for each in settings if must_fit(each, name)], threads)
+    for setting, name in product(settings, predictors):
+        if not must_fit(setting, name):
+            setting.predict(name)
+        elif name not in alone:
+            setting.fit(name)
 
 
 def control_for(

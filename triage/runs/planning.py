@@ -97,8 +97,7 @@ def _with_models_for_summaries(reading: RecordPlan, fields: list[str]) -> Record
     """Summaries make a table wide, which other models suit. What the config states of a model stands."""
     if reading.recipe == "paper" or not any(name in reading.summaries for name in fields):
         return reading
-    sampled = {"rows_per_tree": ROWS_PER_TREE}
-    suited = {"pooled": {"members": ["wide_trees", "word_trees"]}, "catboost": sampled, "word_trees": sampled}
+    suited = {"pooled": {"members": ["field_trees", "wide_trees"]}, "catboost": {"rows_per_tree": ROWS_PER_TREE}}
     return reading.model_copy(update={"models": merge(suited, reading.models)})
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 from triage.config import Section
 from triage.predictors.fields import FieldCoding
@@ -14,6 +13,7 @@ from triage.predictors.protocol import Evidence, InputKind, Inputs, Prediction, 
 from triage.probability import to_logits
 from triage.studies.factors.model import Likelihood, Model, Rows
 from triage.studies.mode import maximise
+from triage.threads import one_blas_thread
 
 
 class ProbitOptions(Section):
@@ -32,7 +32,7 @@ class OrderedProbit(Predictor):
         inputs, truth = training.train.inputs, training.train.truth
         self.coding = FieldCoding.fit(inputs.fields, MAX_LEVELS)
         model, rows = self._model(), Rows(self._features(inputs), truth, training.class_weights()[truth])
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             self.point = maximise(Likelihood(model, rows).posterior, model.start(rows), steps=2000)
 
     def predict(self, inputs: Inputs) -> Prediction:
