@@ -16,6 +16,7 @@ from timing import data_file
 
 import triage
 from triage.data.reader import read_table
+from triage.leakage.statements import Stated, worst_stated
 from triage.severity import DEFAULT_SCALE
 from triage.severity.grading import grade, level_names
 
@@ -44,17 +45,22 @@ def by_cleanlab(table: pl.DataFrame) -> np.ndarray:
 def sgo(seeds: range) -> None:
     table, found = coded_table("sgo_incidents.csv").select("row", "severity", "narrative"), []
     injured = np.flatnonzero(table["severity"] != "O")
+    states_injury = (worst_stated(table["narrative"])["stated"] >= Stated.INJURY).to_numpy()
+    print(f"SGO: {states_injury[injured].sum()} of {len(injured)} injury rows have a narrative that states an injury.")
     for seed in seeds:
         recoded = np.random.default_rng(seed).choice(injured, round(0.15 * len(injured)), replace=False)
         noisy = table.with_columns(table["severity"].clone().scatter(np.sort(recoded), "O"))
         ours, theirs = by_recheck(noisy), by_cleanlab(noisy)
         among_uninjured = theirs[(noisy["severity"] == "O").to_numpy()[theirs]]
-        found.append([np.isin(recoded, order[: 2 * len(recoded)]).mean() for order in (ours, theirs, among_uninjured)])
+        orders = (ours, theirs, among_uninjured)
+        found.append([np.isin(recoded, order[: 2 * len(recoded)]).mean() for order in orders])
+        print(f"  seed {seed}: " + ", ".join(f"{share:.1%}" for share in found[-1]), flush=True)
     ours, theirs, told = np.mean(found, axis=0)
     print(f"SGO, {len(recoded)} recoded: recheck finds {ours:.1%}, and cleanlab {theirs:.1%}.")
-    print(
-        f"  Told to read only records coded O, cleanlab finds {told:.1%}; recheck finds {ours / told:.2f} times that."
-    )
+    print(f"  Told to read only records coded O, cleanlab finds {told:.1%}.")
+    resampled = np.random.default_rng(0).choice(found, (2000, len(found))).mean(axis=1)
+    low, high = np.quantile(resampled[:, 0] / resampled[:, 2], [0.025, 0.975])
+    print(f"  recheck finds {ours / told:.2f} times that, with a 95% interval over recodings of {low:.2f} to {high:.2f}.")
 
 
 def ciss() -> None:
@@ -64,14 +70,16 @@ def ciss() -> None:
     missed = np.flatnonzero(is_lower & ais.is_between(3, 6).fill_null(False).to_numpy())
     withheld = table.drop("max_ais", "treatment", "injured_count", "sampling_weight", "crash_id")
     print(f"CISS: {len(missed)} of {len(table):,} crashes are coded O or BC with AIS 3 or more.")
+    later = missed[table["year"].cast(pl.Int64).to_numpy()[missed] >= 2020]
     for name, order in [("recheck", by_recheck(withheld)), ("cleanlab", by_cleanlab(withheld))]:
-        shares = [np.isin(missed, order[:read]).mean() for read in (len(table) // 20, len(table) // 10)]
-        print(f"  {name}: {shares[0]:.1%} of them in the first 5%, and {shares[1]:.1%} in the first 10%")
+        for which, rows in [("them", missed), (f"the {len(later)} from 2020 on", later)]:
+            shares = [np.isin(rows, order[:read]).mean() for read in (len(table) // 20, len(table) // 10)]
+            print(f"  {name}: {shares[0]:.1%} of {which} in the first 5%, and {shares[1]:.1%} in the first 10%")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--only", choices=["sgo", "ciss"])
     options = parser.parse_args()
     if options.only != "ciss":

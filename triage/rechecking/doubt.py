@@ -1,4 +1,4 @@
-"""From probabilities, findings and codes to how doubtful each code is."""
+"""From models' estimates, findings and codes to how doubtful each code is."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,16 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from triage.rechecking.findings import LEAST_TRUST
 from triage.severity import Scale
 
-# What is assumed of coders before looking. Injuries that come to light later make a low code the commoner mistake.
-CODED_TOO_LOW, CODED_TOO_HIGH = 0.08, 0.002
-# A mistake that hides no severe crash counts for this much.
-OTHER_MISTAKES = 0.5
+# What is assumed of coders. Most mistakes are of one step, and the commonest is a severe injury that only the hospital
+# finds. Each further step down is so much rarer.
+SEVERE_CODED_LOWER, CODED_LOWER, EACH_FURTHER_STEP, CODED_HIGHER = 0.15, 0.05, 0.1, 0.002
+# So many rightly coded records are imagined beside those that show how often a level is coded too low.
+IMAGINED_RIGHT = 10
+# How much each mistake matters, where one that hides a severe crash counts as 1.
+TOO_LOW_MATTERS, TOO_HIGH_MATTERS = 0.5, 0.1
 MOST_STACKED = 200_000
 _SMALLEST = 1e-4
 
@@ -27,49 +31,59 @@ class Doubts:
     """The likeliest level other than the code."""
 
 
-def weigh(probabilities: np.ndarray, findings: pl.DataFrame, coded: np.ndarray, scale: Scale) -> Doubts:
-    """`probabilities` are out of fold, and every record here has a code."""
+def weigh(signals: np.ndarray, findings: pl.DataFrame, coded: np.ndarray, scale: Scale) -> Doubts:
+    """`signals` are numbers that were worked out without the record's own code. Every record here has a code."""
     levels, rows = np.arange(scale.size), np.arange(len(coded))
-    expected = _stacked(probabilities, findings, coded, scale.size)
-    truth = _normalised(expected * _coding_chances(scale.size).T[coded])
+    expected = _stacked(signals, findings, coded, scale.size)
+    strongest = findings.sort("least", "trust").unique("item", keep="last")
+    chances = _coding_chances(strongest["least"].to_numpy(), coded[strongest["item"].to_numpy()], scale)
+    truth = _normalised(expected / chances.diagonal() * chances.T[coded])
 
-    # A plain contradiction stands even where the same mistake is so common that a model would learn to expect it.
-    against = findings.filter(pl.col("least") > coded[findings["item"].to_numpy()])
-    strongest = against.sort("least", "trust").unique("item", keep="last")
-    item, least, trust = (strongest[name].to_numpy() for name in ("item", "least", "trust"))
+    # A plain contradiction stands even where it is too rare for a model to learn what it means.
+    strongest = findings.filter(pl.col("trust") >= LEAST_TRUST).sort("least", "trust").unique("item", keep="last")
+    against = strongest.filter(pl.col("least") > coded[strongest["item"].to_numpy()])
+    item, least, trust = (against[name].to_numpy() for name in ("item", "least", "trust"))
     shown = _normalised(expected[item] * (levels >= least[:, None]))
     truth[item] += trust[:, None] ** 2 * (shown - truth[item])
 
     truth[rows, coded] = 0
     hides_severe = (coded[:, None] < scale.severe) & (levels >= scale.severe)
-    doubt = (truth * np.where(hides_severe, 1, OTHER_MISTAKES)).sum(axis=1)
-    return Doubts(expected, truth.sum(axis=1), doubt, truth.argmax(axis=1))
+    matters = np.select([hides_severe, levels > coded[:, None]], [1, TOO_LOW_MATTERS], TOO_HIGH_MATTERS)
+    return Doubts(expected, truth.sum(axis=1), (truth * matters).sum(axis=1), truth.argmax(axis=1))
 
 
-def _stacked(probabilities: np.ndarray, findings: pl.DataFrame, coded: np.ndarray, levels: int) -> np.ndarray:
-    """One small regression of the codes on the models' log probabilities and on each kind of finding."""
+def _stacked(signals: np.ndarray, findings: pl.DataFrame, coded: np.ndarray, levels: int) -> np.ndarray:
+    """One small regression of the codes on the signals and on each kind of finding."""
     from sklearn.linear_model import LogisticRegression
 
     kind = findings.select(pl.struct("source", "kind").rank("dense")).to_series().to_numpy().astype(np.int64)
     places, shape = (findings["item"].to_numpy(), kind), (len(coded), kind.max(initial=0) + 1)
     features = sparse.hstack(
-        [sparse.csr_array(np.log(probabilities + _SMALLEST)), sparse.csr_array((np.ones(len(kind)), places), shape)],
+        [sparse.csr_array(signals), sparse.csr_array((np.ones(len(kind)), places), shape)],
         format="csr",
     )
     # Every record of a rare level is kept for the fit, and stands for itself alone.
     share = np.minimum(MOST_STACKED / levels / np.bincount(coded)[coded], 1)
     fitted = np.flatnonzero(np.random.default_rng(0).random(len(coded)) < share)
-    model = LogisticRegression(C=3, max_iter=500).fit(features[fitted], coded[fitted], 1 / share[fitted])
+    model = LogisticRegression(C=3, solver="newton-cholesky").fit(features[fitted], coded[fitted], 1 / share[fitted])
     expected = np.full((len(coded), levels), _SMALLEST)
     expected[:, model.classes_] += model.predict_proba(features)
     return _normalised(expected)
 
 
-def _coding_chances(levels: int) -> np.ndarray:
-    """Rows are the true level, and columns the code given."""
-    lower, higher = np.tri(levels, k=-1), np.tri(levels, k=-1).T
-    chances = CODED_TOO_LOW * _normalised(lower) + CODED_TOO_HIGH * _normalised(higher)
-    return chances + np.diag(1 - chances.sum(axis=1))
+def _coding_chances(shown: np.ndarray, coded: np.ndarray, scale: Scale) -> np.ndarray:
+    """By true level and code given. The assumed chance of a low code rises to what this table's findings show.
+
+    `shown` and `coded` are the levels of the records that have a finding.
+    """
+    true, given = np.indices((scale.size, scale.size))
+    one_step = np.where(true >= scale.severe, SEVERE_CODED_LOWER, CODED_LOWER)
+    assumed = one_step * EACH_FURTHER_STEP ** (true - given - 1.0)
+    seen = np.zeros((scale.size, scale.size))
+    np.add.at(seen, (shown, coded), 1)
+    measured = seen / (seen.sum(axis=1, keepdims=True) + IMAGINED_RIGHT)
+    mistakes = np.tril(np.maximum(assumed, measured), -1) + CODED_HIGHER * _normalised((given > true).astype(float))
+    return mistakes + np.diag(np.maximum(1 - mistakes.sum(axis=1), _SMALLEST))
 
 
 def _normalised(table: np.ndarray) -> np.ndarray:

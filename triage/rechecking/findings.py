@@ -26,18 +26,17 @@ from triage.data.reader import read_header
 from triage.data.stacking import match_files
 from triage.data.windows import OpenTables, ReadLog, schema_of, unjoined_batches
 from triage.errors import InputError
-from triage.leakage.statements import Stated, worst_stated
 from triage.severity import Scale
 from triage.severity.grading import grade
 from triage.severity.spellings import letters_of
 
-NARRATIVE = "the narrative"
 SCHEMA = pl.Schema({"item": pl.Int64, "source": str, "kind": str, "least": pl.Int64, "trust": float, "text": str})
 # A value shows a level if this share of the crashes that have it are coded at least so high.
 LEAST_TRUST = 0.7
+MORE_OFTEN_THAN_NOT = 0.5
 # What a value plainly means counts as so many crashes that agree. Any other needs so many of its own.
 MEANING_COUNTS_AS, FEWEST_CRASHES = 6, 5
-MOST_VALUES, MOST_COLUMNS, LARGEST_COUNT, LONGEST_CLAUSE = 60, 12, 50, 300
+MOST_VALUES, MOST_COLUMNS, LARGEST_COUNT = 60, 12, 50
 _ANY = "\ufdd0any"
 _OUTCOMES = ("injuries", "deaths", "severity", "medical care")
 _COUNTS = re.compile(r"tot|num|no of|cnt|count|killed|fatalities|deaths|injured|injuries", re.IGNORECASE)
@@ -45,26 +44,15 @@ _SEVERE = re.compile(r"serious|severe|(?<!non)(?<!non[_ -])incap", re.IGNORECASE
 _UNHURT = re.compile(r"\b(?:un|no|non|not)[_ -]?inj|unk", re.IGNORECASE)
 
 
-def stated_findings(narratives: pl.Series, first_item: int, scale: Scale) -> pl.DataFrame:
-    """Their `trust` is left for `with_trust`, which needs every record."""
-    least = {Stated.INJURY: _first_injury(scale), Stated.SEVERE_INJURY: scale.severe, Stated.DEATH: scale.size - 1}
-    found = worst_stated(narratives).with_columns(item=pl.int_range(pl.len()) + first_item)
-    kind = pl.col("stated").cast(pl.String)
-    return found.filter(kind != Stated.NOTHING.value).select(
-        "item",
-        source=pl.lit(NARRATIVE),
-        kind=kind,
-        least=kind.replace_strict({stated.value: level for stated, level in least.items()}, default=0).cast(pl.Int64),
-        trust=pl.lit(None, pl.Float64),
-        text=pl.format('The narrative states {}: "{}"', kind, pl.col("clause").str.head(LONGEST_CLAUSE)),
-    )
-
-
-def with_trust(stated: pl.DataFrame, coded: pl.Series) -> pl.DataFrame:
-    agrees = pl.lit(coded.gather(stated["item"])) >= pl.col("least")
-    counted = stated.with_columns(agrees=agrees)
-    trust = (pl.col("agrees").sum() + MEANING_COUNTS_AS) / (pl.col("agrees").count() + MEANING_COUNTS_AS + 1)
-    return counted.with_columns(trust=trust.over("kind")).drop("agrees")
+def borne_out(stated: pl.DataFrame, coded: pl.Series, scale: Scale) -> pl.DataFrame:
+    """Statements with their `trust`. Each kind shows no worse a level than most of its records' codes bear out."""
+    rules = []
+    for (kind, meant), rows in stated.partition_by("kind", "least", as_dict=True).items():
+        trust = _trust(_at_least(coded.gather(rows["item"]), scale), meant)[: meant + 1]
+        least = int(np.flatnonzero(trust > MORE_OFTEN_THAN_NOT)[-1])
+        rules.append((kind, least, float(trust[least])))
+    by_kind = pl.DataFrame(rules, {"kind": str, "least": int, "trust": float}, orient="row")
+    return stated.drop("least").join(by_kind, "kind", maintain_order="left").select(*SCHEMA)
 
 
 def column_findings(
@@ -145,10 +133,10 @@ def _findings_of(source: str, column: str, cells: pl.DataFrame, coded: pl.Series
     for (key,), rows in keyed.partition_by("key", as_dict=True).items():
         agreeing = _at_least(coded.gather(rows["item"].unique()), scale)
         meant = _count_means(column, scale) if key == _ANY else _value_means(key, column, plan)
-        prior = MEANING_COUNTS_AS * (np.arange(scale.size) <= meant)
-        trust = (agreeing + prior) / (agreeing[0] + prior + 1)
+        trust = _trust(agreeing, meant)
+        is_known = (np.arange(scale.size) <= meant) | (agreeing[0] >= FEWEST_CRASHES)
         # It must also close most of the gap to certainty, since on some tables nearly every crash is an injury.
-        shows = (trust >= np.maximum(LEAST_TRUST, (1 + usual) / 2)) & (agreeing[0] + prior >= FEWEST_CRASHES)
+        shows = (trust >= np.maximum(LEAST_TRUST, (1 + usual) / 2)) & is_known
         if shows.any():
             least = int(np.flatnonzero(shows)[-1])
             rules.append((key, least, float(trust[least])))
@@ -156,6 +144,12 @@ def _findings_of(source: str, column: str, cells: pl.DataFrame, coded: pl.Series
     worst = found.sort("least", "trust", "value").unique("item", keep="last")
     text = pl.concat_str(pl.lit(f'{source} is "'), pl.col("value").str.head(60), pl.lit('"'))
     return worst.with_columns(source=pl.lit(source), kind=pl.col("least").cast(str), text=text).select(*SCHEMA)
+
+
+def _trust(agreeing: np.ndarray, meant: int) -> np.ndarray:
+    """For each level, the share of a finding's crashes that are coded at least so high, helped by its plain meaning."""
+    prior = MEANING_COUNTS_AS * (np.arange(len(agreeing)) <= meant)
+    return (agreeing + prior) / (agreeing[0] + prior + 1)
 
 
 def _at_least(coded: pl.Series, scale: Scale) -> np.ndarray:
@@ -170,7 +164,7 @@ def _count_means(column: str, scale: Scale) -> int:
         return 0
     if outcome == "deaths":
         return scale.size - 1
-    return scale.severe if _SEVERE.search(column) else _first_injury(scale)
+    return scale.severe if _SEVERE.search(column) else first_injury(scale)
 
 
 def _value_means(value: str, column: str, plan: Plan) -> int:
@@ -181,6 +175,6 @@ def _value_means(value: str, column: str, plan: Plan) -> int:
     return 0
 
 
-def _first_injury(scale: Scale) -> int:
+def first_injury(scale: Scale) -> int:
     """1 if the mildest level is that of no injury. Otherwise any level may hold an injury."""
     return int(letters_of(scale.levels[0]) == "O")

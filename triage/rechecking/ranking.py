@@ -21,9 +21,10 @@ from triage.data.reader import read_header
 from triage.data.records import usable
 from triage.data.windows import ReadLog
 from triage.errors import InputError, names_arguments
-from triage.rechecking.cross_fitting import PREDICTOR, FoldModels
+from triage.rechecking.cross_fitting import MOST_FITTED, FoldModels
 from triage.rechecking.doubt import Doubts, weigh
-from triage.rechecking.findings import NARRATIVE, column_findings, stated_findings, with_trust
+from triage.rechecking.findings import borne_out, column_findings
+from triage.rechecking.narratives import NARRATIVE, outcome_clauses, stated_findings, summary
 from triage.rechecking.sampling import sample_of
 from triage.review.batch_input import coded_levels
 from triage.runs.planning import plan_run
@@ -92,25 +93,27 @@ def rank(config: Config, sources: Sources, scratch: Path | None = None) -> Ranki
         plan, fields = planned.plan, planned.screened.fields
         withheld = [*outcome_tables, *plan.data.excluded, *(caught.column for caught in planned.screened.caught)]
         log.info("Fitting the models that judge each code.")
-        models = FoldModels.fit(usable(planned.records), fields, plan)
+        models = _fit(usable(planned.records), fields, plan)
         del planned
 
-        ids, probabilities, stated, progress, start = [], [], [], Progress("Checked", 0), 0
+        ids, signals, stated, progress, start = [], [], [], Progress("Checked", 0), 0
         for batch in read_records(sources, plan, fields, plan.data.read, Path(folder), ReadLog()):
             ids.append(batch["record_id"])
-            probabilities.append(models.probabilities(batch))
-            stated.append(stated_findings(batch["narrative"], start, plan.scale))
+            clauses = outcome_clauses(batch["narrative"])
+            found = [models.log_odds(batch, clauses), summary(batch["narrative"], clauses)]
+            signals.append(np.hstack(found, dtype=np.float32))
+            stated.append(stated_findings(clauses, len(batch), start, plan.scale))
             start += len(batch)
             progress.add(len(batch))
         records = _with_codes(pl.concat(ids), files, plan)
         in_columns = column_findings(files, plan, records, withheld, config.data.excluded)
-    findings = pl.concat([with_trust(pl.concat(stated), records["coded"]), in_columns])
+    findings = pl.concat([borne_out(pl.concat(stated), records["coded"], plan.scale), in_columns])
 
     coded = records.with_columns(item=pl.int_range(pl.len())).drop_nulls("coded")
     renumbered = coded.select("item", row=pl.int_range(pl.len()))
     findings = findings.join(renumbered, "item", maintain_order="left").with_columns(item="row")
     levels = coded["coded"].to_numpy().astype(np.int64)
-    doubts = weigh(np.concatenate(probabilities)[coded["item"].to_numpy()], findings, levels, plan.scale)
+    doubts = weigh(np.concatenate(signals)[coded["item"].to_numpy()], findings, levels, plan.scale)
     ranked = coded.with_columns(
         coded=level_names(levels, plan.scale),
         suggested=level_names(doubts.suggested, plan.scale),
@@ -120,6 +123,11 @@ def rank(config: Config, sources: Sources, scratch: Path | None = None) -> Ranki
     )
     ranked = ranked.sort("doubt", descending=True, maintain_order=True).with_columns(pl.col("doubt").round(4))
     return Ranking(ranked, len(records) - len(coded), findings["source"].unique().sort().to_list(), plan, fields)
+
+
+def _fit(records: pl.DataFrame, fields: list[str], plan: Plan) -> FoldModels:
+    records = records.sample(min(len(records), MOST_FITTED), seed=plan.seed)
+    return FoldModels.fit(records, outcome_clauses(records["narrative"]), fields, plan)
 
 
 def _for_recheck(config: Config, files: Sequence[TableFile]) -> tuple[Config, list[str]]:
@@ -137,7 +145,7 @@ def _for_recheck(config: Config, files: Sequence[TableFile]) -> tuple[Config, li
         "excluded": [name for name in settled.data.excluded if name not in tables],
     }
     defaults = {name: getattr(load_config(), name) for name in ("split", "decision", "evaluation")}
-    changes = {"data": settled.data.model_copy(update=kept), "settings": ["full"], "predictors": [PREDICTOR]}
+    changes = {"data": settled.data.model_copy(update=kept), "settings": ["full"], "predictors": ["ordinal"]}
     return settled.model_copy(update=defaults | changes), tables
 
 
