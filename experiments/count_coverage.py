@@ -18,7 +18,7 @@ from triage.counting.design import Design
 from triage.counting.estimator import Evidence, Totals, limits
 from triage.decision.capacity import SAMPLED_WITHOUT_CAPACITY, QueueShares
 from triage.decision.policies import FLAG_FROM, Graded
-from triage.review.selection import draw_queue
+from triage.review.selection import draw_queue, sample_size_for_counts
 
 COUNTIES, DEFERRED_SHARE = 20, 0.3
 MODELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -36,7 +36,7 @@ class Simulated:
     design: Design
 
 
-def simulate(pool: Graded, ka: float, model: str, records: int, sampled: float, seed: int) -> Simulated:
+def simulate(pool: Graded, ka: float, model: str, records: int, sampled: float | None, seed: int) -> Simulated:
     random = np.random.default_rng(seed)
     mix = np.array([0.75 - 1.5 * ka, 0.25 + 0.5 * ka, ka])
     shift = mix / np.bincount(pool.truth)
@@ -49,7 +49,10 @@ def simulate(pool: Graded, ka: float, model: str, records: int, sampled: float, 
         county[members] = random.choice(COUNTIES, members.sum(), p=odds / odds.sum())
     chance = probabilities[:, 2]
     in_turn = np.argsort(np.where(chance >= FLAG_FROM, chance, -chance))[: round(DEFERRED_SHARE * records)]
-    queue = draw_queue(in_turn, chance, QueueShares(sampled=sampled).sample_size(records - len(in_turn)), random)
+    size = QueueShares(sampled=sampled or SAMPLED_WITHOUT_CAPACITY).sample_size(records - len(in_turn))
+    if sampled is None:  # As a queue does by default.
+        size = max(size, sample_size_for_counts(in_turn, chance))
+    queue = draw_queue(in_turn, chance, size, random)
     return Simulated(truth, county, probabilities, Design.drawn(in_turn, queue))
 
 
@@ -67,6 +70,7 @@ def measure(batch: Simulated, finished: float, with_ppi: bool = False) -> dict[s
         "O and BC": overall[:2].mean(),
         "KA by county": by_county[:, 2].mean(),
         "O and BC by county": by_county[:, :2].mean(),
+        "reviewed": read.mean(),
         "width": most[2] - least[2],
         # The normal interval, with the finite-population correction.
         "random sample's": 2 * 1.96 * len(read) * np.sqrt(share * (1 - share) * (1 - read.mean()) / read.sum()),
@@ -90,7 +94,7 @@ def main() -> None:
     parser.add_argument("run")
     parser.add_argument("--trials", type=int, default=500)
     parser.add_argument("--records", type=int, default=5000)
-    parser.add_argument("--sampled", type=float, default=SAMPLED_WITHOUT_CAPACITY)
+    parser.add_argument("--sampled", type=float, help="A fixed share of the automatic decisions.")
     options = parser.parse_args()
     run = triage.load(options.run)
     pool, rows = run.forecast(run.key).graded("test"), []
@@ -100,7 +104,7 @@ def main() -> None:
             for finished in (1.0, 0.5):
                 rows.append({"share": ka, "model": model, "read": finished} | measure(batch, finished, finished == 1))
     table = pl.DataFrame(rows).group_by("read", "share", "model").mean().sort("read", "share", "model")
-    with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, float_precision=3):
+    with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=220, float_precision=3):
         print(
             table.with_columns(
                 to_random=pl.col("width") / pl.col("random sample's"), to_ppi=pl.col("width") / pl.col("ppi's")

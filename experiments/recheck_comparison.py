@@ -60,7 +60,9 @@ def sgo(seeds: range) -> None:
     print(f"  Told to read only records coded O, cleanlab finds {told:.1%}.")
     resampled = np.random.default_rng(0).choice(found, (2000, len(found))).mean(axis=1)
     low, high = np.quantile(resampled[:, 0] / resampled[:, 2], [0.025, 0.975])
-    print(f"  recheck finds {ours / told:.2f} times that, with a 95% interval over recodings of {low:.2f} to {high:.2f}.")
+    print(
+        f"  recheck finds {ours / told:.2f} times that, with a 95% interval over recodings of {low:.2f} to {high:.2f}."
+    )
 
 
 def ciss() -> None:

@@ -14,6 +14,7 @@ from triage.audit.manifest import FORMAT_VERSION
 from triage.config import ReadOptions
 from triage.config.plan import Plan
 from triage.counting.counts import moved, open_batches
+from triage.data.databases import takes_addresses
 from triage.data.joining import Joined
 from triage.data.records import ADDED, usable
 from triage.data.splits import HELD_OUT, PARTS, narrative_copies, parts_of, split_records
@@ -48,7 +49,8 @@ class Verdict:
     """The retrained run's figures less the current one's, on the test records, each with its 95% interval."""
 
 
-def retrain(current: Run, paths: Sequence[str | Path], out: Path | None, data: Sequence[Path] = ()) -> Verdict:
+@takes_addresses("data")
+def retrain(current: Run, paths: Sequence[str | Path], out: Path | None, data: Sequence[str | Path] = ()) -> Verdict:
     """Reviewed records join the training rows and no other part. `data` names any scored files that have moved."""
     if not current.has_models or not current.folder.has(layout.DATA):
         raise InputError(f"{current.path.name} holds no training records. Name the run itself, or its full export.")
@@ -113,7 +115,7 @@ def _stored_records(current: Run) -> pl.DataFrame:
     )
 
 
-def _reviewed_records(batch: Batch, plan: Plan, fields: list[str], data: Sequence[Path]) -> pl.DataFrame:
+def _reviewed_records(batch: Batch, plan: Plan, fields: list[str], data: Sequence[str | Path]) -> pl.DataFrame:
     """The records that people graded, with that grade as their truth. The model's own grades are never labels."""
     if not is_queue(queue_beside(batch.path)):
         raise InputError(f"{batch.path.name} has no reviews. Leave it out, or start them with `triage review serve`.")

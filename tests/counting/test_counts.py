@@ -1,3 +1,4 @@
+import sqlite3
 from contextlib import closing
 
 import polars as pl
@@ -9,6 +10,7 @@ from triage.cli import app
 from triage.data.demo import demo_cohort
 from triage.data.reader import read_table
 from triage.review.opening import open_queue
+from triage.review.selection import QueueOptions, with_positions
 
 pytestmark = pytest.mark.slow
 LEVELS = {"K": "KA", "A": "KA", "B": "BC", "C": "BC"}
@@ -72,3 +74,24 @@ def test_final_grades_carry_the_inputs_columns_and_point_to_count(month, tmp_pat
     done = CliRunner().invoke(app, ["review", "results", str(batch), "--with=light", f"--out={tmp_path / 'final.csv'}"])
     assert "triage count" in done.stdout
     assert read_table(tmp_path / "final.csv")["light"].equals(table["light"])
+
+
+def test_a_scored_database_is_counted_by_its_columns(small_run, tmp_path):
+    table = demo_cohort(seed=5, records=200)
+    with closing(sqlite3.connect(tmp_path / "crashes.db")) as database:
+        table.to_pandas().to_sql("crashes", database, index=False)
+    address, batch = f"sqlite:///{tmp_path}/crashes.db", tmp_path / "graded.csv"
+    small_run.score_file(address, batch)
+    for command in (["count", "--by=light"], ["review", "results", "--with=light"]):
+        out = tmp_path / f"{command[0]}.csv"
+        assert not CliRunner().invoke(app, [*command, str(batch), f"--data={address}", f"--out={out}"]).exception
+        assert set(read_table(out)["light"]) == set(table["light"])
+
+
+def test_the_sample_grows_for_counts_unless_a_capacity_was_promised(small_run):
+    records = demo_cohort(seed=5, records=2000)
+    for point, grows in [(small_run.choose(coverage=0.6), True), (small_run.choose(capacity=1300, of=2000), False)]:
+        scored = small_run.score(records, point=point)
+        automatic = with_positions(scored, QueueOptions(), point, "0").filter(~pl.col("deferred"))
+        assert (automatic["position"].count() > point.queue.sample_size(len(automatic))) == grows
+        assert automatic["position"].count() <= scored["deferred"].sum()

@@ -51,6 +51,12 @@ def test_intervals_hold_the_truth_with_a_miscalibrated_model(pool, ka, finished)
         assert np.mean([row[name] for row in found]) >= stats.binom.ppf(0.01, trials, 0.95) / trials
 
 
+@pytest.mark.parametrize("model", SCRIPT["MODELS"])
+def test_a_finished_queue_counts_nearly_as_well_as_a_plain_sample_of_as_many_reviews(pool, model):
+    found = [SCRIPT["measure"](SCRIPT["simulate"](pool, 0.3, model, 2000, None, seed), 1) for seed in range(10)]
+    assert np.mean([row["width"] / row["random sample's"] for row in found]) <= 1.3
+
+
 def test_estimates_add_up_across_levels_and_groups(pool):
     batch = SCRIPT["simulate"](pool, 0.02, "four times the KA odds", 2000, 0.05, 0)
     totals = Totals.of(evidence_of(batch, batch.design.position < 400), np.eye(3), batch.county, 20)

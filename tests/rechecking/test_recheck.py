@@ -9,9 +9,12 @@ import triage
 from triage.cli import app
 from triage.config.loading import load_config
 from triage.rechecking import sampling
+from triage.rechecking.doubt import doubt_from
+from triage.rechecking.findings import SCHEMA
 from triage.rechecking.queueing import write_suspects
 from triage.rechecking.results import recheck_results
 from triage.review.opening import open_queue
+from triage.severity import DEFAULT_SCALE
 
 OPENINGS = ["Unit 1 struck Unit 2 from behind.", "V1 left the road and hit a pole.", "D1 ran the red light and hit V2."]
 ENDINGS = {
@@ -56,6 +59,25 @@ def test_a_few_hundred_narratives_put_under_coded_deaths_first_with_their_words(
     assert (set(ranked["record_id"][:3]), set(ranked["record_id"][3:9])) == (ids["K"], ids["B"])
     assert ranked["suggested"][:9].to_list() == ["KA"] * 3 + ["BC"] * 6
     assert ranked["evidence"][:3].str.contains("dead|died").all()
+
+
+def test_police_shorthand_in_capitals_is_read_and_an_animals_death_is_no_suspect():
+    random = np.random.default_rng(1)
+    endings = {
+        "O": ["NO INJ", "BOTH VEH TOWED", "ALL PARTIES REFUSED MEDICAL", "INFO EXCHANGED", "THE DOG WAS KILLED"],
+        "B": ["D2 C/O NECK PAIN", "PASS TRANSP TO MERCY BY M12", "D1 TOT COUNTY GENERAL", "PED HAD LACS TO L ARM"],
+    }
+    truth = random.choice(["O", "B"], 400, p=[0.75, 0.25])
+    narratives = [f"V1 NB ON RT {n} STRUCK V2 FROM BEHIND {random.choice(endings[t])}" for n, t in enumerate(truth)]
+    crashes = pl.DataFrame({"crash_id": [f"C{n}" for n in range(400)], "severity": truth, "narrative": narratives})
+    table, ids = recoded(crashes, B=15)
+    assert ids["B"] <= set(triage.recheck(data=table)["record_id"][:30])
+
+
+def test_a_severe_crash_coded_one_step_down_comes_before_an_unlikely_mild_code():
+    expected = np.array([[0.1, 0.35, 0.55], [0.35, 0.45, 0.2]])
+    doubts = doubt_from(expected, pl.DataFrame(schema=SCHEMA), np.array([1, 0]), DEFAULT_SCALE)
+    assert doubts.doubt[0] > doubts.doubt[1] and doubts.suggested.tolist() == [2, 1]
 
 
 def test_a_code_that_is_too_high_is_doubted_when_nothing_bears_it_out(reports):

@@ -113,3 +113,17 @@ def test_each_grade_has_its_source_and_the_system_is_measured_on_them():
     service = service_figures(table, DEFAULT_SCALE)
     assert [service[name] for name in ("reached", "without_grade", "judged_ka")] == [4, 3, 1]
     assert (service["reviewer_judged_missed_low"], service["reviewer_judged_missed_high"]) == (1, 5)
+
+
+def test_agreeing_resamples_give_no_interval_rather_than_one_of_no_width():
+    grades = ["O", "BC", "KA"] * 10
+    table = pl.DataFrame({"truth": grades, "decision": grades, "grade": grades})
+    system = system_figures(table, np.array(DEFAULT_SCALE.default_cost()), DEFAULT_SCALE)
+    assert np.isnan([system["difference"]["missed_ka_high"], system["model"]["cost_high"]]).all()
+    assert system["model"]["missed_ka_high"] > 0.3
+
+
+def test_a_sample_that_the_assumed_error_rates_cannot_explain_gives_no_corrected_count():
+    confusion = np.array([[0.8, 0.1, 0.1], [0.1, 0.8, 0.1], [0, 0.1, 0.9]])
+    found = true_count(Sample(records=5000, drawn=500, severe=0, unknown=0), confusion, 2)
+    assert np.isnan(found.value) and (found.low, found.high) == (0, 5000)

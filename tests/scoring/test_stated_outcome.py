@@ -3,7 +3,7 @@ import pytest
 
 from triage.checks.explain import explain
 from triage.report.guards import guards_apart
-from triage.review.selection import deferred_in_turn
+from triage.review.selection import deferred_in_turn, severe_chances
 from triage.scoring.guards import guarded_records
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -33,7 +33,8 @@ def test_what_only_sounds_severe_changes_nothing(small_run, crashes, sentence):
 
 def test_stated_outcomes_have_the_first_turns_in_review(small_run, crashes):
     sentence = pl.when(pl.int_range(pl.len()) >= 22).then(pl.lit("She died.")).otherwise(pl.lit(""))
-    turns = deferred_in_turn(scored_with(small_run, crashes, sentence, coverage=0.3), small_run.scale)
+    scored = scored_with(small_run, crashes, sentence, coverage=0.3)
+    turns = deferred_in_turn(scored, severe_chances(scored, small_run.scale))
     assert len(turns) > 3
     assert set(turns[:3]) == {22, 23, 24}
 

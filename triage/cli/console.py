@@ -59,7 +59,7 @@ def number(value: float | None, form: str = ".3f") -> str:
 def with_interval(row: dict[str, Any], name: str, form: str = ".3f") -> str:
     """A figure and its interval, from the cells NAME, NAME_low and NAME_high."""
     value, low, high = (number(row.get(name + end), form) for end in ("", "_low", "_high"))
-    return value if "undefined" in (value, low) else f"{value} [{low}, {high}]"
+    return value if "undefined" in (value, low) or value == low == high else f"{value} [{low}, {high}]"
 
 
 def escape_unprintable() -> None:

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 app = typer.Typer()
 Batches = Annotated[list[Path], typer.Argument(metavar="BATCH...", help="Files that `triage score` wrote.")]
 MovedRuns = Annotated[list[Path] | None, typer.Option("--run", help="A run that has moved. May be repeated.")]
-MovedFiles = Annotated[list[Path] | None, typer.Option("--data", help="A scored file that has moved. May be repeated.")]
+MovedFiles = Annotated[
+    list[str] | None,
+    typer.Option("--data", help="A scored file that has moved, or a scored database's address. May be repeated."),
+]
 
 
 @app.command()

@@ -103,7 +103,7 @@ def _say_recheck(found: dict[str, Any]) -> None:
 def _say_service(service: dict[str, Any]) -> None:
     def between(name: str, form: str = ",.0f") -> str:
         value, low, high = (number(service[name + end], form) for end in ("", "_low", "_high"))
-        return f"between {low} and {high}" if value == "undefined" else f"{value} [{low}, {high}]"
+        return f"between {low} and {high}" if value == "undefined" else with_interval(service, name, form)
 
     say(
         f"\nIn service: {service['sampled']:,} of {service['automatic']:,} automatic decisions were sampled. Reviewers "

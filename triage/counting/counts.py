@@ -12,6 +12,7 @@ import polars as pl
 from triage.counting.estimator import Totals, estimates, limits
 from triage.counting.evidence import Reviewed, batch_evidence
 from triage.counting.precision import ReviewsNeeded, reviews_needed
+from triage.data.databases import takes_addresses
 from triage.errors import InputError, names_arguments
 from triage.review.batch_input import input_columns
 from triage.runs.run import Run
@@ -47,6 +48,7 @@ class Counts:
 
 
 @names_arguments
+@takes_addresses("data")
 def count(
     *batches: str | Path,
     by: str | Sequence[str] = (),
@@ -61,7 +63,7 @@ def count(
     *batches : files that `score` wrote. Any reviews beside them are used.
     by : columns of the input to count within, such as a county.
     precision : also say how many more reviews would give the severe count within this share of itself.
-    run, data : the runs and the scored files, if they have moved.
+    run, data : the runs and the scored files, if they have moved. For a scored database, `data` is its address.
 
     Returns
     -------

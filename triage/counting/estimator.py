@@ -134,8 +134,8 @@ def limits(totals: Totals) -> tuple[np.ndarray, np.ndarray]:
     size = share * (1 - share) / variance
     least, most = (stats.beta.ppf(tail, share * size, (1 - share) * size) for tail in (_TAIL, 1 - _TAIL))
 
-    low = np.floor(totals.found + totals.unreviewed * least - totals.unsure_below + _TINY)
-    high = np.ceil(totals.found + totals.unreviewed * most + totals.unsure_above - _TINY)
+    low = np.rint(totals.found + totals.unreviewed * least - totals.unsure_below)
+    high = np.rint(totals.found + totals.unreviewed * most + totals.unsure_above)
     return np.maximum(low, totals.surely_found), np.minimum(high, totals.possibly_found + totals.unreviewed)
 
 

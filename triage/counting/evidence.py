@@ -12,7 +12,7 @@ from triage.counting.recalibration import Recalibration
 from triage.decision.forecasts import Key
 from triage.review import CANNOT_TELL, Queue, is_queue, queue_beside
 from triage.review.opening import DECISIONS, open_queue
-from triage.review.selection import QueueOptions, deferred_in_turn, with_positions
+from triage.review.selection import QueueOptions, deferred_in_turn, severe_chances, with_positions
 from triage.review.verification import require_whole
 from triage.runs.run import Run
 from triage.scoring.batch import Batch
@@ -28,12 +28,13 @@ class Reviewed:
 
 def batch_evidence(batch: Batch, run: Run) -> Reviewed:
     scale, grades = run.scale, pl.concat(batch.grades())
+    in_turn = deferred_in_turn(grades, severe_chances(grades, scale))
     if is_queue(queue_beside(batch.path)):
         with closing(open_queue(batch.path)) as queue:
-            design, answers = queue_evidence(queue, deferred_in_turn(grades, scale), scale)
+            design, answers = queue_evidence(queue, in_turn, scale)
     else:
         planned = with_positions(grades, QueueOptions(), batch.point, batch.digest)
-        design = Design.drawn(deferred_in_turn(grades, scale), planned)
+        design = Design.drawn(in_turn, planned)
         answers = np.zeros((len(grades), scale.size), dtype=bool)
 
     # A model trained with balanced classes has probabilities that add up to far too many severe crashes.

@@ -10,7 +10,7 @@ from scipy import stats
 from triage.counting.evidence import Reviewed
 from triage.decision.policies import severe_chance
 from triage.evaluation.bootstrap import LEVEL
-from triage.review.selection import inclusion_probabilities
+from triage.review.selection import count_variance, inclusion_probabilities
 from triage.severity import Scale
 
 _Z = stats.norm.ppf((1 + LEVEL) / 2)
@@ -67,4 +67,4 @@ def _forecast(batch: Reviewed, scale: Scale, effort: float) -> tuple[float, int]
         reviews += added
     if (probability == 0).any():  # Records that rest on the model have no precision that can be vouched for.
         return math.inf, reviews
-    return float(((1 / probability - 1) * chance * (1 - chance)).sum()), reviews
+    return count_variance(chance, probability), reviews

@@ -31,17 +31,16 @@ class Doubts:
     """The likeliest level other than the code."""
 
 
-def weigh(signals: np.ndarray, findings: pl.DataFrame, coded: np.ndarray, scale: Scale) -> Doubts:
-    """`signals` are numbers that were worked out without the record's own code. Every record here has a code."""
+def doubt_from(expected: np.ndarray, findings: pl.DataFrame, coded: np.ndarray, scale: Scale) -> Doubts:
+    """By Bayes' rule, from `expected_codes` and the chances of each mistake. Every record here has a code."""
     levels, rows = np.arange(scale.size), np.arange(len(coded))
-    expected = _stacked(signals, findings, coded, scale.size)
-    strongest = findings.sort("least", "trust").unique("item", keep="last")
+    strongest = _strongest(findings)
     chances = _coding_chances(strongest["least"].to_numpy(), coded[strongest["item"].to_numpy()], scale)
     truth = _normalised(expected / chances.diagonal() * chances.T[coded])
 
     # A plain contradiction stands even where it is too rare for a model to learn what it means.
-    strongest = findings.filter(pl.col("trust") >= LEAST_TRUST).sort("least", "trust").unique("item", keep="last")
-    against = strongest.filter(pl.col("least") > coded[strongest["item"].to_numpy()])
+    trusted = _strongest(findings.filter(pl.col("trust") >= LEAST_TRUST))
+    against = trusted.filter(pl.col("least") > coded[trusted["item"].to_numpy()])
     item, least, trust = (against[name].to_numpy() for name in ("item", "least", "trust"))
     shown = _normalised(expected[item] * (levels >= least[:, None]))
     truth[item] += trust[:, None] ** 2 * (shown - truth[item])
@@ -52,8 +51,11 @@ def weigh(signals: np.ndarray, findings: pl.DataFrame, coded: np.ndarray, scale:
     return Doubts(expected, truth.sum(axis=1), (truth * matters).sum(axis=1), truth.argmax(axis=1))
 
 
-def _stacked(signals: np.ndarray, findings: pl.DataFrame, coded: np.ndarray, levels: int) -> np.ndarray:
-    """One small regression of the codes on the signals and on each kind of finding."""
+def expected_codes(signals: np.ndarray, findings: pl.DataFrame, coded: np.ndarray, levels: int) -> np.ndarray:
+    """One small regression of the codes on the signals and on each kind of finding.
+
+    `signals` are numbers that were worked out without the record's own code.
+    """
     from sklearn.linear_model import LogisticRegression
 
     kind = findings.select(pl.struct("source", "kind").rank("dense")).to_series().to_numpy().astype(np.int64)
@@ -69,6 +71,11 @@ def _stacked(signals: np.ndarray, findings: pl.DataFrame, coded: np.ndarray, lev
     expected = np.full((len(coded), levels), _SMALLEST)
     expected[:, model.classes_] += model.predict_proba(features)
     return _normalised(expected)
+
+
+def _strongest(findings: pl.DataFrame) -> pl.DataFrame:
+    """Each record's finding of the worst level."""
+    return findings.select("item", "least", "trust").sort("least", "trust").unique("item", keep="last")
 
 
 def _coding_chances(shown: np.ndarray, coded: np.ndarray, scale: Scale) -> np.ndarray:

@@ -22,7 +22,7 @@ from triage.data.records import usable
 from triage.data.windows import ReadLog
 from triage.errors import InputError, names_arguments
 from triage.rechecking.cross_fitting import MOST_FITTED, FoldModels
-from triage.rechecking.doubt import Doubts, weigh
+from triage.rechecking.doubt import Doubts, doubt_from, expected_codes
 from triage.rechecking.findings import borne_out, column_findings
 from triage.rechecking.narratives import NARRATIVE, outcome_clauses, stated_findings, summary
 from triage.rechecking.sampling import sample_of
@@ -113,7 +113,8 @@ def rank(config: Config, sources: Sources, scratch: Path | None = None) -> Ranki
     renumbered = coded.select("item", row=pl.int_range(pl.len()))
     findings = findings.join(renumbered, "item", maintain_order="left").with_columns(item="row")
     levels = coded["coded"].to_numpy().astype(np.int64)
-    doubts = weigh(np.concatenate(signals)[coded["item"].to_numpy()], findings, levels, plan.scale)
+    expected = expected_codes(np.concatenate(signals)[coded["item"].to_numpy()], findings, levels, plan.scale.size)
+    doubts = doubt_from(expected, findings, levels, plan.scale)
     ranked = coded.with_columns(
         coded=level_names(levels, plan.scale),
         suggested=level_names(doubts.suggested, plan.scale),

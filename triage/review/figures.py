@@ -11,6 +11,7 @@ from scipy import stats
 
 from triage.decision.policies import DEFERRED
 from triage.evaluation.bootstrap import LEVEL, Resamples
+from triage.evaluation.intervals import defensible
 from triage.evaluation.metrics import confusion, confusion_cells, decision_figures, ratio, tallies, with_intervals
 from triage.review.dispatcher import SECONDS_HELD
 from triage.review.question import CANNOT_TELL
@@ -41,6 +42,7 @@ def reviewer_figures(answers: pl.DataFrame, scale: Scale) -> Cells:
     # The median's distribution-free interval.
     rank = int(stats.binom.ppf((1 - LEVEL) / 2, len(seconds), 0.5))
     limits = (seconds[rank - 1], seconds[-rank]) if rank else (np.nan, np.nan)
+    median = float(np.median(seconds)) if len(seconds) else np.nan
     known = answers.filter(pl.col("truth").is_not_null(), pl.col("grade") != CANNOT_TELL)
     return {
         "answers": len(answers),
@@ -48,9 +50,7 @@ def reviewer_figures(answers: pl.DataFrame, scale: Scale) -> Cells:
         "after_suggestion": int(answers["informed"].sum()),
         "timed": len(seconds),
         "hours": float(seconds.sum()) / 3600 if len(seconds) else np.nan,
-        **_cells(
-            "median_seconds", Estimate(float(np.median(seconds)) if len(seconds) else np.nan, *map(float, limits))
-        ),
+        **defensible(_cells("median_seconds", Estimate(median, *map(float, limits)))),
         "with_truth": len(known),
         **_share("accuracy", known["grade"] == known["truth"]),
         "confusion": [
@@ -71,9 +71,7 @@ def agreement(answers: pl.DataFrame, values: list[str]) -> Cells:
         table /= table.sum(axis=(1, 2), keepdims=True)
         chance = (((table.sum(axis=1) + table.sum(axis=2)) / 2) ** 2).sum(axis=1)
         kappa = ratio(np.trace(table, axis1=1, axis2=2) - chance, 1 - chance)
-    cells = with_intervals({"kappa": kappa})
-    if cells["kappa_low"] == cells["kappa_high"]:  # Every resample was alike, which shows nothing about the spread.
-        cells |= {"kappa_low": np.nan, "kappa_high": np.nan}
+    cells = defensible(with_intervals({"kappa": kappa}))
     return {"pairs": len(pairs)} | _share("agreement", pairs["a"] == pairs["b"]) | cells
 
 
@@ -98,16 +96,18 @@ def system_figures(table: pl.DataFrame, cost: np.ndarray, scale: Scale) -> Cells
         )
         return {name: figures[name] for name in _SYSTEM_FIGURES}, tallies(confusion(truth, action, scale), scale)
 
-    model, system = measured(known["decision"]), measured(final := known["grade"].fill_null(known["decision"]))
+    final = known["grade"].fill_null(known["decision"])
+    (model, model_tally), (system, system_tally) = measured(known["decision"]), measured(final)
+    at_worst, _ = measured(known["grade"].fill_null(scale.levels[0]))
     return {
         "records": len(known),
         "ka_records": int((truth >= scale.severe).sum()),
         "open": known["grade"].null_count(),
         "ungraded": final.null_count(),
-        "model": with_intervals(*model),
-        "model_and_people": with_intervals(*system),
-        "difference": with_intervals({name: system[0][name] - model[0][name] for name in _SYSTEM_FIGURES}),
-        "missed_ka_at_worst": float(measured(known["grade"].fill_null(scale.levels[0]))[0]["missed_ka"][0]),
+        "model": defensible(with_intervals(model, model_tally)),
+        "model_and_people": defensible(with_intervals(system, system_tally)),
+        "difference": defensible(with_intervals({name: system[name] - model[name] for name in _SYSTEM_FIGURES})),
+        "missed_ka_at_worst": float(at_worst["missed_ka"][0]),
     }
 
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from triage.config import Review, require_square
 from triage.config.loading import validate
+from triage.data.databases import takes_addresses
 from triage.data.header import name_key
 from triage.data.values import with_points
 from triage.review.batch_input import MovedData, input_columns
@@ -87,6 +88,7 @@ def final_grades(decisions: pl.DataFrame, settled: pl.DataFrame) -> pl.DataFrame
     )
 
 
+@takes_addresses("data")
 def with_input_columns(
     table: pl.DataFrame, batch_path: Path, names: Sequence[str], run: Path | None = None, data: MovedData = None
 ) -> pl.DataFrame:

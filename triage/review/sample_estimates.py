@@ -73,11 +73,13 @@ def true_count(sample: Sample, confusion: np.ndarray, severe: int) -> Estimate:
     false, hits = np.split(confusion[:, severe:].sum(axis=1), [severe])
     if hits.min() <= false.max():
         return Estimate(np.nan, 0, sample.records)
-    drawn, fewest, most = sample.drawn, sample.severe, sample.severe + sample.unknown
-    low, high = exact_limits(fewest, most, drawn)
+    low, high = exact_limits(sample.severe, sample.severe + sample.unknown, sample.drawn)
     judged, mistaken = np.array([sample.share, low, high]), np.array([false.mean(), false.max(), false.min()])
     hit = np.array([hits.mean(), hits.max(), hits.min()])
-    return Estimate(*(sample.records * np.clip((judged - mistaken) / (hit - mistaken), 0, 1)).tolist())
+    value, least, most = np.clip((judged - mistaken) / (hit - mistaken), 0, 1).tolist()
+    if least == most:  # Reviewers found fewer, or more, than any true count could give with these error rates.
+        return Estimate(np.nan, 0, sample.records)
+    return Estimate(sample.records * value, sample.records * least, sample.records * most)
 
 
 def judged_share(lower: Sample, severe: Sample, deferred: Sample, seed: int = 0) -> Estimate:

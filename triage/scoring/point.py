@@ -55,6 +55,11 @@ class OperatingPoint(BaseModel):
         return values
 
     @property
+    def fixes_its_sample(self) -> bool:
+        """Whether a queue must keep to `queue.sampled`, as it must within a capacity, or may grow for counts' sake."""
+        return self.format_version == 1 or "capacity" in self.figures
+
+    @property
     def fingerprint(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()[:8]
 
