@@ -38,7 +38,8 @@ app.add_typer(review, name="review")
 Batch = Annotated[Path, typer.Argument(metavar="BATCH", help="A scored file, a run folder, a cohort file or a queue.")]
 Twice = Annotated[float | None, typer.Option(help="New queue: the share graded twice; usually 0.1 (a cohort, 0).")]
 Sample = Annotated[
-    int | None, typer.Option(help="New queue: how many automatic decisions to mix in; usually 10%, at most 2,000.")
+    int | None,
+    typer.Option(help="New queue: how many automatic decisions to mix in; by default, as many as counts need."),
 ]
 Seed = Annotated[int | None, typer.Option(help="New queue: the seed of that sample.")]
 MovedRun = Annotated[Path | None, typer.Option("--run", help="The run that scored the batch, if it has moved.")]

@@ -10,7 +10,7 @@ from triage.config import Share
 from triage.decision.policies import DEFERRED, Graded, Policy
 
 MOST_SAMPLED = 2_000
-# With half as many, the count of severe crashes is far less precise than a plain random sample of as many reviews.
+# The least that a queue samples when no capacity binds it. It takes more where the count of severe crashes needs it.
 SAMPLED_WITHOUT_CAPACITY = 0.1
 # The sample finds few severe crashes, so by default it must leave most of a small capacity to the deferred records.
 SAMPLE_SHARE_OF_CAPACITY = 0.2

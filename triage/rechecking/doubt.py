@@ -1,5 +1,6 @@
 """From models' estimates, findings and codes to how doubtful each code is."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,16 +61,18 @@ def expected_codes(signals: np.ndarray, findings: pl.DataFrame, coded: np.ndarra
 
     kind = findings.select(pl.struct("source", "kind").rank("dense")).to_series().to_numpy().astype(np.int64)
     places, shape = (findings["item"].to_numpy(), kind), (len(coded), kind.max(initial=0) + 1)
-    features = sparse.hstack(
-        [sparse.csr_array(signals), sparse.csr_array((np.ones(len(kind)), places), shape)],
-        format="csr",
-    )
+    has_finding = sparse.csr_array((np.ones(len(kind)), places), shape)
+
+    def features(rows: np.ndarray) -> np.ndarray:
+        return np.hstack([signals[rows], has_finding[rows].toarray()])
+
     # Every record of a rare level is kept for the fit, and stands for itself alone.
     share = np.minimum(MOST_STACKED / levels / np.bincount(coded)[coded], 1)
     fitted = np.flatnonzero(np.random.default_rng(0).random(len(coded)) < share)
-    model = LogisticRegression(C=3, solver="newton-cholesky").fit(features[fitted], coded[fitted], 1 / share[fitted])
+    model = LogisticRegression(C=3, solver="newton-cholesky").fit(features(fitted), coded[fitted], 1 / share[fitted])
     expected = np.full((len(coded), levels), _SMALLEST)
-    expected[:, model.classes_] += model.predict_proba(features)
+    for rows in np.array_split(np.arange(len(coded)), math.ceil(len(coded) / MOST_STACKED)):
+        expected[np.ix_(rows, model.classes_)] += model.predict_proba(features(rows))
     return _normalised(expected)
 
 

@@ -11,7 +11,7 @@ text      the finding, for a person to read
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -19,13 +19,9 @@ import polars as pl
 
 from triage.config.plan import Plan
 from triage.data.folders import TableFile
-from triage.data.header import name_key
-from triage.data.joining import CRASH
 from triage.data.names import named_outcome
-from triage.data.reader import read_header
-from triage.data.stacking import match_files
-from triage.data.windows import OpenTables, ReadLog, schema_of, unjoined_batches
 from triage.errors import InputError
+from triage.rechecking.outcome_columns import OUTCOME_NAMES, outcome_cells
 from triage.severity import Scale
 from triage.severity.grading import grade
 from triage.severity.spellings import letters_of
@@ -36,9 +32,8 @@ LEAST_TRUST = 0.7
 MORE_OFTEN_THAN_NOT = 0.5
 # What a value plainly means counts as so many crashes that agree. Any other needs so many of its own.
 MEANING_COUNTS_AS, FEWEST_CRASHES = 6, 5
-MOST_VALUES, MOST_COLUMNS, LARGEST_COUNT = 60, 12, 50
+MOST_COLUMNS, LARGEST_COUNT = 12, 50
 _ANY = "\ufdd0any"
-_OUTCOMES = ("injuries", "deaths", "severity", "medical care")
 _COUNTS = re.compile(r"tot|num|no of|cnt|count|killed|fatalities|deaths|injured|injuries", re.IGNORECASE)
 _SEVERE = re.compile(r"serious|severe|(?<!non)(?<!non[_ -])incap", re.IGNORECASE)
 _UNHURT = re.compile(r"\b(?:un|no|non|not)[_ -]?inj|unk", re.IGNORECASE)
@@ -63,68 +58,17 @@ def column_findings(
     `withheld` are the columns that no model may read, and `left_out` those that the user wants nothing to read.
     """
     found = []
-    for source, column, cells in _outcome_cells(files, plan, records["record_id"], withheld, left_out):
+    for source, column, cells in outcome_cells(files, plan, records["record_id"], withheld, left_out):
         if len(findings := _findings_of(source, column, cells, records["coded"], plan)):
             found.append(findings)
-    found.sort(key=lambda findings: -findings["trust"].mean())  # type: ignore[operator]
+    found.sort(key=lambda findings: findings["trust"].to_numpy().mean(), reverse=True)
     return pl.concat([pl.DataFrame(schema=SCHEMA), *found[:MOST_COLUMNS]])
-
-
-def _outcome_cells(
-    files: Sequence[TableFile], plan: Plan, ids: pl.Series, withheld: Collection[str], left_out: Collection[str]
-) -> Iterator[tuple[str, str, pl.DataFrame]]:
-    """Each such column's qualified name, its own name, and the distinct `value`s that each `item` has in it."""
-    data, schema = plan.data, schema_of(plan)
-    roles = set(map(name_key, filter(None, [data.id, data.target, data.narrative, data.weight, *left_out])))
-    suspected = set(map(name_key, withheld))
-
-    def chosen(table: str, header: Sequence[str]) -> list[str]:
-        names = {column: {name_key(column), name_key(table), name_key(f"{table}.{column}")} for column in header}
-        usable = [column for column in header if not names[column] & roles]
-        return [column for column in usable if named_outcome(column) in _OUTCOMES or names[column] & suspected]
-
-    def distinct(batches: Iterator[pl.DataFrame], columns: list[str]) -> Iterator[tuple[str, pl.DataFrame]]:
-        parts: dict[str, list[pl.DataFrame]] = {column: [] for column in columns}
-        for rows in batches:
-            for column in list(parts):
-                cells = rows.select(item=CRASH, value=pl.col(column).cast(pl.String)).drop_nulls().unique()
-                parts[column].append(cells)
-                if cells["value"].n_unique() > MOST_VALUES:
-                    del parts[column]
-        return ((column, pl.concat(cells).unique()) for column, cells in parts.items())
-
-    if schema is None:
-        if columns := chosen("", read_header(files[0].source, data.read)):
-            batches = (rows for _, rows in unjoined_batches(files, plan, columns, typed=False))
-            for column, cells in distinct(_numbered(batches), columns):
-                yield column, column, cells
-        return
-    items = ids.to_frame("item").with_columns(row=pl.int_range(pl.len()))
-    for table in schema.tables:
-        if columns := chosen(table.name, [column for column in table.header if column not in table.key]):
-            pieces = match_files(files, schema, {table.name: table.key}, data.read)
-            batches = (
-                rows for _, _, rows in OpenTables(schema, plan, [], pieces, {}, ReadLog()).batches(table, columns)
-            )
-            for column, cells in distinct(batches, columns):
-                yield (
-                    schema.qualified(table.name, column),
-                    column,
-                    cells.join(items, "item").select("value", item="row"),
-                )
-
-
-def _numbered(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    start = 0
-    for rows in batches:
-        yield rows.with_columns(pl.int_range(start, start + len(rows)).alias(CRASH))
-        start += len(rows)
 
 
 def _findings_of(source: str, column: str, cells: pl.DataFrame, coded: pl.Series, plan: Plan) -> pl.DataFrame:
     """Each value shows the worst level that its crashes' codes bear out. Small positive numbers are also pooled."""
     scale, number = plan.scale, pl.col("value").cast(pl.Float64, strict=False)
-    if named_outcome(column) not in _OUTCOMES:  # Its words may be personal, so only its numbers are used.
+    if named_outcome(column) not in OUTCOME_NAMES:  # Its words may be personal, so only its numbers are used.
         cells = cells.filter(number.is_between(0, LARGEST_COUNT))
     pooled = cells.filter(number.is_between(1, LARGEST_COUNT)).with_columns(key=pl.lit(_ANY))
     keyed = pl.concat([cells.with_columns(key="value"), pooled])

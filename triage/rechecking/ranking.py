@@ -22,19 +22,18 @@ from triage.data.records import usable
 from triage.data.windows import ReadLog
 from triage.errors import InputError, names_arguments
 from triage.rechecking.cross_fitting import MOST_FITTED, FoldModels
-from triage.rechecking.doubt import Doubts, doubt_from, expected_codes
+from triage.rechecking.doubt import doubt_from, expected_codes
+from triage.rechecking.evidence import evidence_against
 from triage.rechecking.findings import borne_out, column_findings
-from triage.rechecking.narratives import NARRATIVE, outcome_clauses, stated_findings, summary
+from triage.rechecking.narratives import outcome_clauses, stated_findings, summary
 from triage.rechecking.sampling import sample_of
 from triage.review.batch_input import coded_levels
 from triage.runs.planning import plan_run
 from triage.scoring.scorer import read_records
 from triage.scoring.workers import Progress
-from triage.severity import Scale
 from triage.severity.grading import level_names
 
 COLUMNS = ("record_id", "coded", "suggested", "doubt", "evidence")
-MOST_QUOTED = 3
 log = logging.getLogger(__name__)
 
 
@@ -119,7 +118,7 @@ def rank(config: Config, sources: Sources, scratch: Path | None = None) -> Ranki
         coded=level_names(levels, plan.scale),
         suggested=level_names(doubts.suggested, plan.scale),
         doubt=doubts.doubt,
-        evidence=_evidence(findings, doubts, levels, plan.scale),
+        evidence=evidence_against(findings, doubts, levels, plan.scale),
         wrong=doubts.wrong,
     )
     ranked = ranked.sort("doubt", descending=True, maintain_order=True).with_columns(pl.col("doubt").round(4))
@@ -154,31 +153,3 @@ def _with_codes(ids: pl.Series, files: Sequence[TableFile], plan: Plan) -> pl.Da
     if (levels := coded_levels(files, plan, ids)) is None:
         raise InputError(f'{files[0].label} has no column "{plan.data.target}". Name the codes with --target.')
     return pl.DataFrame({"record_id": ids, "coded": levels})
-
-
-def _evidence(findings: pl.DataFrame, doubts: Doubts, coded: np.ndarray, scale: Scale) -> pl.Series:
-    """The findings that speak against each code, and then how unusual that code is."""
-    code, is_too_high = coded[findings["item"].to_numpy()], (doubts.suggested < coded)[findings["item"].to_numpy()]
-    # A milder finding says nothing against a code that some other finding bears out.
-    all_milder = (pl.col("least").max().over("item") < pl.col("code")) & pl.col("is_too_high")
-    against = findings.with_columns(code=code, is_too_high=is_too_high)
-    against = against.filter((pl.col("least") > pl.col("code")) | all_milder)
-    against = against.sort("least", "trust", "text", descending=True)
-    ended = pl.col("text").str.replace(r'([^.!?])"$', '${1}".')
-    quoted = against.with_columns(text=ended).group_by("item").agg(pl.col("text").head(MOST_QUOTED).str.join(" "))
-
-    in_columns = findings.filter(pl.col("source") != NARRATIVE)
-    unsupported = doubts.suggested < coded
-    unsupported[in_columns["item"].to_numpy()] = False
-    no_support = "No count and no person's injury shows that anyone was hurt." if len(in_columns) else None
-    rows = pl.DataFrame(
-        {
-            "item": np.arange(len(coded)),
-            "coded": level_names(coded, scale),
-            "percent": np.rint(100 * doubts.expected[np.arange(len(coded)), coded]).astype(np.int64),
-            "unsupported": unsupported,
-        }
-    ).join(quoted, "item", "left", maintain_order="left")
-    unusual = pl.format("Of records like this one, {}% are coded {}.", "percent", "coded")
-    parts = ["text", pl.when("unsupported").then(pl.lit(no_support, pl.String)), unusual]
-    return rows.select(pl.concat_str(parts, separator=" ", ignore_nulls=True)).to_series()
