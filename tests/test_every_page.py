@@ -232,6 +232,12 @@ def test_the_top_of_a_report_says_what_its_dial_does(browser, written, name):
         assert top == page.locator(".part.test .lines td > span").all_text_contents()[: len(top)]
 
 
+def test_no_two_parts_of_a_page_share_a_name(page):
+    """A table's name is also that of its files, so a second one would overwrite the first."""
+    names = page.eval_on_selector_all("[id]", "all => all.map((part) => part.id)")
+    assert sorted(names) == sorted(set(names))
+
+
 def test_a_page_that_uses_the_grades_defines_them(page):
     if re.search(r"\b(KA|BC|K\+A)\b", page.inner_text("body")):
         served = page.name in ("serve", "review")

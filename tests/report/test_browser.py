@@ -96,8 +96,8 @@ def test_the_keyboard_moves_the_dial_and_the_charts_marker(page):
     page.keyboard.press("ArrowLeft")
     assert slots(page)["coverage"] == page.get_attribute("#coverage", "aria-valuetext") == "69%"
     page.keyboard.press("End")
-    plot = page.locator("#dial_cost .background").first.bounding_box()
-    marker = page.locator("#dial_cost .dial_marks line").bounding_box()
+    plot = page.locator("#figure-dial_cost .background").first.bounding_box()
+    marker = page.locator("#figure-dial_cost .dial_marks line").bounding_box()
     assert marker["x"] + marker["width"] / 2 == pytest.approx(plot["x"] + plot["width"], abs=2)
 
 

@@ -110,7 +110,7 @@ def drivers(run: Run) -> PageSection:
             f"How much more the narrative adds to the log odds of {severe} in test records that hold the phrase than "
             "in the others. Rare phrases are left out."
         )
-        blocks.append(Table("phrases", "The strongest phrases", phrases, shown, note, folded=True))
+        blocks.append(Table("strongest_phrases", "The strongest phrases", phrases, shown, note, folded=True))
     return PageSection("What drives severity", blocks)
 
 
