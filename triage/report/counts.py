@@ -13,7 +13,10 @@ from triage.severity import Scale
 
 def with_counts(figures: pl.DataFrame, scale: Scale) -> pl.DataFrame:
     """For a table whose rows each hold a confusion matrix."""
-    matrices = figures.select(cell_names("w", scale)).to_numpy().reshape(len(figures), scale.size, scale.size + 1)
+    cells = cell_names("w", scale)
+    if cells[0] not in figures.columns:  # Format 1 stored no weighted matrix for a subgroup.
+        return figures
+    matrices = figures.select(cells).to_numpy().reshape(len(figures), scale.size, scale.size + 1)
     tally = tallies(matrices, scale)
     counts: dict[str, np.ndarray] = {}
     for rate, (part, whole) in RATES.items():
