@@ -1,3 +1,4 @@
+import json
 import site
 import subprocess
 import sys
@@ -29,3 +30,6 @@ def test_an_installed_copy_runs_the_demo_outside_the_checkout(route, tmp_path):
     printed = call(python, packages / "bin/triage", "run")
     assert "SYNTHETIC" in printed
     assert "4,781 records" in printed
+    manifest = json.loads(next(tmp_path.glob("audit_logs/*/manifest.json")).read_text())
+    assert manifest["commit"] == call("git", "-C", ROOT, "rev-parse", "HEAD").strip()
+    assert json.loads(next(tmp_path.glob("audit_logs/*.mirror.json")).read_text())["state"] == "mirrored"

@@ -72,7 +72,11 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f'This needs {error.name}, which comes with the "{extra}" extra. '
-            f'In a checkout of crash-triage, run: pip install ".[{extra}]"'
-        ) from error
+        raise missing_extra(str(error.name), extra) from error
+
+
+def missing_extra(needed: str, extra: str) -> InputError:
+    return InputError(
+        f'This needs {needed}, which comes with the "{extra}" extra. '
+        f'In a checkout of crash-triage, run: pip install ".[{extra}]"'
+    )

@@ -75,7 +75,7 @@ def _description(run: Run, about: Mapping[str, Any]) -> dict[str, Any]:
     return {
         "flavors": {"python_function": flavor},
         "metadata": dict(about),
-        "mlflow_version": metadata.version("mlflow"),
+        "mlflow_version": metadata.version("mlflow-skinny"),
         "model_uuid": uuid.uuid4().hex,
         "utc_time_created": datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S.%f"),
         # There is no input schema, since MLflow would refuse types and spellings of names that `score` takes.
@@ -93,6 +93,7 @@ def _environment() -> dict[str, bytes]:
     """The libraries that every installation needs, at the versions that are installed here."""
     always = [line for line in metadata.requires("crash-triage") or [] if ";" not in line]
     pins = [f"{name}=={metadata.version(name)}" for name in (re.split(r"[^\w.-]", line)[0] for line in always)]
+    pins.append(f"mlflow=={metadata.version('mlflow-skinny')}")  # The whole of MLflow is what serves a model.
     python = platform.python_version()
     conda = {
         "name": "crash-triage",

@@ -54,3 +54,9 @@ def test_a_missing_store_or_a_taken_port_is_bad_input(tmp_path):
         serving(tmp_path, taken.getsockname()[1]),
     ):
         pass
+
+
+def test_without_the_whole_of_mlflow_the_extra_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr("importlib.metadata.distributions", lambda name: [])
+    with pytest.raises(InputError, match='the "mlflow" extra'), serving(tmp_path, 0):
+        pass

@@ -88,9 +88,8 @@ def test_a_checkout_gives_its_commit_and_whether_it_was_edited(tmp_path):
 
 def test_an_install_never_takes_the_commit_of_the_repository_around_it(tmp_path):
     (tmp_path / "triage" / "shipped").mkdir(parents=True)
-    (info := tmp_path / "crash_triage-0.1.0.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: crash-triage\nVersion: 0.1.0\n")
+    (tmp_path / "analysis.py").touch()
     commit_all(tmp_path)
     assert code_revision(tmp_path / "triage") == (None, None)
-    (info / "direct_url.json").write_text(json.dumps({"url": "file:///x", "vcs_info": {"commit_id": "abc"}}))
+    (tmp_path / "triage" / "revision.json").write_text(json.dumps({"commit": "abc", "dirty": False}))
     assert code_revision(tmp_path / "triage") == ("abc", False)

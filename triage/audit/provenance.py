@@ -9,10 +9,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+REVISION_FILE = "revision.json"
+"""In an installed package alone. hatch_build.py writes it."""
 _PACKAGE = Path(__file__).resolve().parents[1]
-_DISTRIBUTION = "crash-triage"
 _LIBRARIES = (
-    *(_DISTRIBUTION, "altair", "catboost", "fastexcel", "lightgbm", "mlflow", "netcal", "numpy", "polars"),
+    *("crash-triage", "altair", "catboost", "fastexcel", "lightgbm", "mlflow-skinny", "netcal", "numpy", "polars"),
     *("pyarrow", "optuna", "pydantic", "scikit-learn", "scipy", "skops", "torch", "transformers", "vl-convert-python"),
 )
 
@@ -23,9 +24,9 @@ def code_revision(package: Path = _PACKAGE) -> tuple[str | None, bool | None]:
     with suppress(OSError, subprocess.SubprocessError):
         if is_checkout:
             return _git(package.parent, "rev-parse", "HEAD"), bool(_git(package.parent, "status", "--porcelain"))
-    for installed in metadata.distributions(name=_DISTRIBUTION, path=[str(package.parent)]):
-        if vcs := json.loads(installed.read_text("direct_url.json") or "{}").get("vcs_info"):
-            return vcs["commit_id"], False
+    if (package / REVISION_FILE).is_file():
+        built = json.loads((package / REVISION_FILE).read_bytes())
+        return built["commit"], built["dirty"]
     return None, None
 
 

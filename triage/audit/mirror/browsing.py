@@ -5,10 +5,11 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import metadata
 from pathlib import Path
 
 from triage.audit.mirror.process import STORE, start_python, worker
-from triage.errors import CheckFailed, InputError
+from triage.errors import CheckFailed, InputError, missing_extra
 
 HOST = "127.0.0.1"
 _SECONDS_TO_START, _SECONDS_TO_STOP = 180, 30
@@ -18,6 +19,8 @@ _SECONDS_TO_OPEN = 3600  # A large store that has moved is logged anew first.
 @contextmanager
 def serving(place: Path, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Serve the store in this folder, or beside this run. Gives the address once it answers."""
+    if not any(metadata.distributions(name="mlflow")):  # mlflow-skinny writes the store, but has no pages.
+        raise missing_extra("MLflow's web interface", "mlflow")
     place = place.expanduser().resolve()
     home = next((home for home in (place, place.parent) if (home / STORE).is_file()), None)
     if home is None:
