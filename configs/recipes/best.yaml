@@ -7,5 +7,6 @@ models:
   field_trees: {iterations: 3000, learning_rate: 0.02}
   wide_trees: {iterations: 3000, learning_rate: 0.02}
   word_trees: {iterations: 2000, learning_rate: 0.03, depth: 6, words: 800}
+weighted: true
 calibration: biased
 decision: {policy: cautious}

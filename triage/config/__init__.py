@@ -372,6 +372,8 @@ class Config(Section):
     """Options for each predictor, by name. `kind` gives a registered predictor a name of your own."""
     balanced: bool = False
     """Weight each class equally in training."""
+    weighted: bool = False
+    """Fit the built-in regressions and trees with the survey weights, if there are any and `balanced` is off."""
     calibration: CalibrationMethod = "temperature"
     """One temperature, a temperature with a bias for each class, or one of netcal's calibrators."""
     decision: Decision = Decision()

@@ -12,7 +12,7 @@ from triage.config import Section
 from triage.errors import InputError
 from triage.predictors.contributions import Contributions
 from triage.predictors.fields import FieldCoding
-from triage.predictors.protocol import Evidence, InputKind, Inputs, Prediction, Predictor, Training
+from triage.predictors.protocol import Evidence, Examples, InputKind, Inputs, Prediction, Predictor, Training
 from triage.probability import to_logits
 from triage.threads import cores
 
@@ -75,13 +75,16 @@ class FieldTrees(Predictor):
 
     def _fit_step(self, level: int, matrix: np.ndarray, held_out: np.ndarray, training: Training) -> Any:
         """Trees for the log odds that a record of at least this level is of a worse one."""
-        lightgbm, weights = _lightgbm(), training.class_weights()
+        lightgbm = _lightgbm()
 
-        def reaching(features: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        def reaching(features: np.ndarray, examples: Examples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            truth = examples.truth
             rows = slice(None) if truth.min() >= level else truth >= level  # A slice spares a copy.
-            return features[rows], truth[rows] > level, weights[truth[rows]]
+            weight = training.row_weights(examples)[rows]
+            # The penalty on leaves is in records, however light the weights of those that get this far.
+            return features[rows], truth[rows] > level, weight / weight.mean()
 
-        features, is_worse, weight = reaching(matrix, training.train.truth)
+        features, is_worse, weight = reaching(matrix, training.train)
         size = len(is_worse) / USUAL_ROWS
         parameters = {
             "objective": "binary",
@@ -101,7 +104,7 @@ class FieldTrees(Predictor):
         rows = lightgbm.Dataset(features, is_worse, weight=weight)
         if training.validation.truth.max() < level:  # No validation record can say when to stop.
             return lightgbm.train(parameters, rows, min(self.options.iterations, PATIENCE))
-        stopping = rows.create_valid(*reaching(held_out, training.validation.truth))
+        stopping = rows.create_valid(*reaching(held_out, training.validation))
         callbacks = [lightgbm.early_stopping(PATIENCE, verbose=False)]
         return lightgbm.train(parameters, rows, self.options.iterations, [stopping], callbacks=callbacks)
 

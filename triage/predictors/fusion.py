@@ -62,7 +62,7 @@ class LateFusion(Predictor):
     def _fit_weights(self, logits: np.ndarray, training: Training, rows: np.ndarray) -> None:
         truth = training.validation.truth[rows]
         likelihood = np.maximum(softmax(logits)[:, np.arange(len(truth)), truth], SMALLEST_PROBABILITY)
-        weight = training.class_weights()[truth]
+        weight = training.row_weights(training.validation)[rows]
         for _ in range(200):  # Expectation-maximisation for the weights of a mixture.
             responsibility = self.weights[:, None] * likelihood
             self.weights = np.average(responsibility / responsibility.sum(axis=0), axis=1, weights=weight)
@@ -82,10 +82,8 @@ class Pooled(LateFusion):
     Options = PoolOptions
 
     def _fit_weights(self, logits: np.ndarray, training: Training, rows: np.ndarray) -> None:
-        truth = training.validation.truth[rows]
-        self.weights, self.bias = fit_log_pool(
-            logits, truth, training.class_weights()[truth], biased=True, spread=POOL_SPREAD
-        )
+        truth, weight = training.validation.truth[rows], training.row_weights(training.validation)[rows]
+        self.weights, self.bias = fit_log_pool(logits, truth, weight, biased=True, spread=POOL_SPREAD)
 
     def _combine(self, logits: np.ndarray) -> np.ndarray:
         return (self.weights[:, None, None] * log_softmax(logits)).sum(axis=0) + self.bias

@@ -43,7 +43,7 @@ class EarlyFusion(Predictor):
 
     def fit(self, training: Training) -> None:
         features, truth = self._fit_features(training.train.inputs), training.train.truth
-        weight = training.class_weights()[truth]
+        weight = training.row_weights(training.train)
         self.weights, self.intercept = _regress(features, truth, weight, self.options.c, self.scale.size)
 
     def predict(self, inputs: Inputs) -> Prediction:
@@ -111,7 +111,7 @@ class OrdinalRegression(EarlyFusion):
 
     def fit(self, training: Training) -> None:
         features, truth = self._fit_features(training.train.inputs), training.train.truth
-        weight = training.class_weights()[truth]
+        weight = training.row_weights(training.train)
         labels = [(truth > cut).astype(int) for cut in range(self.scale.size - 1)]
         cuts = [_regress(features, above, weight, self.options.c, classes=2) for above in labels]
         self.weights = np.column_stack([weights[:, 1] - weights[:, 0] for weights, _ in cuts])

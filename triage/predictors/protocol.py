@@ -16,6 +16,7 @@ from triage.severity import DEFAULT_SCALE, Scale
 
 Value = TypeVar("Value")
 InputKind = Literal["fields", "narrative"]
+LEAST_POWER = 1 / 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,15 @@ class Training:
     seed: int = 0
     balanced: bool = False
     scale: Scale = field(default=DEFAULT_SCALE, kw_only=True)
+    weighted: bool = field(default=False, kw_only=True)
+    """Whether survey weights count in fitting."""
+
+    def row_weights(self, examples: Examples) -> np.ndarray:
+        """How much each training or validation record counts in a fit."""
+        if self.balanced or not self.weighted:
+            return self.class_weights()[examples.truth]
+        tempered = examples.weight ** _weight_power(self.train.weight)
+        return tempered / tempered.mean()
 
     def class_weights(self) -> np.ndarray:
         """Training weights for the levels of the scale."""
@@ -72,6 +82,14 @@ class Training:
         truth = self.validation.truth
         log_p = log_softmax(logits)[np.arange(len(truth)), truth]
         return float(-np.average(log_p, weights=self.class_weights()[truth]))
+
+
+def _weight_power(weight: np.ndarray) -> float:
+    """Very unequal weights would waste most records, so their root is taken until half the sample is effective."""
+    power = 1.0
+    while (weight**power).mean() ** 2 < (weight ** (2 * power)).mean() / 2 and power > LEAST_POWER:
+        power /= 2
+    return power
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,7 @@ class WordTrees(_TextTrees):
         super().fit(training)
         truth, ranks = training.validation.truth, np.arange(self.scale.size)
         ranked = self._raw(training.validation.inputs)[:, None] * ranks
-        slope, bias = fit_log_pool(ranked[None], truth, training.class_weights()[truth], biased=True)
+        slope, bias = fit_log_pool(ranked[None], truth, training.row_weights(training.validation), biased=True)
         self.learnt |= {"slopes": slope * ranks, "bias": bias + to_logits(np.isin(ranks, training.train.truth))}
 
     def _matrix(self, inputs: Inputs) -> np.ndarray:

@@ -45,14 +45,15 @@ class Trees(Predictor):
     def fit(self, training: Training) -> None:
         from catboost import CatBoost, Pool
 
-        train, validation, weights = training.train, training.validation, training.class_weights()
+        train, validation = training.train, training.validation
         self.coding = FieldCoding.fit(train.inputs.fields, MAX_LEVELS)
         matrix = self._training_matrix(training)
         if (matrix == matrix[0]).all():
             raise InputError("Nothing varies among the training records, so there is nothing to learn from.")
         known = np.isin(validation.truth, train.truth)  # CatBoost refuses a class that it never trained on.
-        truth = validation.truth[known]
-        stopping = Pool(self._matrix(validation.inputs)[known], truth, weight=weights[truth]) if known.any() else None
+        truth, weight = validation.truth[known], training.row_weights(validation)[known]
+        stopping = Pool(self._matrix(validation.inputs)[known], truth, weight=weight) if known.any() else None
+        rows = Pool(matrix, train.truth, weight=training.row_weights(train))
         share = (self.options.rows_per_tree or len(matrix)) / len(matrix)
         self.model = CatBoost(
             self.options.model_dump(include={"iterations", "learning_rate", "depth", "random_strength"})
@@ -66,7 +67,7 @@ class Trees(Predictor):
                 "allow_writing_files": False,
                 "logging_level": "Silent",
             }
-        ).fit(Pool(matrix, train.truth, weight=weights[train.truth]), eval_set=stopping, early_stopping_rounds=40)
+        ).fit(rows, eval_set=stopping, early_stopping_rounds=40)
 
     def predict(self, inputs: Inputs) -> Prediction:
         return Prediction(self._by_class(self._raw(inputs)) + self._offset())

@@ -146,8 +146,8 @@ def logit_rows(fitted: Fitted, parts: dict[str, pl.DataFrame]) -> pl.DataFrame:
 
 
 def _training(parts: dict[str, pl.DataFrame], inputs: dict[str, Inputs], plan: Plan, split: int) -> Training:
-    examples = [Examples(inputs[part], *_labels(parts[part], plan.scale)) for part in ("train", "validation")]
-    return Training(examples[0], examples[1], seed=plan.seed + split, balanced=plan.balanced, scale=plan.scale)
+    train, validation = (Examples(inputs[part], *_labels(parts[part], plan.scale)) for part in ("train", "validation"))
+    return Training(train, validation, plan.seed + split, plan.balanced, scale=plan.scale, weighted=plan.weighted)
 
 
 def _labels(records: pl.DataFrame, scale: Scale) -> tuple[np.ndarray, np.ndarray]:
