@@ -3,9 +3,11 @@
 import gzip
 import re
 import resource
+import sqlite3
 import subprocess
 import sys
 import zipfile
+from contextlib import closing
 
 import polars as pl
 import pytest
@@ -56,10 +58,34 @@ def workbook_without_a_range(path, row, column):
             target.writestr(name, re.sub(rb"<dimension[^>]*>", b"", source.read(name)))
 
 
-def expanding_archive(path):
+def expanding_archive(path, name="xl/sharedStrings.xml"):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as packed:
-        packed.writestr("xl/sharedStrings.xml", MEGABYTE)
+        packed.writestr(name, MEGABYTE)
         packed.filelist[0].file_size = 2 * MEMORY_BYTES  # Readers go by the directory, which is written last.
+
+
+def zip_of(members, method=zipfile.ZIP_STORED, name="{}.csv"):
+    def write(path):
+        with zipfile.ZipFile(path, "w", method) as packed:
+            for number in range(members):
+                packed.writestr(name.format(number), "id\n1\n")
+
+    return write
+
+
+def endless_text(start, piece):
+    return lambda path: path.write_bytes(gzip.compress(start) + gzip.compress(piece * (2**20 // len(piece))) * 2048)
+
+
+def many_tables(path):
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("BEGIN;" + "".join(f"CREATE TABLE t{n} (id);" for n in range(51)) + "COMMIT")
+
+
+def huge_stata_file(path):
+    with path.open("wb") as file:
+        file.write(b"<stata_dta>")
+        file.truncate(5 << 30)
 
 
 COHORT = "cohort small.csv --out hits.csv --terms"
@@ -72,6 +98,21 @@ CASES = {
     "sheet": ("init t.xlsx", lambda path: workbook_without_a_range(path, 1_000_000, 16_000), "50,000,000 cells"),
     "workbook": ("init t.xlsx", expanding_archive, "unpacks to over"),
     "export": ("verify run.zip", expanding_archive, "would expand"),
+    "zip size": ("init t.zip", lambda path: expanding_archive(path, "t.csv"), "200 times its own size"),
+    "zip tables": ("recheck --out s.csv --data t.zip", zip_of(1_001), "over 1,000 tables"),
+    "zip entries": ("init t.zip", zip_of(30_000, name="{:0200}.jpg"), "more than 20,000 files"),
+    "zip method": ("init t.zip", zip_of(1, zipfile.ZIP_BZIP2), "unusual way"),
+    "JSON size": ("init t.json.gz", endless_text(b"[", b'{"a": 1},\n'), "limit of 100 MB"),
+    "JSON line": ("init t.jsonl.gz", endless_text(b'{"a": 1}\n{"a": 2}\n{"a": "', b"a"), "limit of 8 MB"),
+    "JSON nesting": ("init t.json", text(lambda: '{"a":' * 1_000_000), "more than 20 deep"),
+    "JSON keys": ("init t.jsonl", text(lambda: "".join(f'{{"c{n}": 1}}\n' for n in range(100_000))), "limit of 5,000"),
+    "Stata": ("init t.dta", huge_stata_file, "limit of 4 GB"),
+    "SQLite": ("init t.sqlite", many_tables, "limit of 50"),
+    "codebook": (
+        "run --data small.csv --set data.codebook=t.csv.gz",
+        endless_text(b"column,code,label\n", b"light,1,Dark\n"),
+        "200,000 rows",
+    ),
     "config size": ("run c.yaml", larger_than_memory, "1,000,000 bytes"),
     "config values": ("run c.yaml", text(lambda: "a: [" + "a," * 490_000 + "]"), "50,000 keys and values"),
     "config nesting": ("run c.yaml", text(lambda: "a: " + "[" * 900_000), "more than 20 deep"),
@@ -86,7 +127,7 @@ CASES = {
 def test_input_past_a_limit_is_refused_within_the_caps(tmp_path, command, write, message):
     arguments = command.split()
     (tmp_path / "small.csv").write_text("id,narrative\n1,Unit 1 struck a deer.\n")
-    write(tmp_path / arguments[-1])
+    write(tmp_path / arguments[-1].rpartition("=")[2])
     done = subprocess.run([sys.executable, "-c", CAPPED, *arguments], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 2, done.stderr
     assert message in done.stderr

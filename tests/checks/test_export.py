@@ -127,10 +127,10 @@ def test_an_archive_that_expands_too_far_is_refused_unopened(tmp_path):
         verify(tmp_path / "a.zip")
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_ENTRIES", 5), ("_MAX_DIRECTORY_BYTES", 100_000)])
-def test_too_many_entries_are_refused(tmp_path, monkeypatch, limit, value):
+@pytest.mark.parametrize("limit", [1999, 400], ids=["by their number", "by the size of their list"])
+def test_too_many_entries_are_refused(tmp_path, monkeypatch, limit):
     archive.pack(tmp_path / "many.zip", "run", {f"{number}.txt": b"" for number in range(2000)})
-    monkeypatch.setattr(archive, limit, value)
+    monkeypatch.setattr(archive, "MAX_ENTRIES", limit)
     with pytest.raises(InputError, match="files"):
         verify(tmp_path / "many.zip")
 

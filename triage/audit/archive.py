@@ -1,26 +1,22 @@
 """A sealed folder as one ZIP file. It may come from a stranger, so its entries become plain files or nothing."""
 
-import io
 import os
 import shutil
 import stat
 import tempfile
 import weakref
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
 from triage.audit import layout
 from triage.data.permissions import private_folder
+from triage.data.zips import DAMAGE, MAX_EXPANSION, open_zip
 from triage.errors import CheckFailed, InputError
 
 MAX_ENTRIES = 200_000
-MAX_EXPANSION = 200
 FREELY_EXPANDED_BYTES = 128 * 2**20
-_MAX_DIRECTORY_BYTES = 256 * MAX_ENTRIES
 _WAY_OUT = "Ask for a fresh `triage export`."
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, UnicodeError)
 
 
 def pack(archive: Path, root: str, files: Mapping[str, Path | bytes], comment: bytes = b"") -> None:
@@ -48,11 +44,11 @@ class Unpacked:
         self.archive, self.path = archive.resolve(), scratch / archive.name
         private_folder(self.path)
         try:
-            with _BoundedReader(io.FileIO(archive)) as file, zipfile.ZipFile(file) as packed:
+            with open_zip(archive, MAX_ENTRIES, _WAY_OUT) as packed:
                 self.comment = packed.comment
                 for name, entry in _entries(packed, archive, shutil.disk_usage(scratch).free).items():
                     _extract(packed, entry, self.path, name)
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise CheckFailed(f"{archive} is damaged: {str(error)[:200]}. {_WAY_OUT}") from None
         except OSError as error:
             raise InputError(f"{archive} cannot be unpacked: {error.strerror}. {_WAY_OUT}") from None
@@ -63,31 +59,19 @@ def is_archive(path: Path) -> bool:
     return os.path.isfile(path) and path.suffix.lower() == ".zip"  # noqa: PTH113 (never raises)
 
 
-class _BoundedReader(io.BufferedReader):
-    """`ZipFile` takes the whole list of entries into memory as it opens, in one read. Its other reads are short."""
-
-    def read(self, size: int | None = -1) -> bytes:
-        if size and size > _MAX_DIRECTORY_BYTES:
-            limit = f"the {MAX_ENTRIES:,} files that an archive may hold"
-            raise InputError(f"{self.name} lists more than {limit}. {_WAY_OUT}")
-        return super().read(size)
-
-
 def _entries(packed: zipfile.ZipFile, archive: Path, free: int) -> dict[str, zipfile.ZipInfo]:
-    """The files by their names within the folder. `zipfile` never reads past the size that an entry declares."""
+    """The files by their names within the folder."""
     entries = [entry for entry in packed.infolist() if not entry.filename.endswith("/")]
     size = sum(entry.file_size for entry in entries)
-    if len(entries) > MAX_ENTRIES or size > max(FREELY_EXPANDED_BYTES, MAX_EXPANSION * archive.stat().st_size):
+    if size > max(FREELY_EXPANDED_BYTES, MAX_EXPANSION * archive.stat().st_size):
         raise InputError(
-            f"{archive} would expand to {size:,} bytes in {len(entries):,} files; the limits are {MAX_EXPANSION} "
-            f"times its own size and {MAX_ENTRIES:,} files. {_WAY_OUT}"
+            f"{archive} would expand to {size:,} bytes; the limit is {MAX_EXPANSION} times its own size. {_WAY_OUT}"
         )
     if size > free:
         raise InputError(f"{archive} needs {size:,} bytes to unpack. Set TMPDIR to a folder with that much room.")
     for entry in entries:
         is_plain = stat.S_IFMT(entry.external_attr >> 16) in (0, stat.S_IFREG)
-        is_bounded = entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
-        if not (is_plain and is_bounded and layout.is_inside(entry.orig_filename)):
+        if not (is_plain and layout.is_inside(entry.orig_filename)):
             raise InputError(f"{archive} holds {entry.orig_filename[:200]!a}, no plain file within it. {_WAY_OUT}")
     roots = {entry.filename.partition("/")[0] for entry in entries}
     root = f"{roots.pop()}/" if len(roots) == 1 else ""
@@ -103,5 +87,5 @@ def _extract(packed: zipfile.ZipFile, entry: zipfile.ZipInfo, folder: Path, name
     with packed.open(entry) as source, (folder / name).open("xb") as target:
         try:
             shutil.copyfileobj(source, target)
-        except _DAMAGE:
+        except DAMAGE:
             raise zipfile.BadZipFile(f"{name!a} is changed") from None

@@ -5,7 +5,6 @@ import re
 import shutil
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,18 +13,20 @@ from typing import TypeAlias, Union
 
 from triage.data.databases import copy_sqlite, is_sqlite_file
 from triage.data.reader import Source, source_name
+from triage.data.zips import DAMAGE, MAX_EXPANSION, open_zip
 from triage.errors import InputError
 
 Sources: TypeAlias = Union[Source, Sequence[Source], Mapping[str, Source]]  # noqa: UP007
 
 MAX_FILES = 1000
 MAX_UNZIPPED_BYTES = 20 * 2**30
-MAX_ZIP_RATIO = 200
+MAX_ZIP_ENTRIES = 20_000
 _SMALL_ZIP_BYTES = 2**24
 _TABLE_SUFFIX = (
     r"(\.(csv|tsv|txt|dat|tab|psv|parquet|xlsx?|xlsm|(geo|nd)?json|jsonl|sas7bdat|xpt|dta|z?sav|sqlite3?|zip))(\.gz)?$"
 )
 _DOCUMENT = r"(read ?me|licen[cs]e|notes?|sources?)\b"
+_WAY_OUT = "Unzip the tables that you need, and name their folder."
 _OURS = (".audit", ".review", ".report", "audit_logs", "__MACOSX")
 
 
@@ -146,7 +147,7 @@ def _unzip(path: Path, folder: Path) -> list[tuple[str, Path]]:
     """Each table's name in the zip, and where it now is. No name in the zip decides which folder is written to."""
     unpacked = []
     try:
-        with zipfile.ZipFile(path) as archive:
+        with open_zip(path, MAX_ZIP_ENTRIES, _WAY_OUT) as archive:
             for index, member in enumerate(_checked_members(archive, path)):
                 (home := folder / str(index)).mkdir(parents=True)
                 name = member.filename.replace("\\", "/").lstrip("/")
@@ -154,14 +155,12 @@ def _unzip(path: Path, folder: Path) -> list[tuple[str, Path]]:
                 with archive.open(member) as packed, file.open("wb") as plain:
                     shutil.copyfileobj(packed, plain)
                 unpacked.append((name, file))
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
-        raise InputError(f"{path.name} cannot be unzipped: {error}. Unzip it yourself, and name the folder.") from error
+    except (*DAMAGE, OSError) as error:
+        raise InputError(f"{path.name} cannot be unzipped: {error}. {_WAY_OUT}") from error
     return unpacked
 
 
 def _checked_members(archive: zipfile.ZipFile, path: Path) -> list[zipfile.ZipInfo]:
-    """Judged by the stated sizes, past which `zipfile` never reads."""
-    way_out = "Unzip the tables that you need, and name their folder."
     members = [
         member
         for member in archive.infolist()
@@ -169,11 +168,11 @@ def _checked_members(archive: zipfile.ZipFile, path: Path) -> list[zipfile.ZipIn
     ]
     size = sum(member.file_size for member in members)
     if len(members) > MAX_FILES:
-        raise InputError(f"{path.name} holds over {MAX_FILES:,} tables, which is the limit. {way_out}")
-    if size > min(MAX_UNZIPPED_BYTES, max(_SMALL_ZIP_BYTES, MAX_ZIP_RATIO * path.stat().st_size)):
+        raise InputError(f"{path.name} holds over {MAX_FILES:,} tables, which is the limit. {_WAY_OUT}")
+    if size > min(MAX_UNZIPPED_BYTES, max(_SMALL_ZIP_BYTES, MAX_EXPANSION * path.stat().st_size)):
         raise InputError(
             f"{path.name} unzips to {size / 2**20:,.0f} MB. The limit is {MAX_UNZIPPED_BYTES >> 30} GB, "
-            f"and {MAX_ZIP_RATIO} times its own size. {way_out}"
+            f"and {MAX_EXPANSION} times its own size. {_WAY_OUT}"
         )
     if any(_is_zip(member.filename) for member in members):
         raise InputError(f"{path.name} holds other zips. Unzip it, and name the folder.")

@@ -152,6 +152,8 @@ def _rows_of(document: Any, place: str) -> list[Any]:
     """A list of records; an object that holds one such list; or pandas' `columns` and `split` layouts."""
     if isinstance(document, list):
         return document
+    if not isinstance(document, dict):
+        raise InputError(f"{place} holds a single value, and no records. Export it again as a list of records.")
     lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
     if {"columns", "data"} <= lists.keys() and all(isinstance(row, list) for row in lists["data"]):
         if any(len(row) != len(lists["columns"]) for row in lists["data"]):

@@ -3,7 +3,6 @@
 import fnmatch
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -13,9 +12,11 @@ import polars as pl
 
 from triage.config import ReadOptions
 from triage.data.header import SAMPLE_ROWS, Header, find_header, numbered
+from triage.data.zips import DAMAGE, open_zip
 from triage.errors import InputError, suggestion
 
 MAX_EXPANDED_BYTES = 1 << 30
+MAX_PARTS = 20_000
 MAX_CELLS = 50_000_000
 
 
@@ -26,7 +27,7 @@ def open_workbook(path: Path, options: ReadOptions, place: str) -> tuple[Header,
             _refuse_expansion(path, place)
         # Given bytes, the library goes by the contents and not by the file's suffix.
         cells = _chosen_sheet(fastexcel.read_excel(path.read_bytes()), options.sheet, place)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
+    except (fastexcel.FastExcelError, *DAMAGE) as error:
         raise InputError(
             f"{place} is not a readable Excel workbook. If it is a zip archive, unpack it; "
             "if it has a password or is damaged, save it again from Excel."
@@ -54,7 +55,7 @@ def _chosen_sheet(book: fastexcel.ExcelReader, name: str | None, place: str) -> 
 
 def _refuse_expansion(path: Path, place: str) -> None:
     """A workbook is read whole, with room for every cell up to the furthest one used."""
-    with zipfile.ZipFile(path) as archive:
+    with open_zip(path, MAX_PARTS, "Save it as CSV.") as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_EXPANDED_BYTES:
             raise InputError(f"{place} unpacks to over the limit of {MAX_EXPANDED_BYTES >> 30} GB. Save it as CSV.")
         for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*"):
