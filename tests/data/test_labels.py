@@ -27,6 +27,17 @@ def test_a_codebook_beside_the_config_gives_labels_and_stated_ones_win(tmp_path)
         with_codebook(load_config(tmp_path / "c.yaml"))
 
 
+def test_a_codebook_may_name_a_column_once_and_store_its_accents_either_way(tmp_path):
+    (book := tmp_path / "codes.csv").write_text(
+        "column,code,label\nvía,1,Street\n,2,Track\nvi\u0301a,3,Ramp\n", "utf-8"
+    )
+    config = load_config({"data": {"codebook": str(book)}})
+    assert with_codebook(config).data.labels == {"vía": {"1": "Street", "2": "Track", "3": "Ramp"}}
+    book.write_text("column,code,label\nroad,1,\n")
+    with pytest.raises(InputError, match="a row for each code"):
+        with_codebook(config)
+
+
 @pytest.mark.slow
 def test_a_twins_labels_reach_reviewers_prompts_and_explanations_but_no_export(quick_run, crashes, tmp_path):
     code = pl.int_range(pl.len()) % 3

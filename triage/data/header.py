@@ -4,6 +4,7 @@ import csv
 import io
 import logging
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -36,8 +37,8 @@ class Header:
 
 @lru_cache(2 * MAX_COLUMNS)
 def name_key(name: str) -> str:
-    """A column's name without its case, stray spaces or the choice between spaces and underscores."""
-    return " ".join(name.casefold().replace("_", " ").split())
+    """A column's name without its case, stray spaces, the form of its accents, or underscores for spaces."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
 
 
 def check_width(columns: int, place: str) -> None:

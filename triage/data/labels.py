@@ -8,11 +8,11 @@ import polars as pl
 from triage.config import Config
 from triage.data.cells import as_text
 from triage.data.header import name_key
-from triage.data.reader import find_column, read_header, read_table
+from triage.data.reader import find_column, read_batches, read_header
 from triage.data.values import as_categories
 from triage.errors import InputError
 
-MAX_CODEBOOK_BYTES = 20 << 20
+MAX_CODEBOOK_ROWS, MAX_CODEBOOK_BYTES = 200_000, 20 << 20
 _CODEBOOK_COLUMNS = (
     ("column", "variable", "field", "field name", "name"),
     ("code", "value", "code/format"),
@@ -26,19 +26,32 @@ def with_codebook(config: Config) -> Config:
     if data.codebook is None:
         return config
     path = Path(data.codebook).expanduser()
-    if path.is_file() and path.stat().st_size > MAX_CODEBOOK_BYTES:
-        raise InputError(f"{path.name} is over the limit of {MAX_CODEBOOK_BYTES >> 20} MB for a codebook. Shorten it.")
-    header = read_header(path)
-    columns = [next((name for name in names if find_column(name, header)), "") for names in _CODEBOOK_COLUMNS]
-    if not all(columns):
-        raise InputError(f"{path.name} needs the columns column, code and label, with a row for each code.")
     spellings = {name_key(name): name for name in data.labels}
     labels: dict[str, dict[str, str]] = {}
-    for column, code, label in read_table(path, columns=columns).drop_nulls().iter_rows():
+    for column, code, label in _read_codebook(path).iter_rows():
         labels.setdefault(spellings.setdefault(name_key(column), column), {})[code] = label
     for column, stated in data.labels.items():
         labels[column] = labels.get(column, {}) | stated
     return config.model_copy(update={"data": data.model_copy(update={"labels": labels, "codebook": path.name})})
+
+
+def _read_codebook(path: Path) -> pl.DataFrame:
+    header = read_header(path)
+    columns = [next((name for name in names if find_column(name, header)), "") for names in _CODEBOOK_COLUMNS]
+    needs = f"{path.name} needs the columns column, code and label, with a row for each code."
+    if not all(columns):
+        raise InputError(needs)
+    rows = pl.DataFrame()
+    for batch in read_batches(path, columns=columns, batch_rows=5_000):
+        rows = rows.vstack(batch)
+        if len(rows) > MAX_CODEBOOK_ROWS or rows.estimated_size() > MAX_CODEBOOK_BYTES:
+            limit = f"{MAX_CODEBOOK_ROWS:,} rows and {MAX_CODEBOOK_BYTES >> 20} MB"
+            raise InputError(f"{path.name} is over the limit of {limit} for a codebook. Shorten it.")
+    # Agencies' codebooks often name a column only beside its first code.
+    entries = rows.with_columns(pl.nth(0).forward_fill()).drop_nulls()
+    if entries.is_empty():
+        raise InputError(needs)
+    return entries
 
 
 def by_category(labels: Mapping[str, str]) -> dict[str, str]:
