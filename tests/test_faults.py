@@ -10,6 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import httpx
 import polars as pl
 import pytest
 
@@ -18,9 +19,11 @@ from triage.audit import layout
 from triage.audit.mirror.process import STORE
 from triage.checks.verify import verify
 from triage.config.loading import load_config
+from triage.data.demo import demo_cohort
 from triage.decision.forecasts import Key
 from triage.review.opening import open_queue
 from triage.scoring.point import OperatingPoint
+from triage.scoring.portable import open_scoring_files
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="uses Linux limits and signals")]
 
@@ -37,11 +40,18 @@ COMMANDS = {
     "cohort": "cohort crashes.csv --terms dementia --out out/hits.csv",
     "init": "init crashes.csv --out out/crashes.yaml",
     "results": "review results run --out out/final.csv",
+    "count": "count unread.csv --by area --out out/counts.csv",
+    "history": "history unread.csv --out out/history.html",
+    "model": "export run --mlflow-model --out out/model",
+    "recheck": "recheck --data crashes.csv --out out/suspects.csv",
+    "retrain": "retrain run month.csv --out out/retrained",
 }
+# These two write as `run` and `count` do, and take seconds to fit first.
+QUICKER = [name for name in COMMANDS if name not in ("recheck", "retrain")]
 TESTED = Key(0, "full", "majority")
 # These refuse an output that exists; the others replace it.
-SEALED = ("run", "evaluate", "study")
-MAKING_ANEW = (*SEALED, "init")
+SEALED = ("run", "evaluate", "study", "retrain")
+MAKING_ANEW = (*SEALED, "init", "model")
 OUTPUTS = {name: command.split()[-1] for name, command in COMMANDS.items()}
 # Counts the steps that touch out/, and ends the process without any clean-up just before the chosen one.
 KILL_AT = """
@@ -63,8 +73,22 @@ def finished(quick_run, crashes):
     return quick_run(crashes, predictors=["majority"], settings=["full"])
 
 
+@pytest.fixture(scope="module")
+def reviewed_month(finished, tmp_path_factory):
+    """A folder that holds two scored batches, of which one has reviews."""
+    folder, table = tmp_path_factory.mktemp("month"), demo_cohort(seed=2, records=100)
+    table = table.with_columns(crash_id=pl.format("new-{}", "crash_id"))
+    table.write_csv(folder / "new.csv")
+    for name in ("month.csv", "unread.csv"):
+        finished.score_file(folder / "new.csv", folder / name)
+    with closing(open_queue(folder / "month.csv", sample=len(table))) as queue:
+        queue.record("ana", dict.fromkeys(table["crash_id"][:50], "O"))
+    return folder
+
+
 @pytest.fixture
-def home(finished, crashes, tmp_path):
+def home(finished, reviewed_month, crashes, tmp_path):
+    shutil.copytree(reviewed_month, tmp_path, dirs_exist_ok=True)
     crashes.write_csv(tmp_path / "crashes.csv")
     finished.predictions.select("record_id", "part", "truth", "^p_.*$").write_csv(tmp_path / "probabilities.csv")
     shutil.copytree(finished.path, tmp_path / "run")
@@ -100,6 +124,14 @@ def looks_finished(home, name):
         assert load_config(out).data.target == "severity"
     elif name == "results":
         assert len(pl.read_csv(out)) == len(triage.load(home / "run").forecast(TESTED).part("test"))
+    elif name == "count":
+        assert pl.read_csv(out)["estimate"].sum() == pytest.approx(100, abs=1)
+    elif name == "history":
+        assert out.read_text().rstrip().endswith("</html>")
+    elif name == "model":
+        assert open_scoring_files(out / "data", ()) and (out / "code/triage/shipped/leakage_terms").is_dir()
+    elif name == "recheck":
+        assert len(pl.read_csv(out)) > 800 and verify(out.with_name(f"{out.name}.review")).ok
     else:
         assert verify(out).ok
     return True
@@ -115,8 +147,8 @@ def test_a_killed_command_leaves_its_output_whole_or_plainly_unfinished(home, na
             (home / "out").mkdir()
         killed = attempt(home, COMMANDS[name], KILL_AT.format(step=step))
         assert killed.returncode in (-9, 0), killed.stderr
-        # The others were replacing an earlier output, which must have survived.
-        assert looks_finished(home, name) or name in MAKING_ANEW
+        # The others were replacing an earlier output, which must have survived, unless its queue was being swapped.
+        assert looks_finished(home, name) or name in (*MAKING_ANEW, "recheck")
 
 
 @pytest.mark.parametrize("step", [5, 40, 90])
@@ -130,11 +162,13 @@ def test_a_report_killed_while_it_changes_never_mixes_old_and_new(home, step):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_a_full_disk_is_reported_and_leaves_nothing_that_looks_finished(home, name):
-    size = 100 if name in ("choose", "init") else 20_000
+    # Reading reviews takes a scratch file of 32 KiB.
+    size = {"choose": 100, "init": 100, "count": 100, "history": 100, "retrain": 35_000}.get(name, 20_000)
     done = attempt(home, COMMANDS[name], FULL_DISK.format(size=size))
     assert done.returncode == 2
     assert ("disk I/O error" if name in ("results", "study") else "cannot be written") in done.stderr
     assert not looks_finished(home, name)
+    assert name not in MAKING_ANEW or not (home / OUTPUTS[name]).exists()
     assert name == "score" or not list(home.rglob("*.partial"))  # A scoring job resumes from its own.
 
 
@@ -150,6 +184,27 @@ catboost.CatBoost.save_model = lambda model, path: save(model, "/dev/full")
     assert not looks_finished(home, "run")
 
 
+def test_a_server_on_a_full_disk_refuses_what_it_cannot_keep_and_goes_on(home, crashes):
+    script = f"{FULL_DISK.format(size=20_000)}\nfrom triage.cli import main\nmain()"
+    command = [sys.executable, "-B", "-c", script, "serve", "run", "--port=0", "--folder=out"]
+    with subprocess.Popen(command, cwd=home, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            link = next(line.strip() for line in server.stdout if "?token=" in line)
+            address, token = link.split("/?token=")
+            with httpx.Client(base_url=address, headers={"authorization": f"Bearer {token}"}, timeout=60) as client:
+                assert client.post("/api/months", json={"name": "May"}).is_success
+                upload = client.put("/api/months/1/files/may.csv", content=(home / "crashes.csv").read_bytes())
+                grades = client.post("/score", json=crashes.head(500).to_dicts())
+                for reply in (upload, grades):
+                    assert reply.is_error and "File too large" in reply.text
+                assert client.post("/score", json=crashes.row(0, named=True)).is_success
+                assert client.put("/api/months/1/files/small.csv", content=b"id\n1\n").is_success
+        finally:
+            server.kill()
+    assert [file.name for file in (home / "out/months/1/input").iterdir()] == ["small.csv"]
+    assert len(pl.read_ndjson(home / "out/decisions/*.jsonl")) == 1
+
+
 def test_a_reviewed_batch_on_read_only_media_can_be_verified_and_read(home):
     assert attempt(home, "score run crashes.csv --out disc/graded.csv").returncode == 0
     with closing(open_queue(home / "disc" / "graded.csv")) as queue:
@@ -162,7 +217,7 @@ def test_a_reviewed_batch_on_read_only_media_can_be_verified_and_read(home):
     assert pl.read_csv(home / "out" / "final.csv").filter(source="reviewer")["grade"].to_list() == ["KA"]
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", QUICKER)
 def test_a_read_only_folder_is_reported(home, name):
     (home / "out").chmod(0o500)
     done = attempt(home, COMMANDS[name], wrapper=powerless())
@@ -188,7 +243,7 @@ def test_an_output_never_replaces_an_input(home, name, out):
     assert (home / "crashes.csv").read_bytes() == table
 
 
-@pytest.mark.parametrize("name", ["export", "report", "score", "cohort", "results"])
+@pytest.mark.parametrize("name", ["export", "report", "score", "cohort", "results", "count", "history", "recheck"])
 def test_an_output_never_replaces_a_file_of_the_users(home, name):
     out = "out/page.html" if name == "report" else OUTPUTS[name]
     (home / out).write_text("item,cost\npaint,12\n")
@@ -197,7 +252,7 @@ def test_an_output_never_replaces_a_file_of_the_users(home, name):
     assert (home / out).read_text() == "item,cost\npaint,12\n"
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", QUICKER)
 def test_two_writers_leave_one_whole_output(home, name):
     with ThreadPoolExecutor() as pool:
         statuses = sorted(done.returncode for done in pool.map(attempt, [home] * 2, [COMMANDS[name]] * 2))

@@ -12,6 +12,7 @@ import pytest
 
 from triage.audit import layout
 from triage.audit.folder import open_folder
+from triage.data.given_names import GIVEN_NAMES
 
 pytestmark = pytest.mark.slow
 
@@ -52,7 +53,7 @@ def holding(word, *folders):
 
 @pytest.fixture(scope="module")
 def session(crashes, tmp_path_factory):
-    """A default run and all that follows it, on a table with a marker in one severe narrative."""
+    """A default run and all that follows it, on a table with a marker in one severe narrative and in people's names."""
     home = tmp_path_factory.mktemp("privacy")
     row = pl.int_range(pl.len())
     planted = row == (pl.col("severity").is_in(["K", "A", "KA"])).arg_max()
@@ -65,11 +66,16 @@ def session(crashes, tmp_path_factory):
         .when(row % 2 == 0)
         .then(pl.lit(COMMON_VALUE))
         .otherwise("area"),
+        officer=pl.format(f"{MARKER}-{{}}", row % 20),
+        c7=pl.Series(f"{name.title()} {MARKER.title()}" for name in GIVEN_NAMES[:30] * (len(crashes) // 30)),
     ).write_csv(home / "crashes.csv")
     commands = [
         "run demo --data crashes.csv --out runs/a --set evaluation.subgroups=[area]",
         "choose runs/a --coverage 0.8 --out shown/point.json",
         "report runs/a --out shown/report",
+        "score runs/a crashes.csv --out shown/graded.csv",
+        "count shown/graded.csv --by light --out shown/counts.csv",
+        "history shown/graded.csv --out shown/history",
         "export runs/a --out a.zip",
         "verify a.zip --source crashes.csv",
         "replay a.zip",
@@ -95,13 +101,13 @@ def test_no_command_opens_a_network_connection(session):
     assert [line for done in session.done for line in done.network] == []
 
 
-def test_a_marker_in_one_narrative_reaches_no_report_log_or_export(session):
+def test_a_marker_in_a_narrative_or_a_personal_column_reaches_no_page_log_history_or_export(session):
     assert session.run / layout.DATA in (found := holding(MARKER, session.run))
     withholdable = {session.run / name for name in open_folder(session.run).manifest.withholdable}
     assert set(found) <= withholdable - {session.run / layout.REPORT, session.run / layout.FINDINGS}
     assert holding(MARKER, session.home / "shown", session.home / "export") == []
     assert MARKER not in text_of(session.home / "runs" / "mlflow.db")
-    assert not [done for done in session.done if MARKER in done.output]
+    assert not [done for done in session.done if MARKER in done.output.lower()]
 
 
 def test_an_export_holds_no_field_value_and_a_report_no_rare_one(session):

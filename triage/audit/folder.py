@@ -21,7 +21,7 @@ from triage.audit.log import logging_to
 from triage.audit.manifest import InputFile, Manifest, file_digest
 from triage.audit.portable import portable_config
 from triage.audit.sealed import SealedFolder, blanks_as_figures, open_folder, seal_content, walk
-from triage.data.permissions import make_private
+from triage.data.permissions import make_private, owner_only
 from triage.data.writer import atomic_output, csv_bytes, fsync, writing
 from triage.errors import InputError
 
@@ -119,7 +119,7 @@ class FolderWriter:
         return open_folder(self.path)
 
     def _write(self, name: str, mode: str, content: bytes) -> None:
-        with writing(self.path), open(self.file(name), mode, opener=_owner_only) as file:
+        with writing(self.path), open(self.file(name), mode, opener=owner_only) as file:
             file.write(content)
 
 
@@ -208,7 +208,7 @@ def _claim(path: Path, manifest: Manifest) -> None:
         if any(path.iterdir()):
             raise taken
         make_private(path)
-        with open(path / layout.MANIFEST, "xb", opener=_owner_only) as file:
+        with open(path / layout.MANIFEST, "xb", opener=owner_only) as file:
             file.write(json_bytes(manifest, indent=2))
     except FileExistsError:
         raise taken from None
@@ -236,10 +236,6 @@ def _settle(path: Path) -> None:
     """Close a file or directory to other users, whichever library wrote it, and flush it to disk."""
     make_private(path)
     fsync(path)
-
-
-def _owner_only(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def json_bytes(content: Any, indent: int | None = None) -> bytes:

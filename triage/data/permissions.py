@@ -1,6 +1,7 @@
 """Closes a file or folder to everyone but its owner, on every system."""
 
 import logging
+import os
 import sys
 from functools import cache
 from pathlib import Path
@@ -21,6 +22,11 @@ def private_folder(path: Path) -> Path:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     make_private(path)
     return path
+
+
+def owner_only(path: str, flags: int) -> int:
+    """An `opener` for a file that is private from the moment that it is made."""
+    return os.open(path, flags, 0o600)
 
 
 def _set_owner_only_acl(path: Path) -> None:

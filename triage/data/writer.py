@@ -10,14 +10,14 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
 
 from triage.data.cells import FORMULA_START
-from triage.data.permissions import make_private
+from triage.data.permissions import make_private, owner_only
 from triage.errors import CheckFailed, InputError
 
 _NEGATIVE_NUMBER = r"^-(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
@@ -177,6 +177,18 @@ def atomic_output(path: str | Path) -> Iterator[Path]:
         finally:
             Path(name).unlink(missing_ok=True)
         fsync(target.parent)
+
+
+def append_whole(path: Path, content: bytes) -> None:
+    """Add to an owner-only file. If the disk fills, none of it is added, so no torn line spoils the next."""
+    size = path.stat().st_size if path.exists() else 0
+    try:
+        with open(path, "ab", opener=owner_only) as file:
+            file.write(content)
+    except OSError:
+        with suppress(OSError):
+            os.truncate(path, size)
+        raise
 
 
 @contextmanager

@@ -1,9 +1,9 @@
 """The list of suspects as a file, and the review queue beside it."""
 
 import math
-import shutil
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from triage.audit.folder import refuse_inside_sealed
 from triage.config import Config
 from triage.data.databases import takes_addresses
 from triage.data.folders import Sources, origins, table_files
-from triage.data.writer import check_suffix, refuse_overwriting_input, refuse_replacing, write_table
+from triage.data.writer import check_suffix, refuse_overwriting_input, refuse_replacing, user_output, write_table
 from triage.decision.capacity import MOST_SAMPLED, QueueShares
 from triage.errors import InputError
 from triage.rechecking.ranking import Ranking, rank
@@ -37,11 +37,17 @@ def write_suspects(
     _refuse_if_answered(out)
     out.parent.mkdir(parents=True, exist_ok=True)
     ranking = rank(config, sources, out.parent)
-    _refuse_if_answered(out)
-    if is_queue(queue_beside(out)):
-        shutil.rmtree(queue_beside(out))
-    write_table(ranking.table, out)
-    _create_queue(ranking, sources, out, suspects, sample).close()
+    with user_output(out) as finished, TemporaryDirectory(".partial", f".{out.name[:50]}.", out.parent) as scratch:
+        write_table(ranking.table, draft := Path(scratch, out.name))
+        _create_queue(ranking, sources, draft, suspects, sample).close()
+        draft.replace(finished)
+        _refuse_if_answered(out)
+        refuse_replacing(out)
+        # The list goes first and comes back last, so it never lies without its own queue.
+        out.unlink(missing_ok=True)
+        if is_queue(queue_beside(out)):
+            queue_beside(out).replace(Path(scratch, "earlier"))
+        queue_beside(draft).replace(queue_beside(out))
     return ranking
 
 

@@ -5,7 +5,6 @@ No record's grade depends on another, so nobody can tell.
 """
 
 import asyncio
-import os
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -19,6 +18,7 @@ from triage.config import ReadOptions
 from triage.data.folders import Sources
 from triage.data.permissions import private_folder
 from triage.data.windows import schema_of
+from triage.data.writer import append_whole
 from triage.errors import InputError
 from triage.runs.run import Run
 from triage.scoring.file_check import FIRST_RECORDS, check_file
@@ -118,6 +118,5 @@ class ScoringService:
         stamp = {"at": now.isoformat(timespec="milliseconds"), "run": self.about["run"], "point": self.about["point"]}
         lines = pl.DataFrame({name: [value] * len(grades) for name, value in stamp.items()}).hstack(grades)
         path = self._log_folder / f"{now:%Y-%m-%d}.jsonl"
-        with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as log:
-            log.write(lines.write_ndjson().encode() if len(grades) else b"")
+        append_whole(path, lines.write_ndjson().encode() if len(grades) else b"")
         return grades

@@ -261,8 +261,9 @@ class _WithoutTracebacks:
         except ClientDisconnect:
             return
         except Exception as error:
-            log.error("A request failed with %s.", type(error).__name__)
-            await error_reply(f"The server failed with {type(error).__name__}.", 500)(scope, receive, send)
+            cause = f'"{error.strerror}"' if isinstance(error, OSError) and error.strerror else type(error).__name__
+            log.error("A request failed with %s.", cause)
+            await error_reply(f"The server failed with {cause}.", 500)(scope, receive, send)
 
 
 def _json(content: Any) -> Response:
