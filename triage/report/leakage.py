@@ -9,6 +9,7 @@ from triage.report.counts import with_counts
 from triage.report.guards import guards_apart
 from triage.report.labels import column, columns, difference
 from triage.report.page import Block, Chart, Column, Note, PageSection, Table
+from triage.report.phrases import without_names
 from triage.runs.run import Run
 
 RAREST_PHRASE = 50
@@ -84,7 +85,7 @@ def _probe(run: Run) -> list[Block]:
         Table("probe", "How much each setting still gives away", table, shown, note),
     ]
     if relied := [{"setting": row["setting"]} | phrase for row in probe for phrase in row["phrases"]]:
-        common = pl.DataFrame(relied).filter(pl.col("support") >= RAREST_PHRASE)
+        common = without_names(pl.DataFrame(relied).filter(pl.col("support") >= RAREST_PHRASE), run)
         listed = common.group_by("setting", "points_to", maintain_order=True).agg(pl.col("phrase").str.join("; "))
         shown = [column("setting"), Column("points_to", "Points to"), Column("phrase", "Phrases")]
         note = "Outcome language that appears here in the scoring setting belongs under leakage.terms."
@@ -124,5 +125,9 @@ def _phrases(run: Run) -> list[Block]:
         *(Column("phrase", "Phrase"), Column("severity", "Points to")),
         *(Column("narratives", "Narratives"), Column("log_odds", "Log-odds", ".2f")),
     ]
-    note = f"{len(common)} of {len(mined)} phrases. One in under {RAREST_PHRASE} training narratives is never shown."
-    return [Table("phrases", "Phrases mined from training rows", pl.DataFrame(common), shown, note, folded=True)]
+    table = without_names(pl.DataFrame(common), run)
+    note = (
+        f"{len(table)} of {len(mined)} phrases. One that holds a name, or is in under {RAREST_PHRASE} training "
+        "narratives, is never shown."
+    )
+    return [Table("phrases", "Phrases mined from training rows", table, shown, note, folded=True)]

@@ -8,6 +8,7 @@ from triage.report import charts
 from triage.report.counts import out_of, tested_records, weight_of
 from triage.report.labels import column, columns, difference
 from triage.report.page import Block, Chart, Column, Note, PageSection, Table
+from triage.report.phrases import without_names
 from triage.runs.run import Run
 
 INPUTS_DRAWN = 12
@@ -100,6 +101,7 @@ def drivers(run: Run) -> PageSection:
     shown.append(Column("direction", "Direction", missing=""))
     blocks.append(Table("importance", "Importance of each input", table, shown, note, folded=True))
     if len(phrases := run.figures("phrases")):
+        phrases = without_names(phrases, run)
         shown = [
             column("predictor"),
             Column("phrase", "Phrase"),
@@ -108,7 +110,7 @@ def drivers(run: Run) -> PageSection:
         ]
         note = (
             f"How much more the narrative adds to the log odds of {severe} in test records that hold the phrase than "
-            "in the others. Rare phrases are left out."
+            "in the others. Names and rare phrases are left out."
         )
         blocks.append(Table("strongest_phrases", "The strongest phrases", phrases, shown, note, folded=True))
     return PageSection("What drives severity", blocks)

@@ -9,9 +9,9 @@ from importlib.resources import files
 import polars as pl
 
 from triage.data.text import composed
+from triage.data.written_names import TITLES
 from triage.studies.factors.text import MIN_NARRATIVES
 
-_BEFORE_A_NAME = ["mr", "mrs", "ms", "dr", "ofc", "sgt", "officer", "trooper", "deputy", "named", "witness", "owner"]
 _AFTER_A_NAME = ["said", "stated", "states", "advised", "told", "responded", "investigated"]
 _BEFORE_A_THING = ["a", "an", "the", "its", "same", "left", "right", "center", "centre", "middle", "turn", "heavy"]
 _AT_ONCE = 50_000
@@ -63,7 +63,7 @@ def _occurrences(narratives: pl.Series) -> pl.DataFrame:
     def stands(places_back: int, among: list[str]) -> pl.Expr:
         return (word.shift(places_back).is_in(among) & (pl.col("row").diff(places_back) == 0)).fill_null(False)
 
-    is_near_cue = stands(1, _BEFORE_A_NAME) | stands(2, _BEFORE_A_NAME)
+    is_near_cue = stands(1, TITLES) | stands(2, TITLES)
     is_near_cue |= stands(-1, _AFTER_A_NAME) | stands(-2, _AFTER_A_NAME)
     looks_ordinary = pl.when("is_mixed_case").then(pl.col("written") == word).otherwise(stands(1, _BEFORE_A_THING))
     return words.with_columns(is_ordinary=looks_ordinary & ~is_near_cue)
