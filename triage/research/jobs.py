@@ -1,6 +1,6 @@
 """Runs the fits of one run side by side, on this machine's cores or on a Ray cluster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,7 +10,7 @@ import polars as pl
 
 from triage.config.plan import Plan
 from triage.data.splits import parts_of
-from triage.predictors.protocol import Training
+from triage.predictors.protocol import Predictor, Training
 from triage.predictors.registry import build_in_order, can_fit_at_once
 from triage.runs.fitting import MOST_THREADS, Fitted, fit_split
 from triage.runs.screening import Screened, screen
@@ -38,6 +38,8 @@ class SplitSetup:
     screened: Screened
     plan: Plan
     """With the options that tuning chose for this split."""
+    tuned: Mapping[str, Predictor] = field(default_factory=dict)
+    """The predictors that tuning has already fitted, in the setting that scores."""
 
 
 Job = Callable[[SplitRecords], Any]
@@ -58,7 +60,7 @@ def screen_job(data: SplitRecords, split: int) -> Screened:
 
 
 def fit_job(data: SplitRecords, setup: SplitSetup) -> list[Fitted]:
-    return list(fit_split(data.parts(setup.split), setup.screened, setup.plan, setup.split))
+    return list(fit_split(data.parts(setup.split), setup.screened, setup.plan, setup.split, tuned=setup.tuned))
 
 
 def _worker(data: SplitRecords) -> Work:

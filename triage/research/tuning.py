@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -32,6 +32,13 @@ RANDOM_TRIALS = 4
 log = logging.getLogger(__name__)
 
 
+class Tuned(NamedTuple):
+    trials: pl.DataFrame
+    """Every trial, with `chosen` true for the best of each split and predictor."""
+    best: dict[int, dict[str, Predictor]]
+    """By split, the predictors that those trials fitted, which need not be fitted again."""
+
+
 def tunable(plan: Plan, fields: list[str]) -> dict[str, tuple[Predictor, Space]]:
     """The predictors to tune, with a fusion's members in its place."""
     available = available_inputs(plan, fields)
@@ -52,8 +59,8 @@ def tunable(plan: Plan, fields: list[str]) -> dict[str, tuple[Predictor, Space]]
     return found
 
 
-def tune(plan: Plan, screened: Sequence[Screened], work: Mapper) -> pl.DataFrame:
-    """Every trial, with `chosen` true for the best of each split and predictor. Trial 0 is the predictor as stated."""
+def tune(plan: Plan, screened: Sequence[Screened], work: Mapper) -> Tuned:
+    """Trial 0 is the predictor as stated."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -79,17 +86,24 @@ def tune(plan: Plan, screened: Sequence[Screened], work: Mapper) -> pl.DataFrame
                 tried = plan.with_tuned({name: as_options(predictor, values)})
                 yield partial(_trial_job, split=split, screened=screened[split], plan=tried, name=name)
 
-    rows = []
+    rows: list[dict[str, Any]] = []
+    least_loss = dict.fromkeys(studies, np.inf)
+    best: dict[int, dict[str, Predictor]] = {split: {} for split in range(len(screened))}
     for first in range(0, plan.tuning.trials, TRIALS_AT_ONCE):
-        for loss, seconds in list(work(jobs(range(first, min(first + TRIALS_AT_ONCE, plan.tuning.trials))))):
+        results = []
+        for loss, seconds, fitted in work(jobs(range(first, min(first + TRIALS_AT_ONCE, plan.tuning.trials)))):
             split, name, trial = asked.popleft()
-            studies[split, name].tell(trial, loss)
+            results.append((studies[split, name], trial, loss))
+            if fitted is not None and loss < least_loss[split, name]:
+                least_loss[split, name], best[split][name] = loss, fitted
             options = json.dumps(as_options(spaces[name][0], trial.params))
             about = {"split": split, "predictor": name, "trial": trial.number, "options": options}
             rows.append(about | {"validation_log_loss": loss, "seconds": round(seconds, 3)})
+        for study, trial, loss in results:
+            study.tell(trial, loss)
     log.info("Tuned %s in %d trials.", ", ".join(spaces), len(rows))
     trials = figure_table(rows, plan).sort("split", "predictor", "trial")
-    return trials.with_columns(chosen=best_trials(trials))
+    return Tuned(trials.with_columns(chosen=best_trials(trials)), best)
 
 
 def best_trials(trials: pl.DataFrame) -> pl.Series:
@@ -112,8 +126,10 @@ def _suggest(trial: Any, option: str, among: Range | list[Any]) -> Any:
     return (trial.suggest_int if is_whole else trial.suggest_float)(option, among.low, among.high, log=among.log)
 
 
-def _trial_job(data: SplitRecords, split: int, screened: Screened, plan: Plan, name: str) -> tuple[float, float]:
-    """The calibrated log loss on validation rows, and the seconds taken."""
+def _trial_job(
+    data: SplitRecords, split: int, screened: Screened, plan: Plan, name: str
+) -> tuple[float, float, Predictor | None]:
+    """The calibrated log loss on validation rows, the seconds taken, and the predictor unless it is a heavy one."""
     if split not in data.trainings:
         data.trainings[split] = training_for(data.parts(split), screened, plan, split)
     training, started = data.trainings[split], time.monotonic()
@@ -122,8 +138,8 @@ def _trial_job(data: SplitRecords, split: int, screened: Screened, plan: Plan, n
     logits = predictor.predict(validation.inputs).logits
     answered = np.isfinite(logits).all(axis=1)
     if not answered.any():
-        return np.nan, time.monotonic() - started
+        return np.nan, time.monotonic() - started, None
     logits, truth, weight = logits[answered], validation.truth[answered], validation.weight[answered]
     probabilities = Calibrator.fit(plan.calibration, logits, truth, weight).probabilities(logits)
     loss = np.average(-to_logits(probabilities[np.arange(len(truth)), truth]), weights=weight)
-    return float(loss), time.monotonic() - started
+    return float(loss), time.monotonic() - started, predictor if predictor.thread_safe else None

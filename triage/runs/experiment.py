@@ -86,10 +86,11 @@ def run_planned(
         folder.inputs.extend(read)
         later = range(1, plan.split.repeats)
         by_split = [screened, *work(partial(screen_job, split=split) for split in later)]
-        trials = pl.DataFrame()
+        setups = [SplitSetup(n, fields, plan) for n, fields in enumerate(by_split)]
         if plan.tuning.predictors:
-            folder.write_table(layout.TRIALS, trials := tune(plan, by_split, work))
-        setups = [SplitSetup(n, fields, tuned_plan(plan, trials, n)) for n, fields in enumerate(by_split)]
+            trials, best = tune(plan, by_split, work)
+            folder.write_table(layout.TRIALS, trials)
+            setups = [SplitSetup(n, fields, tuned_plan(plan, trials, n), best[n]) for n, fields in enumerate(by_split)]
 
         scoring, logits = _fit_first_split(folder, data, setups[0], findings)
         for setup, fits in zip(setups[1:], work(partial(fit_job, setup=setup) for setup in setups[1:]), strict=True):
@@ -122,7 +123,7 @@ def _fit_first_split(
     """The pipeline that scores, and each setting's logits. This is the split that is probed for leakage."""
     plan, parts, logits = setup.plan, data.parts(0), []
     probe = Probe(parts, plan)
-    for fitted in fit_split(parts, setup.screened, plan, 0, probe):
+    for fitted in fit_split(parts, setup.screened, plan, 0, probe, tuned=setup.tuned):
         if fitted.pipeline.control.setting == plan.scoring_setting:
             scoring, held_out = fitted.pipeline, fitted.predictions[plan.scoring_predictor, "validation"].logits
             findings.outcome_warnings += check_result(held_out, parts["validation"], setup.screened.fields, plan)

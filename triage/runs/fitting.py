@@ -1,7 +1,7 @@
 """Fits one split: controls the narrative and fits each predictor. No test label comes here."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
@@ -15,7 +15,7 @@ from triage.data.records import outcome_classes
 from triage.data.splits import HELD_OUT
 from triage.evaluation.probe import Probe
 from triage.leakage.control import Control, fit_control
-from triage.predictors.protocol import Examples, Inputs, Prediction, Training
+from triage.predictors.protocol import Examples, Inputs, Prediction, Predictor, Training
 from triage.predictors.registry import build_in_order, can_fit_at_once, inputs_read
 from triage.runs.screening import Screened
 from triage.scoring.pipeline import Pipeline, available_inputs
@@ -43,11 +43,14 @@ class _Setting:
     pipeline: Pipeline
     inputs: dict[str, Inputs]
     training: Training
+    ready: Collection[str]
+    """The predictors that came already fitted."""
     predictions: dict[tuple[str, str], Prediction] = field(default_factory=dict)
 
     def fit(self, name: str) -> None:
-        log.info("Split %d, %s: fitting %s.", self.pipeline.split, self.pipeline.control.setting, name)
-        self.pipeline.predictors[name].fit(self.training)
+        if name not in self.ready:
+            log.info("Split %d, %s: fitting %s.", self.pipeline.split, self.pipeline.control.setting, name)
+            self.pipeline.predictors[name].fit(self.training)
         self.predict(name)
 
     def predict(self, name: str) -> None:
@@ -66,20 +69,27 @@ def fit_split(
     split: int,
     probe: Probe | None = None,
     earlier: Mapping[str, Control] | None = None,
+    tuned: Mapping[str, Predictor] | None = None,
 ) -> Iterator[Fitted]:
-    """One pipeline for each setting. A predictor that never reads the narrative is fitted once for them all."""
+    """One pipeline for each setting. A predictor that never reads the narrative is fitted once for them all.
+
+    `tuned` holds predictors that are already fitted to this split, in the setting that scores.
+    """
     available = available_inputs(plan, screened.fields)
     unfitted = build_in_order(plan.predictors, plan, available)
     common = {name: predictor for name, predictor in unfitted.items() if "narrative" not in inputs_read(name, unfitted)}
 
     def prepare(setting: Setting) -> _Setting:
         control = control_for(setting, parts["train"], screened, plan, earlier[setting] if earlier else None)
-        predictors = build_in_order(plan.predictors, plan, available) | common
+        ready = {
+            name: model for name, model in (tuned or {}).items() if setting == plan.scoring_setting or name in common
+        }
+        predictors = build_in_order(plan.predictors, plan, available) | common | ready
         pipeline = Pipeline(plan, split, screened.fields, control, predictors)
         inputs = {part: pipeline.inputs(records) for part, records in parts.items()}
         if probe:
             probe.read(setting, inputs)
-        return _Setting(pipeline, inputs, _training(parts, inputs, plan, split))
+        return _Setting(pipeline, inputs, _training(parts, inputs, plan, split), ready.keys())
 
     if len(parts["train"]) <= MOST_ROWS_AT_ONCE and can_fit_at_once(unfitted.values()):
         rounds, threads = [plan.settings], MOST_THREADS

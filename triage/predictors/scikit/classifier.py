@@ -20,11 +20,12 @@ from triage.predictors.scikit.features import Features
 from triage.probability import softmax, to_logits
 
 SPARSE_TERMS, DENSE_TERMS = 5000, 300
+RECORDS_COMPARED = 200
 # Trees and neighbours give exact zeros. Far less than this would let a few such records steer calibration.
 LEAST_PROBABILITY = 1e-6
 # Left alone, these libraries print as they fit, write into the working folder, or round differently on other machines.
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "lightgbm": {"verbose": -1, "n_jobs": 1, "force_col_wise": True},
+    "lightgbm": {"verbose": -1, "n_jobs": 1, "force_row_wise": True},
     "xgboost": {"n_jobs": 1},
     "catboost": {"verbose": 0, "allow_writing_files": False},
 }
@@ -76,6 +77,8 @@ class ScikitLearnClassifier(Predictor):
         for part in (model, *model.get_params().values()):
             if hasattr(part, "get_params") and (defaults := DEFAULTS.get(margins.library(part))):
                 stated = part.get_params()
+                if stated.get("force_col_wise"):  # LightGBM refuses both.
+                    stated["force_row_wise"] = False
                 part.set_params(**{name: value for name, value in defaults.items() if stated.get(name) is None})
         nested = {name: construct(value) for name, value in params.items() if "__" in name}
         return model.set_params(**nested) if nested else model
@@ -86,7 +89,10 @@ class ScikitLearnClassifier(Predictor):
         self.levels, label = np.unique(train.truth, return_inverse=True)  # XGBoost needs labels without gaps.
         fields = train.inputs.fields if "fields" in self.reads else pl.DataFrame()
         max_terms = self.options.max_terms or (SPARSE_TERMS if self.form == "sparse" else DENSE_TERMS)
-        self.features = Features.fit(train.inputs, fields, max_terms if "narrative" in self.reads else 0)
+        max_terms = max_terms if "narrative" in self.reads else 0
+        # Tuning's trials share their features.
+        key = ("scikit-learn features", fields.width, max_terms)
+        self.features = train.inputs.once(key, lambda: Features.fit(train.inputs, fields, max_terms))
         given = self._given(train.inputs)
         unseeded = [n for n, value in model.get_params().items() if n.endswith("random_state") and value is None]
         weights = {_weight_argument(model): training.class_weights()[train.truth]} if training.balanced else {}
@@ -114,7 +120,8 @@ class ScikitLearnClassifier(Predictor):
 
     def save(self, folder: Path) -> None:
         self.features.save(folder)
-        storing.save(self.model, folder)
+        is_booster_enough = self.has_margins and margins.library(self.model) == "lightgbm"
+        storing.save(getattr(self.model, "booster_", self.model) if is_booster_enough else self.model, folder)
         facts = {"form": self.form, "levels": self.levels.tolist(), "has_margins": self.has_margins}
         (folder / "classifier.json").write_text(json.dumps(facts), encoding="utf-8")
 
@@ -136,8 +143,8 @@ class ScikitLearnClassifier(Predictor):
             if "narrative" in self.reads:
                 columns.append(inputs.narrative.alias(self.options.text_column))
             return pl.DataFrame(columns).to_pandas()
-        matrix = self.features.matrix(inputs)
-        return matrix if self.form == "sparse" else matrix.toarray()
+        matrix = inputs.once(self.features, lambda: self.features.matrix(inputs))
+        return matrix.copy() if self.form == "sparse" else matrix.toarray()
 
     def _logits(self, given: Any) -> np.ndarray:
         if hasattr(self.model, "predict_proba"):
@@ -158,7 +165,7 @@ class ScikitLearnClassifier(Predictor):
 
     def _margins_are_logits(self, inputs: Inputs) -> bool:
         """They are not where a model fits each class against the rest."""
-        given = self._given(inputs)
+        given = self._given(inputs)[:RECORDS_COMPARED]
         logits = self._by_level(self._logits(given))
         if self.form not in ("sparse", "dense") or (raw := margins.margins(self.model, given)) is None:
             return False

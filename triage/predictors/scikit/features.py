@@ -18,7 +18,7 @@ MIN_RECORDS = 3
 LARGEST = 1e6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Features:
     """An indicator for each category, each number and a flag for its absence, and TF-IDF of the commonest terms."""
 

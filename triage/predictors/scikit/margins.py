@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from triage.predictors.contributions import Contributions
+from triage.threads import cores
 
 
 def library(model: Any) -> str:
@@ -16,7 +17,7 @@ def library(model: Any) -> str:
 def margins(model: Any, matrix: Any) -> np.ndarray | None:
     """(records, classes), or (records, 1) for the second of two classes against the first."""
     if library(model) == "lightgbm":
-        raw = model.predict(matrix, raw_score=True)
+        raw = model.predict(matrix, raw_score=True, num_threads=1)
     elif library(model) == "xgboost":
         raw = model.predict(matrix, output_margin=True)
     elif library(model) == "sklearn" and hasattr(model, "coef_") and hasattr(model, "decision_function"):
@@ -29,7 +30,7 @@ def margins(model: Any, matrix: Any) -> np.ndarray | None:
 def contributions(model: Any, matrix: Any, background: Any, sources: Sequence[str]) -> Contributions:
     """What `margins` gives, by input."""
     if library(model) == "lightgbm":
-        values = model.predict(matrix, pred_contrib=True)
+        values = model.predict(matrix, pred_contrib=True, num_threads=cores())
         values = sparse.hstack(values) if isinstance(values, list) else values
         values = values.toarray() if sparse.issparse(values) else values
     elif library(model) == "xgboost":

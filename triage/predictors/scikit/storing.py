@@ -8,13 +8,17 @@ from typing import Any
 from triage.config.estimators import resolve
 from triage.errors import InputError
 from triage.predictors.registry import require_trust
+from triage.predictors.scikit.margins import library
 
-SKOPS, OWN_FORMAT = "model.skops", "model.ubj"
+SKOPS, OWN_FORMAT, BOOSTER = "model.skops", "model.ubj", "model.txt"
 _CONTAINERS = {"collections.OrderedDict", "collections.defaultdict", "builtins.bytes", "builtins.object", "numpy.dtype"}
 
 
 def save(model: Any, folder: Path) -> None:
-    """XGBoost and CatBoost write their own formats. LightGBM's own text format goes inside the skops file."""
+    """The tree libraries write their own formats, which also spares the seconds that skops takes to load."""
+    if hasattr(model, "model_to_string"):
+        (folder / BOOSTER).write_bytes(model.model_to_string().encode())
+        return
     if hasattr(model, "load_model"):
         model.save_model(str(folder / OWN_FORMAT))
         return
@@ -32,6 +36,8 @@ def load(unfitted: Any, folder: Path, named: Collection[str], trusted: Collectio
     A fitted model also holds parts that no config names, such as a forest's trees. Those are admitted where they are
     classes of a named package. Anything else that skops does not know to be safe must be trusted by name.
     """
+    if library(unfitted) == "lightgbm" and (folder / BOOSTER).is_file():
+        return resolve("lightgbm.Booster")(model_str=(folder / BOOSTER).read_bytes().decode())
     if hasattr(unfitted, "load_model"):
         unfitted.load_model(str(folder / OWN_FORMAT))
         return unfitted
