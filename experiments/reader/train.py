@@ -1,11 +1,13 @@
 """Rebuilds leakage_terms/reader.json from the grammar: python experiments/reader/train.py
 
-It needs torch, and about four minutes of one core.
+It needs torch, and about five minutes of one core.
 """
 
+import re
 from base64 import urlsafe_b64encode
 from collections import Counter
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import torch
@@ -16,10 +18,13 @@ from torch.nn import functional
 from triage.config.shipped import shipped
 from triage.data.terms import TermList
 from triage.leakage.reader import IS_CAUSE, IS_OUTCOME, OUTCOMES, READER_FILE, STARTS, WHICH_OUTCOME, Kind, Reader
+from triage.leakage.sieve import Alarm, is_plain
 from triage.leakage.tagger import LIMIT, UNIT, Layer, Matrix, Tagger, subwords
 
-STEPS, BATCH, WIDTH, DILATIONS, SUBWORDS = 3600, 96, 48, (1, 2, 4, 4), 16_000
-THRESHOLD, SURE = -0.75, 2.0
+STEPS, BATCH, WIDTH, DILATIONS, SUBWORDS = 4200, 96, 48, (1, 2, 4, 4), 16_000
+THRESHOLD, SURE, ALARM_THRESHOLD = -0.75, 2.0, 0.5
+COST_OF_NO_ALARM = 8
+PLAIN = frozenset(plain_words())
 BLANK = -1
 
 
@@ -51,14 +56,18 @@ class Network(nn.Module):
         nn.init.normal_(self.embedding.weight, std=0.1)
         sizes = [WIDTH] * len(DILATIONS) + [WHICH_OUTCOME.start + len(OUTCOMES)]
         self.layers = nn.ModuleList(nn.Linear(3 * WIDTH, size) for size in sizes)
+        self.alarm = nn.Linear(WIDTH, 1)
+        nn.init.constant_(self.alarm.bias, -1)
         self.parts: dict[str, tuple[list[int], float]] = {}
 
-    def forward(self, batch: Batch) -> torch.Tensor:
+    def forward(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each word's scores in its context, and its hazard by itself."""
         present, limit = (batch.kinds != BLANK)[:, None], LIMIT / UNIT
         hidden = dropout(self.vectors(batch.words), 0.1).clamp(-limit, limit) * present
+        hazards = functional.softplus(self.alarm(hidden))[:, 0] * torch.tensor(list(map(can_alarm, batch.words)))
         for layer, dilation in zip(self.layers, DILATIONS, strict=False):
             hidden = (hidden + layer(with_neighbours(hidden, dilation)).relu()).clamp(max=limit) * present
-        return self.layers[-1](with_neighbours(hidden, 1))
+        return self.layers[-1](with_neighbours(hidden, 1)), hazards
 
     def vectors(self, words: list[str]) -> torch.Tensor:
         distinct = {word: place for place, word in enumerate(dict.fromkeys(words))}
@@ -79,6 +88,11 @@ class Network(nn.Module):
             for layer, dilation in zip(self.layers, [*DILATIONS, 1], strict=True)
         ]
         return Tagger(subwords=" ".join(self.rows), embedding=quantised(self.embedding.weight), layers=layers)
+
+
+@cache
+def can_alarm(word: str) -> bool:
+    return bool(re.match(r"\w", word)) and not is_plain(word, PLAIN)
 
 
 def dropout(values: torch.Tensor, share: float) -> torch.Tensor:
@@ -110,6 +124,14 @@ def loss(scores: torch.Tensor, batch: Batch) -> torch.Tensor:
     )
 
 
+def alarm_loss(hazards: torch.Tensor, batch: Batch) -> torch.Tensor:
+    """Noisy-OR over each clause. Some words are dropped, so that an outcome in unknown words still sounds an alarm."""
+    hazards = hazards * (torch.rand_like(hazards) > 0.1)
+    totals = torch.zeros(int(batch.starts.sum())).index_add(0, batch.starts.cumsum(0) - 1, hazards)
+    outcome = batch.kinds[batch.starts] >= list(Kind).index(OUTCOMES[0])
+    return torch.where(outcome, -COST_OF_NO_ALARM * torch.log(-torch.expm1(-totals - 0.01)), totals).mean()
+
+
 def common_subwords(writer: Writer) -> list[str]:
     words = Counter(word for _ in range(40_000) for _, clause in writer.passage() for word in clause)
     counts: Counter[str] = Counter()
@@ -118,33 +140,37 @@ def common_subwords(writer: Writer) -> list[str]:
     return sorted(subword for subword, _ in counts.most_common(SUBWORDS))
 
 
-def train() -> Tagger:
+def train() -> Network:
     torch.manual_seed(0)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     writer = Writer(seed=0)
     network = Network(common_subwords(writer))
-    groups = [{"params": network.embedding.parameters()}, {"params": network.layers.parameters()}]
+    above = [*network.layers.parameters(), *network.alarm.parameters()]
+    groups = [{"params": network.embedding.parameters()}, {"params": above}]
     optimiser = torch.optim.AdamW(groups, weight_decay=0.03, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, [0.02, 0.005], total_steps=STEPS, pct_start=0.1)
     for step in range(1, STEPS + 1):
         batch = Batch.of([writer.passage() for _ in range(BATCH)])
         optimiser.zero_grad()
-        (error := loss(network(batch), batch)).backward()
-        nn.utils.clip_grad_norm_(network.layers.parameters(), 1.0)
+        scores, hazards = network(batch)
+        (error := loss(scores, batch) + 0.3 * alarm_loss(hazards, batch)).backward()
+        nn.utils.clip_grad_norm_(above, 1.0)
         optimiser.step()
         schedule.step()
         if step % 250 == 0:
             print(f"Step {step}: loss {error.item():.3f}", flush=True)
-    return network.as_tagger()
+    return network
 
 
 if __name__ == "__main__":
+    network = train()
     reader = Reader(
         plain_words=" ".join(plain_words()),
         terms=TermList.load("outcomes").lines,
         threshold=THRESHOLD,
         sure=SURE,
-        tagger=train(),
+        alarm=Alarm(weights=network.alarm.weight[0].tolist(), bias=network.alarm.bias.item(), threshold=ALARM_THRESHOLD),
+        tagger=network.as_tagger(),
     )
     (shipped("leakage_terms") / READER_FILE).write_text(reader.model_dump_json(indent=1) + "\n", encoding="utf-8")

@@ -1,12 +1,16 @@
 """The one tokeniser. Mining, training and scoring all read narratives through it."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-# Punctuation is rare and words are many, so blanking it and splitting beats matching each word.
-_PIECES = pl.col("text").fill_null("").str.to_lowercase().str.replace_all(r"[^\w ]", " ").str.split(" ")
+_SPACE = ord(" ")
+_FOLD_ASCII = bytes(
+    byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else _SPACE for byte in bytes(range(256)).lower()
+)
 
 
 def composed(text: pl.Expr) -> pl.Expr:
@@ -18,17 +22,57 @@ def composed(text: pl.Expr) -> pl.Expr:
 
 @dataclass(frozen=True)
 class Tokens:
-    """The words of many narratives, end to end, with the record that each came from."""
+    """The words of many narratives, end to end and dictionary-encoded, with the record that each came from."""
 
-    words: pl.Series
+    dictionary: pl.Series
+    codes: np.ndarray
+    """Each word's place in `dictionary`. Work on a word is done once there, and then taken by these."""
     record: np.ndarray
     records: int
+
+    @cached_property
+    def words(self) -> pl.Series:
+        return self.dictionary.gather(self.codes)
+
+    def replacing(self, rows: np.ndarray, others: Self) -> "Tokens":
+        """These tokens with `others` for the records in `rows`, whose words then come last."""
+        stays = np.ones(self.records, dtype=bool)
+        stays[rows] = False
+        kept = stays.take(self.record)
+        return Tokens(
+            pl.concat([self.dictionary, others.dictionary]),
+            np.concatenate([self.codes[kept], others.codes + len(self.dictionary)]),
+            np.concatenate([self.record[kept], rows.take(others.record)], dtype=np.int32),
+            self.records,
+        )
 
 
 def tokenise(narratives: pl.Series) -> Tokens:
     """Lower-case runs of letters, digits and underscores."""
-    pieces = narratives.to_frame("text").select(_PIECES).to_series().alias(narratives.name)
-    words = pieces.explode(empty_as_null=False)
-    record = np.repeat(np.arange(len(narratives), dtype=np.int32), pieces.list.len().to_numpy())
-    present = words.str.len_bytes() > 0
-    return Tokens(words.filter(present), record[present.to_numpy()], len(narratives))
+    import pyarrow as pa
+
+    folded, text_ends = _folded(narratives)
+    # Each piece is a word, or nothing, and one space. Arrow reads them where they lie, given their offsets.
+    is_offset = np.ones(len(folded) + 1, dtype=bool)
+    np.equal(np.frombuffer(folded, np.uint8), _SPACE, out=is_offset[1:])
+    offsets = np.flatnonzero(is_offset)
+    pieces = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(folded))
+    encoded = pieces.dictionary_encode()
+    dictionary = pl.Series(narratives.name, encoded.dictionary).str.strip_suffix(" ")
+    codes = encoded.indices.to_numpy()
+    pieces_in_each = np.diff(np.searchsorted(offsets, text_ends), prepend=0)
+    record = np.repeat(np.arange(len(narratives), dtype=np.int32), pieces_in_each)
+    if (nothing := dictionary.index_of("")) is not None:
+        is_word = codes != nothing
+        codes, record = codes[is_word], record[is_word]
+    return Tokens(dictionary, codes, record, len(narratives))
+
+
+def _folded(narratives: pl.Series) -> tuple[bytes, np.ndarray]:
+    """All the text in lower case, with a space for each mark and after each narrative, and where each one ends."""
+    texts = pl.concat([narratives.cast(pl.String).fill_null(""), pl.Series([""])])
+    # Unicode's rules are slow, so they are kept for the texts that need them. The rest are folded byte by byte.
+    if len(rows := (texts.str.len_bytes() > texts.str.len_chars()).arg_true()):
+        texts.scatter(rows, texts[rows].str.to_lowercase().str.replace_all(r"[^\w ]", " "))
+    ends = np.cumsum(texts.str.len_bytes().to_numpy()[:-1] + 1, dtype=np.int64)
+    return texts.str.join(" ").cast(pl.Binary).item().translate(_FOLD_ASCII), ends

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from triage.config import Leakage, Setting
 from triage.data.terms import CLOSE, OPEN, TermList
-from triage.data.text import tokenise
+from triage.data.text import Tokens, tokenise
 from triage.errors import InputError, suggestion
 from triage.leakage import redaction
 from triage.leakage.cuts import Clause, Cut, find_cuts, without
@@ -51,6 +51,16 @@ class Span:
     matches: tuple[Match, ...]
 
 
+@dataclass(frozen=True)
+class Controlled:
+    narratives: pl.Series
+    """As a model may read them."""
+    tokens: Tokens | None
+    """Their words, if those are at hand."""
+    clauses: pl.DataFrame
+    """What the reader found in them as they were written."""
+
+
 class Control(BaseModel):
     """A fitted setting. It holds its terms and its reader, so a saved run needs no shipped file."""
 
@@ -63,17 +73,17 @@ class Control(BaseModel):
     reader: Reader | None = Field(None, repr=False)
     """What `redacted` reads with. In format version 1 it had none, and removed the sentences that held a term."""
 
-    def read(self, narratives: pl.Series) -> pl.DataFrame:
+    def read(self, narratives: pl.Series, tokens: Tokens | None = None) -> pl.DataFrame:
         """`Reader.clauses`, by this setting's reader or else the shipped one."""
         text = narratives.cast(pl.String).fill_null("")
         if self.reader is None:
-            return shipped_reader().clauses(text)
+            return shipped_reader().clauses(text, tokens=tokens)
         terms = self._steps().terms
         has_term = text.to_frame("text").select(self._steps().suspect).to_series() if terms.terms else None
         # A spared phrase gives way to a harmless word of the same length, so that every offset holds.
         if spared := _places(TermList(terms.exclusions), text):
             text = text.clone().scatter(list(spared), [_overwritten(text[row], at) for row, at in spared.items()])
-        return self.reader.clauses(text, in_full=has_term)
+        return self.reader.clauses(text, in_full=has_term, tokens=tokens)
 
     def apply(self, narratives: pl.Series, clauses: pl.DataFrame | None = None) -> pl.Series:
         """The narratives as a model may read them. A missing one is empty. `clauses` saves calling `read` again."""
@@ -90,6 +100,19 @@ class Control(BaseModel):
         elif len(rows := table.select(steps.suspect).to_series().arg_true()):
             table = text.scatter(rows, steps.marked(table[rows]).select(steps.cut).to_series()).to_frame("text")
         return table.select(steps.tidied).to_series().rename(narratives.name)
+
+    def read_and_apply(self, narratives: pl.Series) -> Controlled:
+        """`read` and `apply`, with the narratives tokenised only once for both the reader and the models."""
+        tokens = tokenise(narratives)
+        clauses = self.read(narratives, tokens)
+        left = self.apply(narratives, clauses)
+        if self.setting == "full":
+            return Controlled(left, tokens, clauses)
+        if self.reader is None:
+            return Controlled(left, None, clauses)
+        if len(rows := clauses["record"].unique().to_numpy()):
+            tokens = tokens.replacing(rows, tokenise(left[rows]))
+        return Controlled(left, tokens, clauses)
 
     def explain(self, narrative: str) -> list[Span]:
         """Each span that this setting masks or removes, in order."""

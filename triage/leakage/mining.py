@@ -28,8 +28,8 @@ class MinedPhrase(BaseModel):
 
 def coded_words(tokens: Tokens, vocabulary: pl.Series) -> pl.DataFrame:
     """Each word's `code`, its place in a vocabulary of at most MAX_CODES words or null, and its `record`."""
-    codes = tokens.words.cast(pl.Enum(vocabulary), strict=False).to_physical().cast(pl.Int64)
-    return pl.DataFrame({"code": codes, "record": tokens.record})
+    codes = tokens.dictionary.cast(pl.Enum(vocabulary), strict=False).to_physical().cast(pl.Int64)
+    return pl.DataFrame({"code": codes.gather(tokens.codes), "record": tokens.record})
 
 
 def packed_phrases(words: pl.DataFrame, length: int) -> pl.LazyFrame:

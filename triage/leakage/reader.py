@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from functools import cache, cached_property
-from itertools import groupby
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,12 +10,13 @@ from pydantic import BaseModel
 
 from triage.config.shipped import shipped
 from triage.data.terms import TermList
+from triage.data.text import Tokens, tokenise
 from triage.leakage import redaction
-from triage.leakage.tagger import UNIT, WORD, Tagger
+from triage.leakage.sieve import Alarm, Sieve
+from triage.leakage.tagger import UNIT, WORD, Tagger, without_caches
 
 READER_FILE = "reader.json"
 LONGEST_CLAUSE = 40
-REMEMBERED = 50_000
 PEAK_DISCOUNT, TERM_EVIDENCE = 3.0, 2.0
 """In log-odds. Stored readers use them too, so a change is a change of format."""
 
@@ -60,30 +61,30 @@ class Reader(BaseModel, frozen=True, extra="forbid"):
     """The log-odds above which a clause is an outcome."""
     sure: float
     """Below these, it is too doubtful to count as a statement, and is `care`."""
+    alarm: Alarm | None = None
+    """Which other sentences are worth reading. Without it, all are."""
     tagger: Tagger
 
-    def clauses(self, narratives: pl.Series, in_full: pl.Series | None = None) -> pl.DataFrame:
+    def __getstate__(self) -> dict[str, Any]:
+        return without_caches(self)
+
+    def clauses(
+        self, narratives: pl.Series, in_full: pl.Series | None = None, tokens: Tokens | None = None
+    ) -> pl.DataFrame:
         """The clauses, in order, of each sentence that holds an outcome, and of every sentence in the rows `in_full`.
 
-        A clause's `text` is `narratives[record][start:end]`.
+        A clause's `text` is `narratives[record][start:end]`. `tokens` saves tokenising the narratives again.
         """
         table = narratives.to_frame("text").with_columns(in_full=False if in_full is None else in_full)
-        worth_reading = pl.col("in_full") | ~_TEXT.str.contains(self._all_plain)
-        table = table.with_row_index("record").filter(worth_reading)
-        if table.is_empty() or (sentences := _sentences(table).filter(worth_reading)).is_empty():
+        table = self._worth_reading(table.with_row_index("record"), tokens or tokenise(narratives))
+        if table.is_empty():
+            return _NO_CLAUSES
+        sentences = _sentences(table).filter(_TEXT.str.strip_chars() != "")
+        if (sentences := self._worth_reading(sentences, tokenise(sentences["text"]))).is_empty():
             return _NO_CLAUSES
         # Sentences that differ only in their digits are read once.
         sentences = sentences.with_columns(form=_TEXT.str.replace_all("[1-9]", "0")).with_row_index("sentence")
-        forms = sentences["form"].unique()
-        unread = forms.filter(pl.Series([hashed not in self._harmless for hashed in map(hash, forms)]))
-        if in_full is not None:
-            unread = pl.concat([unread, sentences.filter("in_full")["form"]]).unique()
-        if (unread := unread.filter(unread.str.strip_chars() != "")).is_empty():
-            return _NO_CLAUSES
-        found = self._read(unread)
-        if len(self._harmless) > REMEMBERED:
-            self._harmless.clear()
-        self._harmless.update(map(hash, found.filter(~pl.col("holds_outcome"))["form"]))
+        found = self._read(sentences["form"].unique())
         return (
             sentences.join(found, on="form", maintain_order="left_right")
             .filter(pl.col("in_full") | pl.col("holds_outcome"))
@@ -91,6 +92,9 @@ class Reader(BaseModel, frozen=True, extra="forbid"):
             .with_columns(end=pl.col("start") + pl.col("length"))
             .select(CLAUSES.names())
         )
+
+    def _worth_reading(self, texts: pl.DataFrame, tokens: Tokens) -> pl.DataFrame:
+        return texts.filter(texts["in_full"].to_numpy() | self._sieve.worth_reading(tokens))
 
     def _read(self, sentences: pl.Series) -> pl.DataFrame:
         """Each clause's sentence (`form`), its place there (`at`, `length`), and its `kind`."""
@@ -136,14 +140,8 @@ class Reader(BaseModel, frozen=True, extra="forbid"):
         return TermList.parse(self.terms).contains(_TEXT.str.replace_all("[,;]", " and "))
 
     @cached_property
-    def _harmless(self) -> set[int]:
-        """Hashes of sentences that held no outcome. Boilerplate comes again, and so do a guard's trial records."""
-        return set()
-
-    @cached_property
-    def _all_plain(self) -> str:
-        gap = r"[\x00-\x40\x5b-\x60\x7b-\x7f\xa0°’“”–]"  # All of ASCII but its letters, and a few marks.
-        return f"^{gap}*(?:(?i-u:{_trie(sorted(self.plain_words.split()))})(?:{gap}+|$))*$"
+    def _sieve(self) -> Sieve:
+        return Sieve(self.plain_words.split(), self.alarm, self.tagger)
 
 
 @cache
@@ -165,11 +163,3 @@ def _clause_starts(scores: np.ndarray, opens_sentence: np.ndarray) -> np.ndarray
     starts = opens_sentence | (scores[:, STARTS] > 0)
     since_start = place - np.maximum.accumulate(np.where(starts, place, 0))
     return np.flatnonzero(since_start % LONGEST_CLAUSE == 0)
-
-
-def _trie(words: list[str]) -> str:
-    """A pattern for sorted words, with their common beginnings written once."""
-    branches = [
-        first + _trie([word[1:] for word in same]) if first else "" for first, same in groupby(words, lambda w: w[:1])
-    ]
-    return branches[0] if len(branches) == 1 else f"(?:{'|'.join(branches)})"

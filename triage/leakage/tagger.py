@@ -22,6 +22,7 @@ LONGEST_WORD = 60
 UNIT, LIMIT = 32, 500
 """An activation of 1 is stored as UNIT, and none is beyond LIMIT."""
 CHUNK = 2048
+REMEMBERED_WORDS = 50_000
 
 
 def normal_form(word: str) -> str:
@@ -38,6 +39,12 @@ def subwords(form: str) -> list[str]:
     consonants = "".join(letter for letter, _ in groupby(form[:1] + re.sub("[aeiou]", "", form[1:])))
     runs = [marked[start : start + size] for size in (3, 4, 5) for start in range(len(marked) - size + 1)]
     return list(dict.fromkeys([marked, f"#{consonants}", *runs]))
+
+
+def without_caches(model: BaseModel) -> dict[str, Any]:
+    """A model's state for pickling. A worker sends its fitted control back, and a cache of words cannot travel."""
+    fields = {name: getattr(model, name) for name in type(model).model_fields}
+    return BaseModel.__getstate__(model) | {"__dict__": fields}
 
 
 class Matrix(BaseModel, frozen=True, extra="forbid"):
@@ -81,13 +88,12 @@ class Tagger(BaseModel, frozen=True, extra="forbid"):
     """Residual layers, and then the one that gives the scores."""
 
     def __getstate__(self) -> dict[str, Any]:
-        """A Ray worker sends its fitted control back, and the cache of word vectors cannot travel."""
-        return super().__getstate__() | {"__dict__": {name: getattr(self, name) for name in type(self).model_fields}}
+        return without_caches(self)
 
     def scores(self, words: pl.Series, sentence: np.ndarray) -> np.ndarray:
         """(words, heads) log-odds in UNITs. `sentence` numbers each word's sentence, from 0."""
         distinct = words.unique()
-        vectors = np.stack([*map(self._vector, distinct), np.zeros_like(self.embedding.array[0])])
+        vectors = np.stack([*map(self.vector, distinct.to_list()), np.zeros_like(self.embedding.array[0])])
         # Blank places between sentences keep each from seeing the next.
         blank, gap = len(distinct), max(layer.dilation for layer in self.layers)
         places = np.arange(len(words)) + gap * sentence
@@ -113,10 +119,11 @@ class Tagger(BaseModel, frozen=True, extra="forbid"):
         return self.layers[-1].outputs(products)
 
     @cached_property
-    def _vector(self) -> Callable[[str], np.ndarray]:
+    def vector(self) -> Callable[[str], np.ndarray]:
+        """From a word to its vector, in UNITs."""
         rows = {subword: row for row, subword in enumerate(self.subwords.split(" "))}
 
-        @lru_cache(maxsize=50_000)
+        @lru_cache(REMEMBERED_WORDS)
         def vector(word: str) -> np.ndarray:
             parts = subwords(normal_form(word))
             total = self.embedding.array[[rows[part] for part in parts if part in rows]].sum(axis=0)

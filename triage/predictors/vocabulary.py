@@ -64,7 +64,7 @@ class Vocabulary:
 
     def _counts(self, tokens: Tokens) -> sparse.csr_array:
         unknown = len(self.words)
-        word = tokens.words.to_frame("word").select(self._index).to_series().to_numpy()
+        word = tokens.dictionary.to_frame("word").select(self._index).to_series().to_numpy().take(tokens.codes)
         size = len(self.idf)
         # One whole number for each record and column. Sorted, equal ones lie together and rows lie in order.
         kind = np.int32 if (tokens.records + 1) * size < 2**31 else np.int64

@@ -11,6 +11,7 @@ from triage.audit import layout
 from triage.audit.folder import FolderWriter, SealedFolder
 from triage.config.plan import Plan, RecordPlan
 from triage.data.records import model_fields
+from triage.data.text import Tokens
 from triage.data.writer import writing
 from triage.errors import InputError
 from triage.leakage.control import Control
@@ -43,8 +44,12 @@ class Pipeline:
             narratives = self.control.apply(records["narrative"])
         return Inputs(records["record_id"], fields, narratives, labels=self.plan.data.labels)
 
-    def predict(self, records: pl.DataFrame, narratives: pl.Series | None = None) -> dict[str, Prediction]:
+    def predict(
+        self, records: pl.DataFrame, narratives: pl.Series | None = None, tokens: Tokens | None = None
+    ) -> dict[str, Prediction]:
         inputs = self.inputs(records, narratives)
+        if tokens:
+            inputs.once("tokens", lambda: tokens)
         return {name: self.step(name, inputs) for name in self.predictors}
 
     def step(self, name: str, inputs: Inputs) -> Prediction:

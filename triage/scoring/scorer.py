@@ -59,15 +59,14 @@ class Scorer:
 
     def score(self, records: pl.DataFrame) -> pl.DataFrame:
         """One row for each record, which no other record can change. One that cannot be read gets no grade."""
-        clauses = self.pipeline.control.read(records[NARRATIVE])
-        narratives = self.pipeline.control.apply(records[NARRATIVE], clauses)
-        prediction = self.pipeline.predict(records, narratives)[self.point.predictor]
+        controlled = self.pipeline.control.read_and_apply(records[NARRATIVE])
+        prediction = self.pipeline.predict(records, controlled.narratives, controlled.tokens)[self.point.predictor]
         probabilities, failures = self.calibrator.probabilities(prediction.logits), pl.Series(prediction.failures)
         if "fault" in records.columns and records["fault"].count():
             probabilities[records["fault"].is_not_null().to_numpy()] = np.nan
             failures = records["fault"].fill_null(failures)
         scored = decided(probabilities, failures, self.point.policy).insert_column(0, records["record_id"])
-        records = with_stated(records, clauses).hstack([narratives.alias(CONTROLLED)])
+        records = with_stated(records, controlled.clauses).hstack([controlled.narratives.alias(CONTROLLED)])
         for guard in self.guards:
             rows = (guard.suspects(records) & (~scored["deferred"] | guard.replaces_other_reasons)).arg_true()
             if len(rows):

@@ -134,6 +134,5 @@ def _negated(tokens: Tokens) -> Tokens:
     word, record = pl.col("word"), pl.col("record")
     behind = (word.is_in(NEGATIONS).shift(at) & (record.shift(at) == record) for at in range(1, NEGATED_WORDS + 1))
     marked = pl.when(pl.any_horizontal(behind)).then("not_" + word).otherwise(word)
-    return replace(
-        tokens, words=pl.DataFrame({"word": tokens.words, "record": tokens.record}).select(marked).to_series()
-    )
+    words = pl.DataFrame({"word": tokens.words, "record": tokens.record}).select(marked).to_series()
+    return replace(tokens, dictionary=words, codes=np.arange(len(words)))
