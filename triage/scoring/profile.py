@@ -14,6 +14,7 @@ from triage.config.plan import Plan
 from triage.data.records import FIELD
 from triage.data.splits import is_placeholder
 from triage.predictors.protocol import InputKind
+from triage.scoring.endings import breaks_off, is_unfinished, open_endings
 from triage.severity import Scale
 from triage.severity.grading import level_indices
 
@@ -92,17 +93,19 @@ class NumberLimits(BaseModel, frozen=True):
 class NarrativeLimits(BaseModel, frozen=True):
     lengths: tuple[float, float, float] | None
     """The shortest, a short and a long one. None if training had no narrative."""
-    stopless_from: int | None = None
-    """The length from which training often had no final full stop."""
+    open_endings: list[str] = []
+    """What a whole narrative hardly ever ends in."""
+    broken_from: int | None = None
+    """The length from which training's own narratives often seemed to break off."""
 
     def tests(self, text: pl.Expr) -> dict[Fault, pl.Expr]:
         blank, placeholder = text == "", is_placeholder(text)
         tests = {Fault.BLANK: blank, Fault.PLACEHOLDER: placeholder & ~blank}
         if self.lengths is None:
             return tests
-        (shortest, short, long), length, unfinished = self.lengths, text.str.len_chars(), _is_unfinished(text)
-        limit = np.inf if self.stopless_from is None else self.stopless_from
-        cut_short = (length < shortest / 2) | (unfinished & (length < limit))
+        (shortest, short, long), length, unfinished = self.lengths, text.str.len_chars(), is_unfinished(text)
+        limit = np.inf if self.broken_from is None else self.broken_from
+        cut_short = (length < shortest / 2) | (breaks_off(text, shortest, self.open_endings) & (length < limit))
         whole = ~placeholder & ~cut_short
         return tests | {
             Fault.CUT_SHORT: ~placeholder & cut_short,
@@ -234,17 +237,14 @@ def _narrative_profile(name: str, values: pl.Series, weight: np.ndarray) -> Inpu
     written, limits = values.to_frame().filter(~is_placeholder(text)), NarrativeLimits(lengths=None)
     if len(written):
         shortest, short, long = np.quantile(written[NARRATIVE].str.len_chars().to_numpy(), [0.01, 0.1, 0.9])
-        # Where officers often leave out the last full stop, its absence tells only in the shortest narratives.
-        stopless = written.filter(_is_unfinished(text))[NARRATIVE].str.len_chars().sort()
+        endings = open_endings(written[NARRATIVE])
+        # Where the model has learnt from many that break off, that tells only in the shortest narratives.
+        broken = written.filter(breaks_off(text, shortest, endings))[NARRATIVE].str.len_chars().sort()
         tolerated = int(RARE / 2 * len(written))
-        limit = stopless[tolerated] if len(stopless) > tolerated else None
-        limits = NarrativeLimits(lengths=(shortest, short, long), stopless_from=limit)
+        limit = broken[tolerated] if len(broken) > tolerated else None
+        limits = NarrativeLimits(lengths=(shortest, short, long), open_endings=endings, broken_from=limit)
     sample = written[NARRATIVE].gather_every(max(len(written) // SAMPLED_NARRATIVES, 1)).head(SAMPLED_NARRATIVES)
     return _profile(name, values, limits, weight, sample.to_list())
-
-
-def _is_unfinished(text: pl.Expr) -> pl.Expr:
-    return ~text.str.contains(r"""[.!?。]["'”’)\]\s]*$""")
 
 
 def _profile(
