@@ -31,17 +31,18 @@ class LeakageControl(TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    text : the narrative's column. It is inferred if it is not given.
-    setting : "redacted" removes the clauses that state an outcome, and "masked" hides outcome terms.
+    text : the narrative's column. By default, every column of free text that tells of the crash is taken.
+    setting : "redacted" removes the clauses that tell of an outcome and keeps the causes; "masked" hides outcome terms.
     allow : columns to keep even though the screen takes them for outcomes.
     terms : outcome terms of your own.
     severity_map, scale : as for `TriageClassifier`.
 
     Attributes
     ----------
-    columns_ : the columns that are kept. Ids and columns that never vary are not among them.
+    columns_ : the columns that are kept. Ids, personal columns and those that never vary are not among them.
     withheld_ : each outcome column, with the reason.
-    control_ : the terms, with those mined from the training records.
+    texts_ : the columns of free text, from which outcome language is taken.
+    control_ : the reader of clauses and the terms, with those mined from the training records.
 
     Examples
     --------

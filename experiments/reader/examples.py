@@ -73,11 +73,7 @@ class Writer:
             if chance() < 0.85:
                 clauses[-1][1].append(".")
         is_note, slips = chance() < 0.15, self.random.choice([0, 0, 0.05, 0.2])
-        lost_spaces = 0.3 if chance() < 0.1 else slips / 2
-        roughened = [
-            (kind, self.run_together(self.roughen(words, kind in OUTCOMES, is_note, slips), lost_spaces))
-            for kind, words in clauses
-        ]
+        roughened = [(kind, self.roughen(words, kind in OUTCOMES, is_note, slips)) for kind, words in clauses]
         return [(kind, words) for kind, words in roughened if words]
 
     def sentence(self) -> Passage:
@@ -113,19 +109,11 @@ class Writer:
                 rough.append(self.coin())
             elif word.isalpha() and len(word) > 3 and chance() < slips:
                 rough += self.misspell(word).split()
+            elif word.isalpha() and rough and rough[-1].isalpha() and chance() < slips / 2:
+                rough[-1] += word
             else:
                 rough.append(word)
         return rough
-
-    def run_together(self, words: list[str], share: float) -> list[str]:
-        """As text taken from a PDF loses spaces."""
-        joined = words[:1]
-        for word in words[1:]:
-            if word.isalpha() and joined[-1].isalpha() and self.random.random() < share:
-                joined[-1] += word
-            else:
-                joined.append(word)
-        return joined
 
     def misspell(self, word: str) -> str:
         at = self.random.randrange(1, len(word) - 1)

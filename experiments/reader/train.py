@@ -21,8 +21,8 @@ from triage.leakage.reader import IS_CAUSE, IS_OUTCOME, OUTCOMES, READER_FILE, S
 from triage.leakage.sieve import Alarm, is_plain
 from triage.leakage.tagger import LIMIT, UNIT, Layer, Matrix, Tagger, subwords
 
-STEPS, BATCH, WIDTH, DILATIONS, SUBWORDS = 4200, 96, 48, (1, 2, 4, 4), 16_000
-THRESHOLD, SURE, ALARM_THRESHOLD = -0.75, 2.0, 0.5
+STEPS, BATCH, WIDTH, DILATIONS, SUBWORDS = 4400, 96, 48, (1, 2, 4, 4), 16_000
+THRESHOLD, SURE, ALARM_THRESHOLD = -0.75, 2.0, 0.2
 COST_OF_NO_ALARM = 8
 PLAIN = frozenset(plain_words())
 BLANK = -1
@@ -170,7 +170,9 @@ if __name__ == "__main__":
         terms=TermList.load("outcomes").lines,
         threshold=THRESHOLD,
         sure=SURE,
-        alarm=Alarm(weights=network.alarm.weight[0].tolist(), bias=network.alarm.bias.item(), threshold=ALARM_THRESHOLD),
+        alarm=Alarm(
+            weights=network.alarm.weight[0].tolist(), bias=network.alarm.bias.item(), threshold=ALARM_THRESHOLD
+        ),
         tagger=network.as_tagger(),
     )
     (shipped("leakage_terms") / READER_FILE).write_text(reader.model_dump_json(indent=1) + "\n", encoding="utf-8")

@@ -145,9 +145,9 @@ def test_the_same_coverage_chooses_the_same_point(golden, command, name):
 
 # A later version may meet a capacity or a cap in another way, so these two check the promise and not the policy.
 def test_a_capacity_can_still_be_met(golden, command):
-    point = command("choose", "run", "--capacity", 600, "--of", 1000, "--out", "again.json")
+    point = command("choose", "run", "--capacity", 250, "--of", 1000, "--out", "again.json")
     assert point["figures"]["capacity"]["overflow_chance"] <= 0.05
-    assert 0.4 < point["coverage"] < 1
+    assert 0.75 < point["coverage"] < 1
     command("score", "run", "new.csv", "--point", "again.json", "--out", "graded.csv")
     stored = pl.read_csv("expected/run.scores-capacity.csv")
     assert_has_columns(pl.read_csv("graded.csv"), stored.select(PROBABILITIES))

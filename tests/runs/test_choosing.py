@@ -27,8 +27,8 @@ def evaluation(small_run, tmp_path_factory):
     return triage.evaluate(given, out=tmp_path_factory.mktemp("runs") / "run", overrides={"tracking.enabled": False})
 
 
-def test_records_that_a_guard_may_hold_back_count_against_a_capacity(small_run):
-    with pytest.raises(InputError, match="may lack their inputs"):
+def test_records_that_a_guard_holds_back_count_against_a_capacity(small_run):
+    with pytest.raises(InputError, match="a guard holds back"):
         small_run.choose(capacity=0, of=1000)
 
 
@@ -141,10 +141,10 @@ def test_people_hours_and_minutes_make_a_capacity(small_run):
 @pytest.mark.parametrize("options", [{}, {"twice": 0.5, "sample": 100}])
 def test_the_whole_queue_fits_the_capacity(small_run, tmp_path, options):
     demo_cohort(5, 3000).write_csv(tmp_path / "month.csv")
-    point = small_run.choose(capacity=1000, of=3000, confidence=0.99, **options)
+    point = small_run.choose(capacity=600, of=3000, confidence=0.99, **options)
     small_run.score_file(tmp_path / "month.csv", tmp_path / "graded.csv", point=point)
     queue = open_queue(tmp_path / "graded.csv")
-    assert 400 < queue.rows("SELECT sum(needed) FROM work")[0][0] <= 1000
+    assert 200 < queue.rows("SELECT sum(needed) FROM work")[0][0] <= 600
     assert queue.definition.twice == options.get("twice", 0.1)
 
 

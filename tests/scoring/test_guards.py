@@ -4,11 +4,15 @@ import pytest
 
 import triage
 from triage.checks.export import export
+from triage.decision.policies import DEFERRED
 from triage.errors import InputError
-from triage.scoring.guards import guarded_records
+from triage.scoring.held_out import suspects_by_guard, with_guards
+from triage.scoring.profile import Fault
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ROW = pl.int_range(pl.len())
+ROLES = {"id": "id", "target": "severity", "narrative": "story", "numeric": ["age", "speed"], "categorical": ["colour"]}
+CONFIG = {"data": ROLES, "settings": ["full"], "predictors": ["early_fusion"]}
 
 
 def crashes_of(seed, count):
@@ -31,9 +35,7 @@ def crashes_of(seed, count):
 
 @pytest.fixture(scope="module")
 def run(quick_run):
-    roles = {"id": "id", "target": "severity", "narrative": "story", "numeric": ["age", "speed"]}
-    config = {"data": roles | {"categorical": ["colour"]}, "settings": ["full"], "predictors": ["early_fusion"]}
-    return quick_run(crashes_of(0, 2000), config, leakage__allow="age")
+    return quick_run(crashes_of(0, 2000), CONFIG, leakage__allow="age")
 
 
 @pytest.fixture(scope="module")
@@ -101,14 +103,36 @@ def test_a_changed_unit_stops_the_command_and_its_advice_loses_nothing(run, new,
     assert 'lost input: "speed" is marked as lost' in graded["reason"]
 
 
-def test_the_records_that_a_guard_could_hold_include_all_that_it_does(run, tmp_path):
-    ids = run.forecast(run.key).part("test").select(id="record_id")
-    held_out, guarded = ids.join(crashes_of(0, 2000), on="id", maintain_order="left"), guarded_records(run, "test")
-    assert guarded[held_out["age"].is_null().to_numpy()].all()
-    assert guarded[held_back(run.score(held_out)).to_numpy()].all()
-    assert 0 < guarded.mean() < 0.05
-    exported = triage.load(export(run.path, tmp_path / "run.zip").path)
-    assert guarded_records(exported, "test").tolist() == [False] * len(ids)
+def test_a_capacity_counts_just_the_records_that_scoring_would_defer(quick_run):
+    crashes = crashes_of(0, 2000)
+    spoilt = crashes.with_columns(
+        pl.when(place != ROW % 70).then(name) for place, name in enumerate(["speed", "colour"])
+    )
+    run = quick_run(spoilt, CONFIG, leakage__allow="age")
+    held_out = run.forecast(run.key).part("test").select(id="record_id").join(spoilt, on="id", maintain_order="left")
+    for point in map(run.point, (0.3, 0.6, 0.8, 1)):
+        counted = point.policy.actions(with_guards(run, point, "test").probabilities) == DEFERRED
+        assert counted.tolist() == run.score(held_out, point=point)["deferred"].to_list()
+    assert (suspects_by_guard(run, "test")["lost input"] & ~counted).any()
+
+
+def test_an_export_holds_no_records_to_guard(run, tmp_path):
+    assert suspects_by_guard(triage.load(export(run.path, tmp_path / "run.zip").path), "test") == {}
+
+
+@pytest.mark.parametrize("ending", ["", " Ref 20417", " - Ofc Ortiz"])
+def test_a_narrative_is_not_cut_short_for_want_of_a_full_stop(run, new, ending):
+    intact = new.drop_nulls("age").with_columns(pl.col("story").str.strip_suffix(".") + ending)
+    assert held_back(run.score(intact)).mean() < 0.1
+
+
+def test_a_narrative_that_breaks_off_is_cut_short_however_long_it_is(run):
+    whole = "Unit 1 went north along road 7 and then rolled down a bank. " * 5
+    stories = [whole + end for end in ("It went along", "It then rol", "It went,")] + [whole[:255]]
+    stories += [whole + end for end in ("It touched a kerb", "It went along.")]
+    (story,) = (profile for profile in run.profile if profile.name == "story")
+    cut = pl.DataFrame({"narrative": stories}).select(story.tests[Fault.CUT_SHORT]).to_series()
+    assert cut.to_list() == [True] * 4 + [False] * 2
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -1,10 +1,13 @@
+import numpy as np
 import polars as pl
 import pytest
 
 from triage.checks.explain import explain
 from triage.report.guards import guards_apart
+from triage.review.opening import open_queue
 from triage.review.selection import deferred_in_turn, severe_chances
-from triage.scoring.guards import guarded_records
+from triage.review.sheets import shown
+from triage.scoring.held_out import suspects_by_guard
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -46,8 +49,51 @@ def test_a_run_leaves_the_guard_out_of_its_figures_and_tells_of_it_apart(small_r
     held = scored["reason"].str.starts_with("stated outcome").fill_null(False)
     added = stored.filter(held & ~stored["deferred"])
     assert len(added)
-    assert guarded_records(small_run, "test")[held.to_numpy()].all()
+    assert suspects_by_guard(small_run, "test")["stated outcome"].tolist() == held.to_list()
     assert guards_apart(small_run)[0].frame["added"][0] == len(added)
     explained = explain(small_run, added["record_id"][0])
     assert not explained.outcome.deferred
     assert explained.held_by_guard.startswith("stated outcome")
+
+
+def described(crashes):
+    """What became of each crash's driver, in words of its own."""
+    outcomes = {"O": "was not hurt", "K": "died at the scene"}
+    ages = pl.Series(np.random.default_rng(0).integers(18, 90, len(crashes)))
+    outcome = pl.col("severity").replace_strict(outcomes, default="had a sore neck")
+    return pl.format("The driver, who was {} years old, {}.", ages, outcome)
+
+
+@pytest.mark.parametrize(
+    ("table", "column"),
+    [("crashes", "injury_description"), ("crashes", "follow_up_notes"), ("people", "injury_description")],
+)
+def test_a_text_that_no_model_reads_is_read_by_the_guard_and_shown_to_people(
+    quick_run, crashes, table, column, tmp_path
+):
+    crashes = crashes.select("crash_id", "severity", "narrative", "speed_limit")
+    tables = {"crashes": crashes}
+    if table == "people":
+        tables["people"] = pl.concat([crashes.select("crash_id", "severity")] * 2)
+    tables[table] = tables[table].with_columns(described(tables[table]).alias(column))
+    tables = {name: rows if name == "crashes" else rows.drop("severity") for name, rows in tables.items()}
+    config = {"data": {"id": "crash_id", "narrative": "narrative"}, "settings": ["redacted"]}
+    run = quick_run(tables, config, predictors=["narrative"])
+    assert column not in run.plan.data.texts
+
+    files = [tmp_path / f"{name}.csv" for name in tables]
+    for file, rows in zip(files, tables.values(), strict=True):
+        rows.write_csv(file)
+    scored = pl.concat(run.score_file(files, tmp_path / "graded.csv").grades())
+    died = crashes["severity"] == "K"
+    assert (scored["reason"].filter(died) == "stated outcome: death").all(ignore_nulls=False)
+    without = run.score(crashes)
+    assert without.drop("deferred", "reason").equals(scored.drop("deferred", "reason"))
+    assert (without["reason"].filter(died) == "stated outcome: death").sum() < died.sum()
+
+    test, deaths = run.forecast(run.key).part("test"), crashes["crash_id"].filter(died)
+    assert suspects_by_guard(run, "test")["stated outcome"][test["record_id"].is_in(deaths.implode()).to_numpy()].all()
+    queue = open_queue(tmp_path / "graded.csv")
+    items = queue.settled()["item"].sort()
+    seen = shown(queue, items.to_list(), set())["narrative"].str.contains("years old, (died|had|was)")
+    assert seen.to_list() == died[items].to_list()

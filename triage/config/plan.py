@@ -29,6 +29,8 @@ class RecordPlan(Config):
     """None if each row of the input is a record."""
     split_texts: Names = []
     """The text columns that the split was drawn on, if the screen then withheld one of them."""
+    withheld_texts: Names = []
+    """Columns of free text that no model reads. The guard of stated outcomes does, where a file has them."""
     exact_copies_only: bool = Field(False, exclude=True)
     """In format version 1, a split kept together only the exact copies of a narrative."""
 

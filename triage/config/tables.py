@@ -33,6 +33,8 @@ class Table(Section):
     """The fields that are summarised."""
     labels: dict[str, dict[str, str]] = {}
     """What the codes of each of those fields stand for."""
+    withheld_texts: list[str] = []
+    """As `RecordPlan.withheld_texts`."""
 
 
 class Schema(Section):

@@ -13,10 +13,11 @@ from triage.config.tables import Schema, Summary, Table
 from triage.data import keys
 from triage.data.cells import FAULT, as_text
 from triage.data.fields import read_fields
+from triage.data.free_text import texts_that_may_state_outcomes
 from triage.data.header import name_key
 from triage.data.joining import CRASH, Joined, locate, locate_field
 from triage.data.readings import EVERY_COLUMN, by_column
-from triage.data.records import FIELD, labelled_records
+from triage.data.records import FIELD, WITHHELD_TEXT, joined_text, labelled_records
 from triage.data.roles import find_role, plan_columns
 from triage.data.severities import counted_columns
 from triage.data.summaries import choose_summaries, summarise, summary_name
@@ -95,7 +96,12 @@ def plan_summaries(
         data = _table_data(config.data, table, candidates[table.name])
         reserved = _reserved_columns(rows, candidates[table.name], table, joined, plan, data)
         columns = plan_columns(rows.select(candidates[table.name]), _without(data, reserved), reserved)
-        planned.append(table.model_copy(update={"readings": columns.readings, "labels": columns.labels}))
+        settled: dict[str, Any] = {"readings": columns.readings, "labels": columns.labels}
+        if table.name != schema.crashes.name:
+            used = {*reserved, *(reading.column for reading in columns.readings.values())}
+            unused = rows.select(name for name in table.header if name not in used)
+            settled["withheld_texts"] = texts_that_may_state_outcomes(unused)
+        planned.append(table.model_copy(update=settled))
         notes += [f"In {table.name}: {note}" for note in columns.notes]
         for reason in dict.fromkeys(filter(None, reserved.values())):
             names = [name for name in reserved if reserved[name] == reason]
@@ -140,7 +146,23 @@ def summarised_records(joined: Joined, records: pl.DataFrame, plan: RecordPlan) 
         rows, summaries = detail_rows(joined, table), plan.tables.summaries_of(table.name, plan.summaries)
         read = partial(_typed_field, rows, table, plan.data)
         records = records.hstack(summarise(records["record_id"], rows[CRASH], read, summaries))
+        if table.withheld_texts:
+            records = with_withheld_details(records, withheld_rows(rows, table))
     return records
+
+
+def withheld_rows(rows: pl.DataFrame, table: Table) -> pl.DataFrame:
+    """`record_id` and WITHHELD_TEXT for each row of a detail table."""
+    return rows.select(joined_text(rows, table.withheld_texts, None).alias(WITHHELD_TEXT), record_id=CRASH)
+
+
+def with_withheld_details(records: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """The records with the distinct texts of their `withheld_rows` added to their own."""
+    text = pl.col(WITHHELD_TEXT)
+    texts = rows.filter(text != "").group_by("record_id").agg(text.unique().sort().str.join("\n\n"))
+    added = records.select("record_id").join(texts, "record_id", "left", maintain_order="left")[WITHHELD_TEXT]
+    own = records.get_column(WITHHELD_TEXT, default=None)
+    return records.with_columns(pl.concat_str(own, added, separator="\n\n", ignore_nulls=True).alias(WITHHELD_TEXT))
 
 
 def _typed_field(rows: pl.DataFrame, table: Table, data: Data, field: str) -> pl.Series:

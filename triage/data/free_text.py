@@ -36,12 +36,27 @@ def narrative_columns(table: pl.DataFrame, allow: Collection[str] = ()) -> list[
         for column in table
         if is_free_text(column)
         and (column.name in allow or not describes_outcome(column.name))
-        and not personal_kind(column)
-        and not (re.search(_PLACES, name_words(column.name)) and not _is_prose(column))
+        and not _names_a_person_or_place(column)
     ]
     texts.sort(key=lambda column: (_is_named_as_text(column.name), column.str.len_bytes().sum()), reverse=True)
     # A long list of labels, such as "Harmful Event Description", is the narrative only for want of another.
     return [column.name for at, column in enumerate(texts) if at == 0 or _is_written_afresh(column)]
+
+
+def texts_that_may_state_outcomes(table: pl.DataFrame) -> list[str]:
+    """Of columns that no model reads, the descriptions of injuries and any other text that is written afresh."""
+    return [
+        column.name
+        for column in table
+        if is_free_text(column)
+        and (describes_outcome(column.name) or _is_written_afresh(column))
+        and not _names_a_person_or_place(column)
+    ]
+
+
+def _names_a_person_or_place(column: pl.Series) -> bool:
+    is_place = re.search(_PLACES, name_words(column.name)) and not _is_prose(column)
+    return bool(personal_kind(column) or is_place)
 
 
 def _is_named_as_text(name: str) -> bool:

@@ -29,6 +29,8 @@ _ODD_SHARE = 0.01
 
 ADDED = "added"
 """True for a reviewed record that retraining added to a run. It is always a training row."""
+WITHHELD_TEXT = "withheld_text"
+"""The texts that no model reads, as one. Records have this column only if their plan lists such a text."""
 UNREADABLE = "cannot read"
 ROLL_UP_ADVICE = "If these are the people or vehicles of one crash, set data.roll_up=true to join them into one record"
 
@@ -64,6 +66,14 @@ def joined_text(table: pl.DataFrame, columns: Sequence[str], decimal: str | None
     return composed(pl.concat_str(texts, separator="\n\n", ignore_nulls=True))
 
 
+def with_withheld_text(records: pl.DataFrame, table: pl.DataFrame, plan: RecordPlan) -> pl.DataFrame:
+    """`records` has a row for each of the table's. New files need not have these columns."""
+    if not plan.withheld_texts:
+        return records
+    present = [name for name in plan.withheld_texts if name in table.columns]
+    return records.with_columns(joined_text(table, present, plan.data.read.decimal).alias(WITHHELD_TEXT))
+
+
 def labelled_records(table: pl.DataFrame, plan: RecordPlan, place: str) -> pl.DataFrame:
     """The records of a run, with the reason for each that it cannot use."""
     data = plan.data
@@ -76,7 +86,7 @@ def labelled_records(table: pl.DataFrame, plan: RecordPlan, place: str) -> pl.Da
         if plan.split.column
         else pl.lit(None, pl.String),
     )
-    records = records.with_columns(design_columns(table, data))
+    records = with_withheld_text(records.with_columns(design_columns(table, data)), table, plan)
     if plan.split.crash:
         records = records.with_columns(crash=as_text(table[plan.split.crash], data.read.decimal))
     if plan.split_texts:
@@ -130,7 +140,7 @@ def roll_up(records: pl.DataFrame) -> pl.DataFrame:
 
     def rule(name: str, dtype: pl.DataType) -> pl.Expr:
         column = pl.col(name)
-        if name in ("narrative", "split_text"):
+        if name in ("narrative", "split_text", WITHHELD_TEXT):
             return column.filter(column != "").unique().sort().str.join("\n")
         return column.drop_nulls().mode().min() if dtype == pl.String else column.max()
 

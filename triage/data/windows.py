@@ -18,12 +18,20 @@ from triage.config.plan import RecordPlan
 from triage.config.tables import Schema, Table
 from triage.data import keys
 from triage.data.cells import FAULT, as_text
-from triage.data.details import typed_rows
+from triage.data.details import typed_rows, with_withheld_details, withheld_rows
 from triage.data.fields import source_columns
 from triage.data.folders import TableFile
 from triage.data.joining import CRASH, joined_texts, pieces_of_one_table
 from triage.data.reader import find_column, read_batches, read_header, source_name
-from triage.data.records import FIELD, UNREADABLE, refuse_repeated_ids, roll_up, to_records
+from triage.data.records import (
+    FIELD,
+    UNREADABLE,
+    WITHHELD_TEXT,
+    refuse_repeated_ids,
+    roll_up,
+    to_records,
+    with_withheld_text,
+)
 from triage.data.stacking import Pieces, match_files, stream_stacked
 from triage.data.summaries import summarise
 from triage.errors import InputError
@@ -63,9 +71,15 @@ class OpenTables:
 
     @property
     def details(self) -> list[Table]:
-        """Those that the fields or the narrative need."""
-        needed = {self.schema.summaries[name].table for name in self.fields if name in self.schema.summaries}
-        return [table for table in self.schema.details if table.name in needed or self.narrative_column(table)]
+        """Those that are needed, and those with a withheld text that are among the files."""
+        return [table for table in self.schema.details if self.needs(table) or self._has_withheld_text(table)]
+
+    def needs(self, table: Table) -> bool:
+        """Whether the fields or the narrative come from this detail table."""
+        return bool(self.schema.summaries_of(table.name, self.fields) or self.narrative_column(table))
+
+    def _has_withheld_text(self, table: Table) -> bool:
+        return bool(table.withheld_texts) and table.name in self.pieces
 
     @property
     def own_fields(self) -> list[str]:
@@ -95,7 +109,7 @@ def unjoined_batches(
     for file, header in headers.items():
         present = [name for name in columns if find_column(name, header)]
         blanks = [pl.lit(None, pl.String).alias(name) for name in columns if name not in present]
-        optional = [data.id] if data.id else []
+        optional = [*filter(None, [data.id]), *plan.withheld_texts]
         for rows in read_batches(file.source, data.read, columns=present, optional=optional, lenient=True, typed=typed):
             if data.id and data.id not in rows.columns and not log.rows[file]:
                 log.warnings.append(f'{file.label} has no column "{data.id}", so records are named row-1, row-2, ...')
@@ -123,7 +137,15 @@ def open_tables(
         read = [table.readings[name].column for name in draft.detail_fields(table)]
         columns.setdefault(table.name, []).extend([*table.key, *read, *filter(None, [draft.narrative_column(table)])])
     columns = {name: list(dict.fromkeys(names)) for name, names in columns.items()}
-    return replace(draft, pieces=match_files(files, schema, columns, plan.data.read), columns=columns)
+    pieces = match_files(files, schema, columns, plan.data.read)
+    # Withheld texts are read where they are given, and are blank where they are not.
+    columns[schema.crashes.name] += plan.withheld_texts
+    for table in schema.details:
+        if table.withheld_texts:
+            with suppress(InputError):
+                pieces |= match_files(files, schema, {table.name: table.key}, plan.data.read)
+                columns.setdefault(table.name, []).extend(table.withheld_texts)
+    return replace(draft, pieces=pieces, columns=columns)
 
 
 def crash_cells(files: Sequence[TableFile], plan: RecordPlan, column: str) -> pl.DataFrame | None:
@@ -166,9 +188,10 @@ def stream_records(tables: OpenTables, scratch: Path | None) -> Iterator[pl.Data
                 joined[table.name] += len(rows)
                 without[table.name] += len(records) - rows["record_id"].n_unique()
                 records = _with_details(records, rows, table, tables)
-            yield records.select("record_id", "narrative", "fault", *(FIELD + name for name in tables.fields))
+            fields = (FIELD + name for name in tables.fields)
+            yield records.select("record_id", "narrative", "fault", *fields, pl.col(f"^{WITHHELD_TEXT}$"))
     for table, windows in details:
-        if table.name == crashes.name:
+        if table.name == crashes.name or not tables.needs(table):
             continue
         if orphans := windows.rows - joined[table.name]:
             warnings.append(f"{orphans:,} of the {windows.rows:,} rows of {table.name} match no crash.")
@@ -192,7 +215,7 @@ def _crash_records(tables: OpenTables) -> Iterator[pl.DataFrame]:
     for (place, first_row), rows in crash_batches(tables, [*tables.columns[schema.crashes.name], *times]):
         # Among rows that are joined, nobody can tell which record a ragged one belongs to, so only cells have faults.
         rows = rows.with_columns(pl.lit(None, pl.String).alias(FAULT))
-        records = to_records(rows, data, place, tables.own_fields, first_row)
+        records = with_withheld_text(to_records(rows, data, place, tables.own_fields, first_row), rows, tables.plan)
         yield records.hstack([rows[name].cast(pl.String).alias(_TIME + name) for name in times])
 
 
@@ -203,6 +226,8 @@ def _detail_rows(tables: OpenTables, table: Table) -> Iterator[pl.DataFrame]:
         row = pl.int_range(first_row, first_row + len(rows))
         fault = pl.concat_str(pl.lit(f"{UNREADABLE} {place}, data row "), row, pl.lit(": "), FIELD + FAULT)
         text = rows[narrative].cast(pl.String) if narrative else pl.lit(None, pl.String)
+        if table.withheld_texts:
+            typed = typed.with_columns(withheld_rows(rows, table)[WITHHELD_TEXT])
         yield typed.with_columns(fault=fault, narrative=text).drop(FIELD + FAULT)
 
 
@@ -230,6 +255,8 @@ def _with_details(records: pl.DataFrame, rows: pl.DataFrame, table: Table, table
     if tables.narrative_column(table):
         texts = joined_texts(rows.rename({"record_id": CRASH}), "narrative").rename({CRASH: "record_id"})
         records = records.with_columns(narrative=by_crash(texts).fill_null(""))
+    if table.withheld_texts:
+        records = with_withheld_details(records, rows)
     summaries = tables.schema.summaries_of(table.name, tables.fields)
     return records.hstack(
         summarise(records["record_id"], rows["record_id"], lambda name: rows[FIELD + name], summaries)

@@ -13,7 +13,7 @@ from triage.data.terms import TermList
 from triage.data.text import Tokens, tokenise
 from triage.leakage import redaction
 from triage.leakage.sieve import Alarm, Sieve
-from triage.leakage.tagger import UNIT, WORD, Tagger, without_caches
+from triage.leakage.tagger import UNIT, Tagger, without_caches
 
 READER_FILE = "reader.json"
 LONGEST_CLAUSE = 40
@@ -98,9 +98,7 @@ class Reader(BaseModel, frozen=True, extra="forbid"):
 
     def _read(self, sentences: pl.Series) -> pl.DataFrame:
         """Each clause's sentence (`form`), its place there (`at`, `length`), and its `kind`."""
-        split = sentences.str.extract_all(WORD)
-        words, counts = split.explode(empty_as_null=False), split.list.len().to_numpy()
-        sentence = np.repeat(np.arange(len(sentences)), counts)
+        words, sentence = self.tagger.words(sentences)
         scores = self.tagger.scores(words, sentence)
         opening = np.searchsorted(sentence, sentence)
         firsts = _clause_starts(scores, opening == np.arange(len(words)))

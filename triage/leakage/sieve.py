@@ -50,7 +50,10 @@ class Sieve:
     def _weigh(self, word: str) -> int:
         if is_plain(word, self._plain_words):
             return 0
-        return self._alarm.weight(self._tagger.vector(word)) if self._alarm else ENOUGH
+        if self._alarm is None:
+            return ENOUGH
+        parts = [part for part in self._tagger.parts(word) if not is_plain(part, self._plain_words)]
+        return min(sum(self._alarm.weight(self._tagger.vector(part)) for part in parts), ENOUGH)
 
 
 def is_plain(word: str, plain_words: frozenset[str]) -> bool:

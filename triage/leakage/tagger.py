@@ -8,7 +8,7 @@ import re
 import unicodedata
 from base64 import urlsafe_b64decode
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import filterfalse, groupby, pairwise
 from typing import Any
 
@@ -16,12 +16,15 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from triage.leakage.run_together import parted
+
 WORD = r"\s*(?:(?:\\[nrNR])+|\w+|[^\w\s])\s*"
 """A word or a mark with its spaces, so that a sentence is its words end to end. Some exports spell a line break out."""
 LONGEST_WORD = 60
 UNIT, LIMIT = 32, 500
 """An activation of 1 is stored as UNIT, and none is beyond LIMIT."""
 CHUNK = 2048
+_GAP = "\ufdd6"  # Unicode reserves it for use inside a program, and sentences have been cleared of such marks.
 REMEMBERED_WORDS = 50_000
 
 
@@ -90,6 +93,16 @@ class Tagger(BaseModel, frozen=True, extra="forbid"):
     def __getstate__(self) -> dict[str, Any]:
         return without_caches(self)
 
+    def words(self, sentences: pl.Series) -> tuple[pl.Series, np.ndarray]:
+        """The sentences' words end to end, with those that ran together parted, and the number of each's sentence."""
+        split = sentences.str.extract_all(WORD)
+        words, sentence = split.explode(empty_as_null=False), np.repeat(np.arange(len(split)), split.list.len())
+        several = {word: parts for word in words.unique().to_list() if len(parts := self.parts(word)) > 1}
+        if not several:
+            return words, sentence
+        split = words.replace(list(several), [_GAP.join(parts) for parts in several.values()]).str.split(_GAP)
+        return split.explode(empty_as_null=False), np.repeat(sentence, split.list.len())
+
     def scores(self, words: pl.Series, sentence: np.ndarray) -> np.ndarray:
         """(words, heads) log-odds in UNITs. `sentence` numbers each word's sentence, from 0."""
         distinct = words.unique()
@@ -117,6 +130,12 @@ class Tagger(BaseModel, frozen=True, extra="forbid"):
             hidden[blanks] = 0
             products = following.products(hidden)
         return self.layers[-1].outputs(products)
+
+    @cached_property
+    def parts(self) -> Callable[[str], list[str]]:
+        """From a word to the words that ran together in it."""
+        known = frozenset(re.findall("<([a-z]+)>", self.subwords))
+        return lru_cache(REMEMBERED_WORDS)(partial(parted, known=known))
 
     @cached_property
     def vector(self) -> Callable[[str], np.ndarray]:

@@ -5,10 +5,11 @@ import polars as pl
 from triage.decision.policies import DEFERRED
 from triage.report.page import Block, Column, Table
 from triage.runs.run import Run
-from triage.scoring.guards import LOST_INPUT, STATED_OUTCOME, suspects_by_guard
+from triage.scoring.guards import LOST_INPUT, STATED_OUTCOME
+from triage.scoring.held_out import suspects_by_guard
 
 _GUARDS = {
-    STATED_OUTCOME: "The narrative states a severe injury or a death",
+    STATED_OUTCOME: "A text states a severe injury or a death",
     LOST_INPUT: "An input is lost",
 }
 

@@ -10,10 +10,10 @@ from triage.config.plan import Plan
 from triage.data.fields import source_columns
 from triage.data.folders import TableFile, table_files
 from triage.data.reader import read_header
-from triage.data.records import roll_up
+from triage.data.records import roll_up, with_withheld_text
 from triage.data.windows import crash_cells, open_tables, schema_of, unjoined_batches
 from triage.errors import InputError, suggestion
-from triage.review.written import as_written, written_crashes
+from triage.review.written import as_written, with_severe_statements, written_crashes
 from triage.runs.run import Run
 from triage.scoring.batch import Batch
 from triage.severity.grading import grade
@@ -62,7 +62,7 @@ def _within(queued: pl.DataFrame, part: pl.DataFrame) -> pl.DataFrame:
 def _written_rows(files: Sequence[TableFile], plan: Plan, fields: list[str]) -> Iterator[pl.DataFrame]:
     columns, start = [*source_columns(plan.data, fields), *plan.data.texts], 0
     for _, table in unjoined_batches(files, plan, columns, typed=False):
-        rows = as_written(table, plan.data, fields, start + 1)
+        rows = with_severe_statements(with_withheld_text(as_written(table, plan.data, fields, start + 1), table, plan))
         yield rows.with_columns(item=pl.int_range(start, start + len(rows)))
         start += len(rows)
 

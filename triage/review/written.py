@@ -8,15 +8,25 @@ from triage.config import Data
 from triage.config.plan import RecordPlan
 from triage.config.tables import Table
 from triage.data.cells import as_text
-from triage.data.details import detail_rows
+from triage.data.details import detail_rows, with_withheld_details, withheld_rows
 from triage.data.fields import written_field
 from triage.data.joining import CRASH, Joined, joined_texts
-from triage.data.records import FIELD, roll_up, to_records
+from triage.data.records import FIELD, WITHHELD_TEXT, roll_up, to_records, with_withheld_text
 from triage.data.values import as_categories, as_number
 from triage.data.windows import OpenTables, crash_batches
+from triage.leakage.statements import Stated, worst_stated
 from triage.review.explanation import OWN_ROWS, ROWS_OF
 
 WRITTEN = "written_fields"
+
+
+def with_severe_statements(records: pl.DataFrame) -> pl.DataFrame:
+    """A withheld text stays out of a reviewer's sight, unless the record was held back for what it states."""
+    if WITHHELD_TEXT not in records.columns:
+        return records
+    is_severe = worst_stated(records[WITHHELD_TEXT])["stated"] >= Stated.SEVERE_INJURY.value
+    whole = pl.concat_str("narrative", pl.when(is_severe).then(WITHHELD_TEXT), separator="\n\n", ignore_nulls=True)
+    return records.with_columns(narrative=whole.str.strip_chars("\n")).drop(WITHHELD_TEXT)
 
 
 def as_written(table: pl.DataFrame, data: Data, fields: Sequence[str], first_row: int = 1) -> pl.DataFrame:
@@ -54,17 +64,19 @@ def written_crashes(tables: OpenTables, ids: pl.Series) -> pl.DataFrame:
     plan, wanted = tables.plan, pl.col(CRASH).is_in(ids.implode())
     data = plan.data.model_copy(update={"id": CRASH, "narrative": tables.own_narrative})
     batches = crash_batches(tables, tables.columns[tables.schema.crashes.name])
-    records = rolled_up(
-        pl.concat(as_written(rows.filter(wanted), data, tables.own_fields) for _, rows in batches), data
-    )
+    own = (rows.filter(wanted) for _, rows in batches)
+    written = (with_withheld_text(as_written(rows, data, tables.own_fields), rows, plan) for rows in own)
+    records = rolled_up(pl.concat(written), data)
     for table in tables.details:
         batches_of_table = tables.batches(table, tables.columns[table.name])
         rows = pl.concat(_as_text(rows.filter(wanted), data) for _, _, rows in batches_of_table)
         if column := tables.narrative_column(table):
             texts = joined_texts(rows, column).select(record_id=CRASH, narrative="text")
             records = records.drop("narrative").join(texts, "record_id", "left")
+        if table.withheld_texts:
+            records = with_withheld_details(records, withheld_rows(rows, table))
         records = _with_rows(records, rows, table, plan, tables.fields)
-    return records
+    return with_severe_statements(records)
 
 
 def _as_text(rows: pl.DataFrame, data: Data) -> pl.DataFrame:

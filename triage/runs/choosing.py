@@ -1,7 +1,6 @@
 """Chooses an operating point by coverage, by review capacity, or by a guaranteed cap on missed KA."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from triage.evaluation.findings import guarantee_obstacle, population
 from triage.evaluation.metrics import confusion
 from triage.evaluation.results import Evaluator
 from triage.runs.run import Run
-from triage.scoring.guards import guarded_records
+from triage.scoring.held_out import with_guards
 from triage.scoring.point import OperatingPoint
 
 
@@ -71,15 +70,12 @@ def by_capacity(
     queue = validate(QueueShares, stated, "Review options")
     if (room := queue.room(capacity, of)) < 0:
         raise InputError(f"The sample alone takes {queue.reviews(0, of):,} reviews. Give a smaller --sample.")
-    # A record that a guard could hold back counts as unanswered, and so as deferred at any threshold.
-    validation, guarded = run.forecast(run.key).graded("validation"), guarded_records(run, "validation")
-    validation = replace(validation, probabilities=np.where(guarded[:, None], np.nan, validation.probabilities))
+    validation = with_guards(run, point, "validation")
     policy = within_capacity(point.policy, validation, room, of, 1 - confidence)
     if (chance := overflow_chance(policy, validation, room, of)) > 1 - confidence:
         raise InputError(
-            f"The model cannot grade {1 - np.average(validation.answered, weights=validation.weight):.1%} of records, "
-            f"or may lack their inputs, and those alone have a {chance:.0%} chance of passing {capacity:,} in {of:,}. "
-            "Give a larger --capacity."
+            f"The model cannot grade, or a guard holds back, {_workload(policy, validation):.1%} of records, and those "
+            f"alone have a {chance:.0%} chance of passing {capacity:,} in {of:,}. Give a larger --capacity."
         )
     deferred = round(of * _workload(policy, validation))
     sampled = queue.sample_size(of - deferred)

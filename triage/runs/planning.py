@@ -13,6 +13,7 @@ from triage.config.plan import Plan, RecordPlan
 from triage.data.demo import demo_cohort
 from triage.data.details import crash_config, joined_records, plan_summaries, summarised_records
 from triage.data.folders import Sources, sources_name
+from triage.data.free_text import texts_that_may_state_outcomes
 from triage.data.joining import Joined, join_tables
 from triage.data.labels import with_codebook
 from triage.data.records import labelled_records, usable
@@ -115,6 +116,13 @@ def _screened(
         plan = RecordPlan.settled(plan, {"data": data, "split_texts": plan.data.texts})
         records = joined_records(joined, plan, "")
         screened = screen(parts_of(records, splits, 0)["train"], plan)
+    unread = [
+        *(found.column for found in withheld),
+        *texts_that_may_state_outcomes(joined.table.select(plan.data.excluded)),
+    ]
+    if unread:
+        plan = RecordPlan.settled(plan, {"withheld_texts": unread})
+        records = joined_records(joined, plan, "")
     if config.data.others != "ignore":
         withheld += unread_descriptions(joined.table, [c for c in plan.data.excluded if c not in config.data.excluded])
     allowed = [found for found in texts if found.column in plan.leakage.allow]

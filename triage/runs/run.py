@@ -22,9 +22,6 @@ from triage.decision.forecasts import Forecast, Key
 from triage.decision.policies import Graded
 from triage.decision.sets import ConformalSets
 from triage.errors import InputError, names_arguments
-from triage.evaluation.analysis import analyse
-from triage.evaluation.findings import Findings
-from triage.evaluation.subgroups import subgroup_values
 from triage.scoring.file_check import check_file, first_records
 from triage.scoring.pipeline import Pipeline
 from triage.scoring.point import OperatingPoint
@@ -35,6 +32,7 @@ from triage.severity import Scale
 if TYPE_CHECKING:
     import pandas
 
+    from triage.evaluation.findings import Findings
     from triage.scoring.batch import Batch
 
 Point = OperatingPoint | str | Path
@@ -101,7 +99,9 @@ class Run:
         return self.plan.scale
 
     @cached_property
-    def findings(self) -> Findings:
+    def findings(self) -> "Findings":
+        from triage.evaluation.findings import Findings
+
         name = layout.FINDINGS if self.files.has(layout.FINDINGS) else layout.FUNNEL  # An export has only the counts.
         return Findings.model_validate(self.files.read_json(name))
 
@@ -138,6 +138,9 @@ class Run:
     def figures(self, name: str, **wanted: Any) -> pl.DataFrame:
         """The scoring split's rows of "results" or of a table, in today's format. Empty if there is no such table."""
         if not self._figures and self.manifest.format_version < FORMAT_VERSION:
+            from triage.evaluation.analysis import analyse
+            from triage.evaluation.subgroups import subgroup_values
+
             self.folder.check()
             # An earlier format lacks some figures, and some of its intervals were too narrow.
             plan = self.plan.model_copy(update={"plain_intervals": False})

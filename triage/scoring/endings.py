@@ -24,7 +24,7 @@ def breaks_off(text: pl.Expr, shortest: float, endings: list[str]) -> pl.Expr:
 
 
 def open_endings(narratives: pl.Series) -> list[str]:
-    """Marks that lead on, and the words and beginnings of words that end no sentence here, such as "the" and "roadw"."""
+    """Marks that lead on, and the words and beginnings of words that end no sentence, such as "the" and "roadw"."""
     sample = narratives.gather_every(1 + len(narratives) // SAMPLED_NARRATIVES).str.to_lowercase() + "."
     uses = sample.str.extract_all(r"\w+[.!?]?").explode(empty_as_null=False).alias("use").value_counts()
     word, count = pl.col("use").str.strip_chars_end(".!?"), pl.col("count")

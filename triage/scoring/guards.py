@@ -4,19 +4,16 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import TYPE_CHECKING, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 import polars as pl
 
-from triage.audit import layout
+from triage.data.records import WITHHELD_TEXT
 from triage.decision.policies import Policy
 from triage.leakage.control import Control
 from triage.leakage.statements import Stated, worst_of
 from triage.scoring.profile import NARRATIVE, TYPICAL, InputProfile
-
-if TYPE_CHECKING:
-    from triage.runs.run import Run
 
 LOST_INPUT = "lost input"
 STATED_OUTCOME = "stated outcome"
@@ -45,7 +42,7 @@ class Guard(Protocol):
 
 
 class StatedOutcomeGuard:
-    """Holds a record back if its narrative states a severe injury or a death, which a model may not have read."""
+    """Holds a record back if any of its texts states a severe injury or a death, which a model may not have read."""
 
     name: ClassVar[str] = STATED_OUTCOME
     replaces_other_reasons: ClassVar[bool] = True
@@ -59,8 +56,10 @@ class StatedOutcomeGuard:
         return f"{STATED_OUTCOME}: " + suspects["stated"].cast(pl.String)
 
 
-def with_stated(records: pl.DataFrame, clauses: pl.DataFrame) -> pl.DataFrame:
-    """Records as guards take them: with the worst that each narrative states, from `Control.read`."""
+def with_stated(records: pl.DataFrame, control: Control, clauses: pl.DataFrame) -> pl.DataFrame:
+    """Records as guards take them: with the worst that each one states. `clauses` are those of their narratives."""
+    if WITHHELD_TEXT in records.columns:
+        clauses = pl.concat([clauses, control.read(records[WITHHELD_TEXT])])
     return records.with_columns(worst_of(clauses, len(records))["stated"])
 
 
@@ -89,7 +88,7 @@ class LostInputGuard:
         return suspects.collect(engine="in-memory").to_series()
 
     def reasons(self, suspects: pl.DataFrame, probabilities: np.ndarray, policy: Policy) -> pl.Series:
-        lost = suspects.lazy().select(self._is_lost).collect(engine="in-memory").to_numpy()
+        lost = self._lost(suspects)
         actions, hangs = policy.actions(probabilities), np.zeros(len(suspects), dtype=bool)
         # One change is enough, so each record starts with the stand-ins that are likeliest to change it.
         is_graded_worst = actions == probabilities.shape[1] - 1
@@ -102,6 +101,23 @@ class LostInputGuard:
         for row, has_lost in zip(np.flatnonzero(hangs).tolist(), lost[hangs].tolist(), strict=True):
             reasons[row] = f"{LOST_INPUT}: {', '.join(compress(causes, has_lost))}"
         return pl.Series(reasons, dtype=pl.String)
+
+    def worst_cases(self, suspects: pl.DataFrame, probabilities: np.ndarray, policy: Policy) -> np.ndarray:
+        """Probabilities that the policy defers at just those thresholds at which it, or this guard, defers each."""
+        lost, worst = self._lost(suspects), probabilities.copy()
+        grades, changes_grade = policy.decide(probabilities)[0], np.zeros(len(suspects), dtype=bool)
+        for risk in range(len(TYPICAL)):
+            trial = self.model(self._with_stand_ins(suspects, lost, np.full(len(suspects), risk)))
+            trial_grades, trial_risks = policy.decide(trial)
+            changes_grade |= (trial_grades != grades) | np.isnan(trial_risks)
+            is_riskier = trial_risks > policy.decide(worst)[1]
+            worst[is_riskier] = trial[is_riskier]
+        worst[changes_grade] = np.nan
+        return worst
+
+    def _lost(self, suspects: pl.DataFrame) -> np.ndarray:
+        """(records, losses): which of `_losses` each has."""
+        return suspects.lazy().select(self._is_lost).collect(engine="in-memory").to_numpy()
 
     def _with_stand_ins(self, suspects: pl.DataFrame, lost: np.ndarray, risks: np.ndarray) -> pl.DataFrame:
         """The records with typical values, each of its own risk, in place of all that they have lost."""
@@ -158,27 +174,3 @@ def guards_for(
 ) -> list[Guard]:
     """Every guard, in the order in which their reasons take precedence."""
     return [StatedOutcomeGuard(), LostInputGuard(inputs, model, control, stated_lost)]
-
-
-def guarded_records(run: "Run", part: str) -> np.ndarray:
-    """Whether a guard could hold back each record of `run.forecast(run.key).part(part)`, at any operating point."""
-    guarded = np.zeros(len(run.forecast(run.key).part(part)), dtype=bool)
-    for suspects in suspects_by_guard(run, part).values():
-        guarded |= suspects
-    return guarded
-
-
-def suspects_by_guard(run: "Run", part: str) -> dict[str, np.ndarray]:
-    """The same for each guard, by its name. It is empty if the folder holds no records."""
-    control_file = layout.control_file(0, run.key.setting)
-    if not run.has_models or not run.files.has(layout.DATA) or not run.files.has(control_file):
-        return {}
-    held_out = run.forecast(run.key).part(part).select("record_id")
-    records = held_out.join(run.files.read_table(layout.DATA), on="record_id", how="left", maintain_order="left")
-    control = Control.model_validate(run.files.read_json(control_file))
-    records = with_stated(records, control.read(records[NARRATIVE]))
-    return {guard.name: guard.suspects(records).to_numpy() for guard in guards_for(run.profile, _no_model, control)}
-
-
-def _no_model(records: pl.DataFrame) -> np.ndarray:
-    raise AssertionError("A guard finds its suspects without the model.")

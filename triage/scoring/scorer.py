@@ -12,7 +12,7 @@ from triage.config import ReadOptions
 from triage.config.plan import Plan
 from triage.data.fields import source_columns
 from triage.data.folders import Sources, table_files
-from triage.data.records import to_records
+from triage.data.records import to_records, with_withheld_text
 from triage.data.windows import ReadLog, open_tables, schema_of, stream_records, unjoined_batches
 from triage.decision.calibration import Calibrator
 from triage.decision.forecasts import decided
@@ -66,7 +66,8 @@ class Scorer:
             probabilities[records["fault"].is_not_null().to_numpy()] = np.nan
             failures = records["fault"].fill_null(failures)
         scored = decided(probabilities, failures, self.point.policy).insert_column(0, records["record_id"])
-        records = with_stated(records, controlled.clauses).hstack([controlled.narratives.alias(CONTROLLED)])
+        records = with_stated(records, self.pipeline.control, controlled.clauses)
+        records = records.hstack([controlled.narratives.alias(CONTROLLED)])
         for guard in self.guards:
             rows = (guard.suspects(records) & (~scored["deferred"] | guard.replaces_other_reasons)).arg_true()
             if len(rows):
@@ -97,5 +98,5 @@ def read_records(
             return
         columns = [*source_columns(plan.data, fields), *plan.data.texts]
         for place, table in unjoined_batches(files, plan, columns, typed=True, log=log):
-            yield to_records(table, plan.data, place, fields, row)
+            yield with_withheld_text(to_records(table, plan.data, place, fields, row), table, plan)
             row += len(table)
