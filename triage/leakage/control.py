@@ -99,7 +99,7 @@ class Control(BaseModel):
                 table = text.clone().scatter(rows, list(map(without, text[rows], cuts.values()))).to_frame("text")
         elif len(rows := table.select(steps.suspect).to_series().arg_true()):
             table = text.scatter(rows, steps.marked(table[rows]).select(steps.cut).to_series()).to_frame("text")
-        return table.select(steps.tidied).to_series().rename(narratives.name)
+        return redaction.tidy(table.to_series()).rename(narratives.name)
 
     def read_and_apply(self, narratives: pl.Series) -> Controlled:
         """`read` and `apply`, with the narratives tokenised only once for both the reader and the models."""
@@ -255,7 +255,6 @@ class _Steps:
     terms_marked: pl.Expr
     sentences_marked: pl.Expr
     cut: pl.Expr
-    tidied: pl.Expr
 
     def marked(self, table: pl.DataFrame) -> pl.DataFrame:
         # Two selects, because the matcher reads its input several times.
@@ -272,7 +271,6 @@ def _compile(lines: tuple[str, ...]) -> _Steps:
         terms_marked=terms.replace(_TEXT, redaction.TERM),
         sentences_marked=redaction.mark_sentences(_TEXT),
         cut=redaction.cut(_TEXT),
-        tidied=redaction.tidy(_TEXT),
     )
 
 

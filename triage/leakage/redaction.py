@@ -79,7 +79,10 @@ def cuttings(marked: pl.Expr) -> pl.Expr:
     return marked.str.extract_all(_OUTCOME).list.join(" ")
 
 
-def tidy(text: pl.Expr) -> pl.Expr:
+def tidy(texts: pl.Series) -> pl.Series:
     """Single spaces and no marks. Every narrative needs it, or spacing would show which ones were cut."""
-    blank = rf"[\s{_RESERVED}]"
-    return text.str.replace_all(f"{blank}{{2,}}|[{blank}--[ ]]", " ").str.strip_chars(" ")
+    # The search for any kind of blank is several times as slow as the others, and few texts need it.
+    may_have_others = (texts.str.len_bytes() > texts.str.len_chars()) | texts.str.contains(r"[\t-\r]")
+    if len(rows := may_have_others.arg_true()):
+        texts = texts.clone().scatter(rows, texts[rows].str.replace_all(rf"[\s{_RESERVED}--[ ]]", " "))
+    return texts.str.replace_all("  +", " ").str.strip_chars(" ")

@@ -14,6 +14,7 @@ from triage.data.text import Tokens, tokenise
 from triage.predictors.protocol import Inputs
 
 MAX_PAIRS = 200_000
+COMMON_WORDS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,19 +64,19 @@ class Vocabulary:
         return self._weigh(self._counts(tokenise(distinct)))[rows]
 
     def _counts(self, tokens: Tokens) -> sparse.csr_array:
-        unknown = len(self.words)
-        word = tokens.dictionary.to_frame("word").select(self._index).to_series().to_numpy().take(tokens.codes)
-        size = len(self.idf)
+        size, length = len(self.idf), len(tokens.codes)
+        word = tokens.dictionary.to_frame("word").select(self._index).to_series().to_numpy()
         # One whole number for each record and column. Sorted, equal ones lie together and rows lie in order.
         kind = np.int32 if (tokens.records + 1) * size < 2**31 else np.int64
-        firsts = np.arange(tokens.records + 1, dtype=kind) * size
-        first = firsts.take(tokens.record)
-        keys = (first + word)[word != unknown]
-        if len(word) > 1:
-            following = np.where(first[1:] == first[:-1], word[1:], unknown)
-            pair = self._pair_columns[word[:-1], following] - 1
-            keys = np.concatenate([keys, (first[:-1] + pair)[pair >= 0]])
-        keys.sort()
+        firsts, absent = np.arange(tokens.records + 1, dtype=kind) * size, np.iinfo(kind).min
+        keys = np.full((2, length), absent, dtype=kind)
+        keys[0] = np.where(word < len(self.words), word, kind(absent)).take(tokens.codes)
+        if length > 1:
+            pair = self._pairs_in(word, tokens.codes)
+            np.copyto(keys[1, 1:], pair, where=(pair > 0) & (tokens.record[1:] == tokens.record[:-1]))
+        keys += tokens.record * kind(size)
+        (keys := keys.ravel()).sort()
+        keys = keys[np.searchsorted(keys, kind(0)) :]
         edges = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1], True]) if len(keys) else np.zeros(1, dtype=int)
         keys = keys.take(edges[:-1])
         starts = np.searchsorted(keys, firsts).astype(np.int32)
@@ -83,6 +84,15 @@ class Vocabulary:
         counts = sparse.csr_array((np.diff(edges), columns, starts), shape=(tokens.records, size))
         counts.has_canonical_format = True
         return counts
+
+    def _pairs_in(self, word: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """The column of each two neighbours in `word[codes]`, or 0. Most are common words, which have a dense table."""
+        ranks, common_pairs = self._common_pairs
+        rank = ranks.take(word).take(codes)
+        columns = common_pairs.take(rank[:-1] * len(common_pairs) + rank[1:])
+        if len(rare := np.flatnonzero(columns < 0)):
+            columns[rare] = self._pair_columns[word.take(codes[rare]), word.take(codes[rare + 1])]
+        return columns
 
     def _weigh(self, counts: sparse.csr_array) -> sparse.csr_array:
         sublinear = 1 + np.log(np.maximum(np.arange(counts.data.max(initial=0) + 1), 1))
@@ -113,10 +123,18 @@ class Vocabulary:
 
     @cached_property
     def _pair_columns(self) -> sparse.csr_array:
-        """Each pair's column plus one, by its two words. The last row and column stand for unknown words."""
+        """Each pair's column, by its two words. The last row and column stand for unknown words."""
         size = len(self.words) + 1
-        columns = np.arange(size, size + len(self.pairs), dtype=np.int32)
+        columns = np.arange(len(self.words), len(self.idf), dtype=np.int32)
         return sparse.csr_array((columns, (self.pairs[:, 0], self.pairs[:, 1])), shape=(size, size))
+
+    @cached_property
+    def _common_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each word's rank, and `_pair_columns` by two ranks. The rarer words share the last rank, which gives -1."""
+        common = np.argsort(self.idf[: len(self.words)], kind="stable")[:COMMON_WORDS]
+        ranks = np.full(len(self.words) + 1, len(common), dtype=np.int32)
+        ranks[common] = np.arange(len(common))
+        return ranks, np.pad(self._pair_columns[common][:, common].toarray(), (0, 1), constant_values=-1)
 
     @cached_property
     def _fingerprint(self) -> bytes:

@@ -22,8 +22,6 @@ CONTROLLED = "controlled"
 """The column of narratives as the model reads them, after leakage control."""
 Model = Callable[[pl.DataFrame], np.ndarray]
 """From records, with the column CONTROLLED, to their calibrated probabilities."""
-HIGH_RISK_FIRST, LOW_RISK_FIRST = (2, 0, 1), (0, 2, 1)
-"""Orders in which to try the places in TYPICAL."""
 
 
 class Guard(Protocol):
@@ -89,13 +87,8 @@ class LostInputGuard:
 
     def reasons(self, suspects: pl.DataFrame, probabilities: np.ndarray, policy: Policy) -> pl.Series:
         lost = self._lost(suspects)
-        actions, hangs = policy.actions(probabilities), np.zeros(len(suspects), dtype=bool)
-        # One change is enough, so each record starts with the stand-ins that are likeliest to change it.
-        is_graded_worst = actions == probabilities.shape[1] - 1
-        for risks in np.where(is_graded_worst[:, None], LOW_RISK_FIRST, HIGH_RISK_FIRST).T:
-            if len(rows := np.flatnonzero(~hangs)):
-                trial = self._with_stand_ins(suspects[rows], lost[rows], risks[rows])
-                hangs[rows] = policy.actions(self.model(trial)) != actions[rows]
+        actions = policy.actions(probabilities)
+        hangs = np.any([policy.actions(trial) != actions for trial in self._trials(suspects, lost)], axis=0)
         causes = [loss.cause for loss in self._losses]
         reasons: list[str | None] = [None] * len(suspects)
         for row, has_lost in zip(np.flatnonzero(hangs).tolist(), lost[hangs].tolist(), strict=True):
@@ -104,28 +97,27 @@ class LostInputGuard:
 
     def worst_cases(self, suspects: pl.DataFrame, probabilities: np.ndarray, policy: Policy) -> np.ndarray:
         """Probabilities that the policy defers at just those thresholds at which it, or this guard, defers each."""
-        lost, worst = self._lost(suspects), probabilities.copy()
-        grades, changes_grade = policy.decide(probabilities)[0], np.zeros(len(suspects), dtype=bool)
-        for risk in range(len(TYPICAL)):
-            trial = self.model(self._with_stand_ins(suspects, lost, np.full(len(suspects), risk)))
-            trial_grades, trial_risks = policy.decide(trial)
-            changes_grade |= (trial_grades != grades) | np.isnan(trial_risks)
-            is_riskier = trial_risks > policy.decide(worst)[1]
-            worst[is_riskier] = trial[is_riskier]
-        worst[changes_grade] = np.nan
+        cases = np.stack([probabilities, *self._trials(suspects, self._lost(suspects))])
+        grades, risks = np.stack([policy.decide(case) for case in cases], axis=1)
+        worst = cases[risks.argmax(axis=0), np.arange(len(suspects))]
+        worst[(grades != grades[0]).any(axis=0)] = np.nan
         return worst
 
     def _lost(self, suspects: pl.DataFrame) -> np.ndarray:
         """(records, losses): which of `_losses` each has."""
         return suspects.lazy().select(self._is_lost).collect(engine="in-memory").to_numpy()
 
-    def _with_stand_ins(self, suspects: pl.DataFrame, lost: np.ndarray, risks: np.ndarray) -> pl.DataFrame:
-        """The records with typical values, each of its own risk, in place of all that they have lost."""
-        columns = {column.name: column for column in suspects.get_columns()}
+    def _trials(self, suspects: pl.DataFrame, lost: np.ndarray) -> np.ndarray:
+        """(trials, records, levels): the probabilities with values of each typical risk in place of all that is lost.
+
+        They are scored as one batch, since the suspects are usually few and each batch has a fixed cost.
+        """
+        risk, row = np.divmod(np.arange(len(TYPICAL) * len(suspects)), len(suspects))
+        columns = {column.name: column for column in suspects[row].get_columns()}
         for place in np.flatnonzero(lost.any(axis=0)):
-            stand_ins, spoilt = self._stand_ins(self._losses[place].profile), np.flatnonzero(lost[:, place])
-            columns[stand_ins.name].scatter(spoilt, stand_ins[risks[spoilt]])
-        return pl.DataFrame(columns)
+            stand_ins, spoilt = self._stand_ins(self._losses[place].profile), np.flatnonzero(lost[row, place])
+            columns[stand_ins.name].scatter(spoilt, stand_ins[risk[spoilt]])
+        return self.model(pl.DataFrame(columns)).reshape(len(TYPICAL), len(suspects), -1)
 
     @cached_property
     def _losses(self) -> list[_Loss]:
