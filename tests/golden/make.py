@@ -21,7 +21,7 @@ EXPECTED = Path("expected")
 QUICK = {"tracking.enabled": False, "evaluation.resamples": 100}
 POINTS = {
     "coverage": ["--coverage", "0.8"],
-    "capacity": ["--capacity", "600", "--of", "1000", "--minutes", "4"],
+    "capacity": ["--capacity", "250", "--of", "1000", "--minutes", "4"],
     "cap": ["--max-missed-ka", "0.35"],
 }
 STUDIES = {"factors": {"method": "ml"}, "carriers": {}, "misreporting": {}, "surveillance": {}}

@@ -2,6 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
+from triage.data.demo import demo_cohort
+from triage.data.terms import TermList
 from triage.leakage import tagger
 from triage.leakage.reader import shipped_reader
 from triage.leakage.statements import worst_stated
@@ -38,3 +40,17 @@ def test_a_words_scores_are_exactly_the_same_in_any_batch(monkeypatch):
     monkeypatch.setattr(tagger, "CHUNK", 37)
     numbers = np.repeat(np.arange(len(sentences)), [len(words) for words in sentences])
     assert np.array_equal(scores(pl.Series(np.concatenate(sentences)), numbers), alone)
+
+
+@pytest.mark.parametrize("sentence", ["The driver waskilled.", "Thepassengerdied.", "SHE DIEDATTHESCENE"])
+def test_a_death_is_read_in_words_that_ran_together(sentence):
+    assert worst_stated(pl.Series([sentence])).row(0) == ("death", sentence)
+
+
+def test_the_sieve_passes_over_no_statement_in_the_usual_words():
+    narratives = demo_cohort(seed=3, records=300)["narrative"].fill_null("")
+    reader = shipped_reader()
+    is_stated = (pl.col("kind") > "care") & TermList.load("outcomes").contains(pl.col("text"))
+    unsieved = reader.clauses(narratives, in_full=pl.Series([True] * len(narratives))).filter(is_stated)
+    assert len(unsieved) > 50
+    assert reader.clauses(narratives).filter(is_stated).drop("sentence").equals(unsieved.drop("sentence"))

@@ -1,12 +1,15 @@
 import numpy as np
 import polars as pl
+import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from triage.predictors.protocol import Inputs
 from triage.predictors.vocabulary import Vocabulary
 
 
-def test_tfidf_agrees_with_scikit_learn(crashes):
+@pytest.mark.parametrize("common_words", [20, 1000])
+def test_tfidf_agrees_with_scikit_learn(crashes, monkeypatch, common_words):
+    monkeypatch.setattr("triage.predictors.vocabulary.COMMON_WORDS", common_words)
     old, new = crashes["narrative"][:300], pl.Series([*crashes["narrative"][300:350], "", "Señor's\u00a0car…"])
     ours = Vocabulary.fit(Inputs(old, pl.DataFrame(), old), 3)
     theirs = TfidfVectorizer(ngram_range=(1, 2), min_df=3, sublinear_tf=True, token_pattern=r"\w+").fit(old)

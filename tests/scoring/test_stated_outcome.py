@@ -61,7 +61,7 @@ def described(crashes):
     outcomes = {"O": "was not hurt", "K": "died at the scene"}
     ages = pl.Series(np.random.default_rng(0).integers(18, 90, len(crashes)))
     outcome = pl.col("severity").replace_strict(outcomes, default="had a sore neck")
-    return pl.format("The driver, who was {} years old, {}.", ages, outcome)
+    return pl.format("In case {} the driver, who was {} years old, {}.", pl.int_range(pl.len()), ages, outcome)
 
 
 @pytest.mark.parametrize(

@@ -69,13 +69,14 @@ class Vocabulary:
         # One whole number for each record and column. Sorted, equal ones lie together and rows lie in order.
         kind = np.int32 if (tokens.records + 1) * size < 2**31 else np.int64
         firsts, absent = np.arange(tokens.records + 1, dtype=kind) * size, np.iinfo(kind).min
-        keys = np.full((2, length), absent, dtype=kind)
-        keys[0] = np.where(word < len(self.words), word, kind(absent)).take(tokens.codes)
+        both = np.full((2, length), absent, dtype=kind)
+        both[0] = np.where(word < len(self.words), word, kind(absent)).take(tokens.codes)
         if length > 1:
             pair = self._pairs_in(word, tokens.codes)
-            np.copyto(keys[1, 1:], pair, where=(pair > 0) & (tokens.record[1:] == tokens.record[:-1]))
-        keys += tokens.record * kind(size)
-        (keys := keys.ravel()).sort()
+            np.copyto(both[1, 1:], pair, where=(pair > 0) & (tokens.record[1:] == tokens.record[:-1]))
+        both += tokens.record * kind(size)
+        keys = both.ravel()
+        keys.sort()
         keys = keys[np.searchsorted(keys, kind(0)) :]
         edges = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1], True]) if len(keys) else np.zeros(1, dtype=int)
         keys = keys.take(edges[:-1])
