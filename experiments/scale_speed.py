@@ -1,7 +1,8 @@
 """Whole commands on statewide files, each beside its baseline.
 
-    python experiments/scale_speed.py FOLDER prepare|score|growth|cohort|cohort_plain|small|run [RECORDS]
+    python experiments/scale_speed.py FOLDER STEP [RECORDS]
 
+The steps are prepare, score, tables, unrepeated, growth, cohort, cohort_plain, small and run.
 Files and models are made in FOLDER when first needed, and kept there; `prepare` makes them all (3.2 GB).
 """
 
@@ -21,6 +22,7 @@ import triage
 from triage.data.terms import TermList
 
 CISS = data_file("ciss_2017_2021.csv")
+OF_VEHICLES = ["body_type", "movement", "damage_plane", "model_year", "occupants", "oldest_age", "any_unbelted"]
 TERMS = TermList.load("dementia").terms
 PANDAS_SEARCH = """
 import sys, pandas
@@ -53,6 +55,55 @@ def score(folder: Path, out: Path, records: int = 1_000_000) -> None:
     plain = timed(sys.executable, baseline_script(), "score", models(folder)[1], statewide(records, folder), out / "b")
     show("plain_recipe.py score", plain, records)
     show("triage score", scored(folder, out, records), records, plain)
+
+
+def as_two_tables(file: Path, folder: Path) -> Path:
+    """The same crashes with a shuffled table of their vehicles. All but the first of each are from other crashes."""
+    if not folder.exists():
+        flat = pl.read_csv(file, infer_schema=False)
+        rows = pl.col("vehicles").cast(pl.Int64).fill_null(1).clip(1, 3)
+        others = flat.select("crash_id", pl.col(OF_VEHICLES).shuffle(0), further=pl.int_ranges(1, rows))
+        vehicles = pl.concat(
+            [flat.select("crash_id", *OF_VEHICLES), others.explode("further").drop_nulls("further")[:, :-1]]
+        )
+        folder.mkdir()
+        flat.drop(OF_VEHICLES).write_csv(folder / "crashes.csv")
+        vehicles.sample(fraction=1, shuffle=True, seed=0).write_csv(folder / "vehicles.csv")
+    return folder
+
+
+def two_table_run(folder: Path) -> Path:
+    if not (fitted := folder / "run-tables").exists():
+        stated = ["data.id=crash_id", "data.excluded=[year,site]", "settings=[redacted]", "predictors=[pooled]"]
+        assignments = [f"--set={each}" for each in (*stated, "tracking.enabled=false")]
+        timed(*TRIAGE, "run", "--data", as_two_tables(CISS, folder / "ciss-tables"), *assignments, "--out", fitted)
+    return fitted
+
+
+def tables(folder: Path, out: Path, records: int = 1_000_000) -> None:
+    """The baseline cannot join tables, so this is to be set beside its time in `score`."""
+    files = as_two_tables(statewide(records, folder), folder / f"{records}-tables")
+    done = timed(*TRIAGE, "score", two_table_run(folder), files, "--out", out / "graded.csv")
+    show("triage score on two tables", done, records)
+
+
+def unrepeated(folder: Path, out: Path) -> None:
+    """Real narratives, each met once, beside CISS's fields. Both sides are timed on one call, with the model loaded."""
+    sys.path.append(str(baseline_script().parent))
+    import joblib
+    import plain_recipe
+
+    loaded, baseline = triage.load(models(folder)[0]), joblib.load(models(folder)[1])
+    ciss = pl.read_csv(CISS, infer_schema=False)
+    sgo = pl.read_csv(data_file("sgo_incidents.csv"), infer_schema=False)["narrative"].unique(maintain_order=True)
+    loaded.score(ciss.head(20).with_columns(narrative=sgo.head(20)))
+    for name, rows in {"CISS": ciss, "SGO": ciss.head(len(sgo)).with_columns(narrative=sgo)}.items():
+        frame, start = rows.to_pandas(), time.perf_counter()
+        plain_recipe.fused_logits(baseline, frame)
+        between = time.perf_counter()
+        loaded.score(rows, accept=["narrative"])
+        ours, theirs = time.perf_counter() - between, between - start
+        print(f"{name}, {len(rows):,} narratives: {ours:.2f} s against {theirs:.2f} s, {theirs / ours:.1f}x")
 
 
 def growth(folder: Path, out: Path, records: int = 5_000_000) -> None:
@@ -112,7 +163,9 @@ def prepare(folder: Path, _: Path) -> None:
 
 
 if __name__ == "__main__":
-    steps = {step.__name__: step for step in (prepare, score, growth, cohort, cohort_plain, small, run)}
+    steps = {
+        step.__name__: step for step in (prepare, score, tables, unrepeated, growth, cohort, cohort_plain, small, run)
+    }
     (home := Path(sys.argv[1]).resolve()).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=home) as scratch:
         steps[sys.argv[2]](home, Path(scratch), *map(int, sys.argv[3:]))

@@ -106,7 +106,8 @@ class Tagger(BaseModel, frozen=True, extra="forbid"):
     def scores(self, words: pl.Series, sentence: np.ndarray) -> np.ndarray:
         """(words, heads) log-odds in UNITs. `sentence` numbers each word's sentence, from 0."""
         distinct = words.unique()
-        vectors = np.stack([*map(self.vector, distinct.to_list()), np.zeros_like(self.embedding.array[0])])
+        known = (self.vector(word.strip().lower()) for word in distinct.to_list())
+        vectors = np.stack([*known, np.zeros_like(self.embedding.array[0])])
         # Blank places between sentences keep each from seeing the next.
         blank, gap = len(distinct), max(layer.dilation for layer in self.layers)
         places = np.arange(len(words)) + gap * sentence

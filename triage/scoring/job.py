@@ -5,6 +5,7 @@ import logging
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
@@ -69,7 +70,7 @@ def score_file(
         raise InputError(f"--batch-size must be at least 1, not {batch_size}.")
     lost, accept = run.inputs_named(lost), run.inputs_named(accept)
     conformal = run.conformal_sets(point, sets)
-    scorer, read = run.scorer(point, lost), read or ReadOptions()
+    read = read or ReadOptions()
     files, data, read_log = [Path(str(each)) for each in origins(named)], run.plan.data, ReadLog()
     for path in files:
         if not path.is_file():
@@ -80,7 +81,9 @@ def score_file(
             config["sets"] = sets
         config |= {option: sorted(names) for option, names in [("lost", lost), ("accept", accept)] if names}
         with unchanged(*files):
-            sources = [describe_input(each, 0) for each in files]
+            with ThreadPoolExecutor(1) as thread:  # Loading the model leaves a core free for hashing.
+                described = thread.map(partial(describe_input, rows=0), files)
+                scorer, sources = run.scorer(point, lost), list(described)
             if not _is_scored(out, run, sources, config):
                 refuse_if_reviewed(out)
             elif reviews_path(out).exists() and parents_of(out):  # The table is whole, and its reviews cite it.
