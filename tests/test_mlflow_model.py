@@ -1,9 +1,15 @@
 import json
 import os
 import shutil
+import signal
+import socket
 import subprocess
 import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import httpx
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -14,31 +20,58 @@ from triage.mlflow_model import save_model
 from triage.scoring.portable import open_scoring_files
 
 pytestmark = pytest.mark.slow
-# MLflow's own server, called without a socket. It runs apart, so that it loads the code that the model carries.
-SERVE = """
+# It runs apart, so that it loads the code that the model carries.
+REGISTER = """
 import json, sys, mlflow
-from mlflow.pyfunc import scoring_server
-model = mlflow.pyfunc.load_model("model")
-reply = scoring_server.invocations(sys.stdin.read(), "application/json", model, model.metadata.get_input_schema())
-print(json.dumps({"reply": reply.response, "about": model.metadata.metadata, "code": sys.modules["triage"].__file__}))
+with mlflow.start_run():
+    mlflow.log_artifacts("model", "model")
+    mlflow.register_model(mlflow.get_artifact_uri("model"), "crash-severity")
+model = mlflow.pyfunc.load_model("models:/crash-severity/1")
+print(json.dumps({"about": model.metadata.metadata, "code": sys.modules["triage"].__file__}))
 """
 
 
-def test_mlflow_serves_what_score_gives_without_the_run(small_run, tmp_path):
+@contextmanager
+def mlflow_server(model, **where):
+    """`mlflow models serve` on a free loopback port. Gives its address once it listens."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "mlflow", "models", "serve", "-m", model, "--env-manager=local", f"--port={port}"]
+    with subprocess.Popen(command, process_group=0, **where) as server:
+        try:
+            while server.poll() is None:
+                with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
+                    break
+                time.sleep(0.2)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGTERM)
+
+
+def test_a_registered_model_is_loaded_and_served_without_the_run_and_gives_what_score_does(small_run, tmp_path):
     run = triage.load(shutil.copytree(small_run.path, tmp_path / "run"))
     point, records = run.choose(coverage=0.8), demo_cohort(seed=3, records=60).drop("severity")
     expected = run.score(records, point=point, lost=["light"])
     save_model(run, point, tmp_path / "model")
     shutil.rmtree(run.path)
 
-    request = json.dumps({"dataframe_records": records.to_dicts(), "params": {"lost": ["light"]}})
-    quiet = os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
-    output = subprocess.check_output([sys.executable, "-c", SERVE], input=request, cwd=tmp_path, env=quiet, text=True)
-    served = json.loads(output.splitlines()[-1])
-    predictions = json.loads(served["reply"], parse_constant=pytest.fail)["predictions"]
+    environment = os.environ | {
+        "MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/registry.db",
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+    }
+    output = subprocess.check_output([sys.executable, "-c", REGISTER], cwd=tmp_path, env=environment, text=True)
+    loaded = json.loads(output.splitlines()[-1])
+    assert (loaded["about"]["run_digest"], loaded["about"]["operating_point"]["coverage"]) == (run.digest, 0.8)
+    assert Path(loaded["code"]).parts[-3:] == ("code", "triage", "__init__.py")
+
+    shutil.rmtree(tmp_path / "model")
+    request = {"dataframe_records": records.to_dicts(), "params": {"lost": ["light"]}}
+    with mlflow_server("models:/crash-severity/1", cwd=tmp_path, env=environment) as address:
+        reply = httpx.post(f"{address}/invocations", json=request, timeout=120, trust_env=False)
+    predictions = reply.json(parse_constant=pytest.fail)["predictions"]
     assert_frame_equal(pl.DataFrame(predictions, expected.schema), expected)
-    assert (served["about"]["run_digest"], served["about"]["operating_point"]["coverage"]) == (run.digest, 0.8)
-    assert served["code"].startswith(str(tmp_path / "model"))
 
 
 def test_the_model_holds_no_pickle_and_no_table_of_records(small_run, tmp_path):
