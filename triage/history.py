@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from triage.counting.counts import count, open_batches
+from triage.counting.batches import open_batches
+from triage.counting.counts import count
 from triage.report.labels import scale_key
 from triage.report.page import Block, Bullets, Chart, Column, Fraction, Note, Page, PageSection, Table
 from triage.review import is_queue, queue_beside
@@ -67,10 +68,8 @@ def history_page(paths: Sequence[str | Path], names: Sequence[str] = (), runs: S
         ],
         "Drift by field": _drift(batches, labels),
     }
-    last, warned = (
-        rows.row(-1, named=True),
-        [label for label, b in zip(labels, batches, strict=True) if b.facts.drift.warnings],
-    )
+    last = rows.row(-1, named=True)
+    warned = [label for label, batch in zip(labels, batches, strict=True) if batch.facts.drift.warnings]
     opening: list[Block] = [scale_key(scale)]
     if warned:
         opening.append(Note(f"These differ from the training records: {', '.join(warned)}. See the drift."))

@@ -13,7 +13,7 @@ from triage.audit import layout
 from triage.audit.manifest import FORMAT_VERSION
 from triage.config import ReadOptions
 from triage.config.plan import Plan
-from triage.counting.counts import moved, open_batches
+from triage.counting.batches import open_batches, source_of
 from triage.data.databases import takes_addresses
 from triage.data.joining import Joined
 from triage.data.records import ADDED, usable
@@ -124,7 +124,7 @@ def _reviewed_records(batch: Batch, plan: Plan, fields: list[str], data: Sequenc
         graded = queue.settled().filter(pl.col("grade") != CANNOT_TELL).select("item", truth="grade")
     read = ReadOptions.model_validate(batch.folder.manifest.config["read"])
     found, start = [], 0
-    for records in read_records(moved(batch.source, [list(data)] if data else []), plan, fields, read):
+    for records in read_records(source_of(batch, data), plan, fields, read):
         numbered = records.with_columns(item=pl.int_range(start, start + len(records)))
         found.append(numbered.join(graded, "item", maintain_order="left"))
         start += len(records)

@@ -80,6 +80,13 @@ def test_a_severe_crash_coded_one_step_down_comes_before_an_unlikely_mild_code()
     assert doubts.doubt[0] > doubts.doubt[1] and doubts.suggested.tolist() == [2, 1]
 
 
+@pytest.mark.parametrize("levels", [["OBC", "KA"], ["O", "C", "B", "A", "K"]])
+def test_an_under_coded_death_comes_first_on_any_scale(reports, levels):
+    table, ids = recoded(reports[0].drop("total_killed"), K=3)
+    ranked = triage.recheck(data=table, overrides={"scale": {"levels": levels, "severe_from": levels[-1]}})
+    assert set(ranked["record_id"][:3]) == ids["K"] and set(ranked["suggested"][:3]) == {levels[-1]}
+
+
 def test_a_code_that_is_too_high_is_doubted_when_nothing_bears_it_out(reports):
     row = int((reports[0]["narrative"].str.contains("No injuries")).arg_true()[0])
     first = triage.recheck(data=reports[0].with_columns(reports[0]["severity"].clone().scatter(row, "K"))).row(0)

@@ -12,7 +12,8 @@ from triage.serving.jobs import Jobs
 from triage.serving.months import MAX_FILE_BYTES, Months
 from triage.serving.requests import parse_request
 from triage.serving.scoring import ScoringService
-from triage.serving.server import Server, Tokens
+from triage.serving.server import Server
+from triage.serving.tokens import Tokens
 
 pytestmark = pytest.mark.slow
 ORIGIN, MARKER = "http://127.0.0.1:8643", "Zebulon"
@@ -65,7 +66,7 @@ def test_requests_that_are_scored_together_get_what_each_would_alone(service, re
     requests = [parse_request(json.dumps(row).encode()) for row in rows]
     for together, request in zip(service.grade_all(requests), requests, strict=True):
         (alone,) = service.grade_all([request])
-        assert str(together) == str(alone) if request is requests[5] else together.grades.equals(alone.grades)
+        assert str(together) == str(alone) if request is requests[5] else together.grades == alone.grades
 
 
 @pytest.mark.parametrize(

@@ -41,12 +41,13 @@ def count(
     Each estimate has a 95% interval. Adding up grades does not give a count.
     """
     from triage.counting import counts
+    from triage.counting.batches import open_batches
     from triage.data.writer import check_suffix, write_table
     from triage.scoring.batch import refuse_overwriting_batches
 
     if out:
         check_suffix(out)
-        refuse_overwriting_batches(out, counts.open_batches(batches))
+        refuse_overwriting_batches(out, open_batches(batches))
     found = counts.count(*batches, by=by or (), precision=precision, run=run or (), data=data or ())
     if out:
         write_table(found.table, out)

@@ -1,5 +1,6 @@
 """`triage serve`."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -45,7 +46,8 @@ def serve(
     from triage.serving.jobs import Jobs
     from triage.serving.months import Months
     from triage.serving.scoring import ScoringService
-    from triage.serving.server import USUAL_PORT, Server, kept_tokens
+    from triage.serving.server import USUAL_PORT, Server
+    from triage.serving.tokens import kept_tokens
     from triage.web import listening
 
     saved = Run(run, trust or ())
@@ -70,6 +72,7 @@ def serve(
                 say(f"\nFor a records system: POST {score}\n  Authorization: Bearer {tokens.scoring}")
                 say(f"\nEverything is kept in {home}. Stop with Ctrl-C.")
             sys.stdout.flush()
+            gc.freeze()  # A full collection of all that is loaded would hold a request up for a tenth of a second.
             listening.serve(server, listener)
     except Timeout:
         raise InputError(f"Another server is using {home}. Stop it, or give this one its own --folder.") from None

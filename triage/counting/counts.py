@@ -1,14 +1,14 @@
 """Counts over one batch or many, overall and by columns of the input."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from triage.counting.batches import open_batches, run_of, source_of
 from triage.counting.estimator import Totals, estimates, limits
 from triage.counting.evidence import Reviewed, batch_evidence
 from triage.counting.precision import ReviewsNeeded, reviews_needed
@@ -16,7 +16,7 @@ from triage.data.databases import takes_addresses
 from triage.errors import InputError, names_arguments
 from triage.review.batch_input import input_columns
 from triage.runs.run import Run
-from triage.scoring.batch import Batch, open_batch
+from triage.scoring.batch import Batch
 from triage.severity import Scale
 
 COLUMNS = ("level", "estimate", "low", "high", "basis")
@@ -28,7 +28,6 @@ BASIS_MEANS = {
     MODEL: "The counts rest on the model alone. The intervals hold only if these crashes are like its training ones.",
 }
 MOST_GROUPS = 100_000
-Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def count(
     if precision is not None and not 0 < precision < 1:
         raise InputError(f"--precision is a share between 0 and 1, such as 0.1 for ±10%, not {precision:g}.")
     opened = open_batches(batches)
-    runs = [moved(batch.run, run) for batch in opened]
+    runs = [run_of(batch, run) for batch in opened]
     scale = runs[0].scale
     reviewed = [batch_evidence(batch, its_run) for batch, its_run in zip(opened, runs, strict=True)]
     groups, members = _groups(opened, runs, by, data)
@@ -104,43 +103,13 @@ def count(
     )
 
 
-def open_batches(paths: Sequence[str | Path]) -> list[Batch]:
-    """Batches that can be taken together: on one scale, and each of records of its own."""
-    if not paths:
-        raise InputError("Name at least one file that `triage score` wrote.")
-    batches = [open_batch(path) for path in paths]
-    first, by_input = batches[0], dict[tuple[str, ...], Batch]()
-    for batch in batches:
-        scales = (each.point.policy.scale for each in (first, batch))
-        if len({(scale.levels, scale.severe) for scale in scales}) > 1:
-            raise InputError(f"{first.path.name} and {batch.path.name} are on different scales. Take them one by one.")
-        inputs = tuple(file.sha256 for file in batch.folder.manifest.inputs)
-        if (earlier := by_input.setdefault(inputs, batch)) is not batch:
-            raise InputError(
-                f"{earlier.path.name} and {batch.path.name} grade the same file, whose crashes would count twice. "
-                "Leave one out."
-            )
-    return batches
-
-
-def moved(find: Callable[[Any], Found], places: Sequence[Any]) -> Found:
-    """What `find` finds at one of these places, or else where it was."""
-    for place in places:
-        with suppress(InputError):
-            return find(place)
-    return find(None)
-
-
 def _groups(
     batches: Sequence[Batch], runs: Sequence[Run], by: list[str], data: Sequence[str | Path]
 ) -> tuple[pl.DataFrame, list[np.ndarray]]:
     """The combinations of `by` in order, and for each batch the one that each record has."""
     if not by:
         return pl.DataFrame(), [np.zeros(batch.facts.records, dtype=np.int64) for batch in batches]
-    columns = [
-        input_columns(batch, run, by, moved(batch.source, [list(data)] if data else []))
-        for batch, run in zip(batches, runs, strict=True)
-    ]
+    columns = [input_columns(batch, run, by, source_of(batch, data)) for batch, run in zip(batches, runs, strict=True)]
     # Months and county codes go in the order of their numbers, and anything else in that of its text.
     order = [key for name in by for key in (pl.col(name).cast(pl.Float64, strict=False), pl.col(name))]
     groups = pl.concat(columns).unique().sort(order, nulls_last=True)

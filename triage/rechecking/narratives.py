@@ -30,7 +30,7 @@ def summary(narratives: pl.Series, clauses: pl.DataFrame) -> np.ndarray:
     kind = clauses["kind"].to_physical().to_numpy() - list(Kind).index(OUTCOMES[0])
     has_clause[clauses["record"].to_numpy(), kind, clauses["plain"].cast(pl.Int8).to_numpy()] = 1
     length = np.log1p(narratives.str.len_chars().fill_null(0).to_numpy())
-    return np.column_stack([length, has_clause.reshape(len(narratives), -1)])
+    return np.column_stack([length, has_clause.reshape(len(narratives), 2 * len(OUTCOMES))])
 
 
 def stated_findings(clauses: pl.DataFrame, records: int, first_item: int, scale: Scale) -> pl.DataFrame:

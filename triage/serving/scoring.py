@@ -11,8 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import polars as pl
+from pydantic_core import to_json
 
 from triage.config import ReadOptions
 from triage.data.folders import Sources
@@ -23,12 +25,12 @@ from triage.errors import InputError
 from triage.runs.run import Run
 from triage.scoring.file_check import FIRST_RECORDS, check_file
 from triage.scoring.point import OperatingPoint
-from triage.serving.requests import ScoreRequest, as_frame
+from triage.serving.requests import Row, ScoreRequest, as_frame
 
 
 @dataclass(frozen=True)
 class Graded:
-    grades: pl.DataFrame
+    grades: list[dict[str, Any]]
     warnings: list[str]
 
 
@@ -91,7 +93,7 @@ class ScoringService:
         own_id = pl.when(pl.col("record_id") == pl.format("row-{}", row)).then(pl.lit("row-1")).otherwise("record_id")
         grades = self._logged(self._scorer.score(records.with_columns(record_id=own_id).filter(readable)))
         indices = pl.Series(list(requests)).filter(readable)
-        return {index: Graded(grades.slice(place, 1), []) for place, index in enumerate(indices)}
+        return {index: Graded([grade], []) for index, grade in zip(indices, grades, strict=True)}
 
     def _alone(self, request: ScoreRequest) -> Graded:
         records = self._records({name: self._table(name, rows) for name, rows in request.tables.items()})
@@ -99,7 +101,7 @@ class ScoringService:
         warnings = check_file(records.head(FIRST_RECORDS), self._scorer.inputs, lost, accept)
         return Graded(self._logged(self.run.scorer(self.point, lost).score(records)), warnings)
 
-    def _table(self, name: str, rows: list) -> pl.DataFrame:
+    def _table(self, name: str, rows: list[Row]) -> pl.DataFrame:
         """A table without rows has no columns in JSON, so it is given those that it had in training."""
         schema = schema_of(self.run.plan)
         if rows:
@@ -112,11 +114,11 @@ class ScoringService:
     def _records(self, tables: Sources) -> pl.DataFrame:
         return pl.concat(self._scorer.records(tables, self.read))
 
-    def _logged(self, grades: pl.DataFrame) -> pl.DataFrame:
+    def _logged(self, scored: pl.DataFrame) -> list[dict[str, Any]]:
         """The day's log gets each decision before anyone is told it. It holds none of a record but its id."""
         now = datetime.now(UTC)
         stamp = {"at": now.isoformat(timespec="milliseconds"), "run": self.about["run"], "point": self.about["point"]}
-        lines = pl.DataFrame({name: [value] * len(grades) for name, value in stamp.items()}).hstack(grades)
+        grades = scored.to_dicts()
         path = self._log_folder / f"{now:%Y-%m-%d}.jsonl"
-        append_whole(path, lines.write_ndjson().encode() if len(grades) else b"")
+        append_whole(path, b"".join(to_json(stamp | grade) + b"\n" for grade in grades))
         return grades

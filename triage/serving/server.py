@@ -2,19 +2,17 @@
 
 import logging
 import re
-import secrets
 import threading
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from importlib.resources import files
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, Response
 from jinja2 import Environment
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -31,6 +29,7 @@ from triage.serving import requests, views
 from triage.serving.jobs import Jobs
 from triage.serving.months import MAX_FILE_BYTES, MAX_FILES, MAX_MONTH_BYTES, List, Months
 from triage.serving.scoring import ScoringService
+from triage.serving.tokens import Tokens
 from triage.web.guard import Guard, error_reply, security_headers
 
 USUAL_PORT = 8643
@@ -41,23 +40,6 @@ _PAGE, _STYLE, _SCRIPT = (
 _REVIEW = re.compile(r"/review/(\d{1,9})/(grades|suspects)(/.*)")
 _UPLOAD = re.compile(r"/api/months/\d+/files/.*")
 log = logging.getLogger(__name__)
-
-
-class Tokens(BaseModel):
-    """The analyst's opens everything. A records system's can only score."""
-
-    analyst: str = Field(default_factory=lambda: secrets.token_urlsafe(24), min_length=16)
-    scoring: str = Field(default_factory=lambda: secrets.token_urlsafe(24), min_length=16)
-
-
-def kept_tokens(folder: Path, renew: bool) -> Tokens:
-    """They outlive the server, so that a bookmark and a records system keep working."""
-    try:
-        tokens = Tokens() if renew else Tokens.model_validate_json((folder / "tokens.json").read_bytes())
-    except (FileNotFoundError, ValidationError):
-        tokens = Tokens()
-    replace_file(folder / "tokens.json", tokens.model_dump_json(indent=2).encode())
-    return tokens
 
 
 class NewMonth(BaseModel):
@@ -86,12 +68,13 @@ class Server:
     _changing: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:
-        analyst, desk, headers = [self.tokens.analyst], self._month_routes(), security_headers(_SCRIPT, _STYLE)
+        analyst, month_routes, headers = [self.tokens.analyst], self._month_routes(), security_headers(_SCRIPT, _STYLE)
         self._score = self._guarded(self._score_route(), [*analyst, self.tokens.scoring], headers, requests.MAX_BYTES)
-        self._page = self._guarded(desk, analyst, headers, MAX_FORM_BYTES)
-        self._upload = self._guarded(desk, analyst, headers, MAX_FILE_BYTES)
+        self._page = self._guarded(month_routes, analyst, headers, MAX_FORM_BYTES)
+        self._upload = self._guarded(month_routes, analyst, headers, MAX_FILE_BYTES)
         # The history is a page like any report, which states its own policy.
-        self._history = self._guarded(desk, analyst, headers | {"content-security-policy": "frame-ancestors 'none'"}, 0)
+        history_headers = headers | {"content-security-policy": "frame-ancestors 'none'"}
+        self._history = self._guarded(month_routes, analyst, history_headers, 0)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope["path"]
@@ -127,7 +110,7 @@ class Server:
         @app.post("/score")
         async def score(request: Request) -> Response:
             graded = await self.service.grade(requests.parse_request(await request.body()))
-            return _json(self.service.about | {"grades": graded.grades.to_dicts(), "warnings": graded.warnings})
+            return _json(self.service.about | {"grades": graded.grades, "warnings": graded.warnings})
 
         return app
 
@@ -136,8 +119,10 @@ class Server:
         app, months, run = self._application(), self.months, self.service.run
         limits = {"file": MAX_FILE_BYTES, "month": MAX_MONTH_BYTES, "files": MAX_FILES}
         tables = [table.name for table in run.plan.tables.tables] if run.plan.tables else []
-        html = (Environment(autoescape=True).from_string(_PAGE)).render(
-            about=self.service.about, limits=limits, tables=tables, scale=run.scale, css=_STYLE, js=_SCRIPT
+        html = (
+            Environment(autoescape=True)
+            .from_string(_PAGE)
+            .render(about=self.service.about, limits=limits, tables=tables, scale=run.scale, css=_STYLE, js=_SCRIPT)
         )
 
         @app.get("/")
