@@ -28,7 +28,7 @@ from triage.cohort.mentions import describe, mentions
 from triage.config import ReadOptions
 from triage.data.databases import fetched
 from triage.data.folders import TableFile, listed, origins, table_files
-from triage.data.header import NUMBER, name_key
+from triage.data.header import NUMBER, every_column, name_key
 from triage.data.reader import Source, find_column, read_batches, read_header, read_where
 from triage.data.roles import find_role
 from triage.data.skimming import Search
@@ -128,7 +128,8 @@ def _tables_to_search(
 def _write_hits(
     searched: dict[TableFile, Searched], terms: TermList, read: ReadOptions, ray: str | None, out: Path
 ) -> Funnel:
-    columns, tally = _joined([read_header(table.source, read) for table in searched]), _Tally()
+    header, tally = every_column(read_header(table.source, read) for table in searched), _Tally()
+    columns = [name for name in header if not find_column(name, ADDED)]  # An earlier search's own are replaced.
     with _workers(terms, ray) as mapper, table_writer(out) as write:
         for table, file in searched.items():
             search, pick = Search(file.columns, terms.stems), partial(tally.counting, mapper, file)
@@ -223,14 +224,6 @@ def _text_columns(table: TableFile, stated: Sequence[str], read: ReadOptions) ->
         advice = f"Name one with --text. {suggestion('', sample.columns)}"
         raise _NoText(f"{table.label}: no column looks like a narrative. {advice}")
     return found
-
-
-def _joined(headers: list[list[str]]) -> list[str]:
-    """Every column of every file, as it was first spelt. An earlier search's own columns are replaced."""
-    spelling: dict[str, str] = {}
-    for name in (name for header in headers for name in header):
-        spelling.setdefault(name_key(name), name)
-    return [name for name in spelling.values() if not find_column(name, ADDED)]
 
 
 def _aligned(records: pl.DataFrame, columns: list[str]) -> pl.DataFrame:

@@ -43,7 +43,8 @@ def open_delimited(
     """
     csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_ROW_BYTES))
     # A search passes over each block many times, which is quicker while the block is in the processor's cache.
-    chunks = _utf8_chunks(path, options.encoding, place, BLOCK_BYTES // 4 if search else BLOCK_BYTES)
+    pieces = 4 if search else 1
+    chunks = _utf8_chunks(path, options.encoding, place, BLOCK_BYTES // pieces)
     head = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
     sample = _text(head[: head.find(b"\n", SAMPLE_BYTES) + 1 or None], place, 1)
     if sample.count("\0") > len(sample) / 5:
@@ -62,7 +63,7 @@ def open_delimited(
     if (above := sample[: lines.tell()]).count('"') % 2 and any(name.count(separator) for name in header.names):
         raise InputError(f"{place}, row {header.row}: {_UNCLOSED}")
     body = head[len(above.encode()) + (len(hint[0].encode()) - 1 if hint else 0) :]
-    blocks = prefetched(_checked(chain([body], chunks), header, separator, place, lenient), BLOCKS_AHEAD)
+    blocks = prefetched(_checked(chain([body], chunks), header, separator, place, lenient), pieces * BLOCKS_AHEAD)
     if search:
         blocks = skimmed(blocks, search, header.names)
     parsed = (_parsed(block, separator, len(header.names), place) for block in blocks)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
 import numpy as np
 import polars as pl
@@ -39,6 +39,14 @@ class Header:
 def name_key(name: str) -> str:
     """A column's name without its case, stray spaces, the form of its accents, or underscores for spaces."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
+
+
+def every_column(headers: Iterable[Iterable[str]]) -> list[str]:
+    """The columns of several headers, each as the first that has it spells it."""
+    spellings: dict[str, str] = {}
+    for name in chain.from_iterable(headers):
+        spellings.setdefault(name_key(name), name)
+    return list(spellings.values())
 
 
 def check_width(columns: int, place: str) -> None:

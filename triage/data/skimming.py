@@ -1,17 +1,20 @@
 """For a search of delimited text: finds in the raw bytes the few rows that are worth parsing."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
+from triage.data.ahead import in_order
 from triage.data.footer import FOOTER_ROWS
 from triage.data.header import name_key
 from triage.data.regular import WORD_BYTES, RegularRows, bit_mask, set_bits
 
-_JOINED_BYTES = 4 << 20
+_THREADS, _JOINED_BYTES = 2, 4 << 20
 _LOWER_CASE_BIT, _LAST_ASCII = 0x20, 0x7F
 
 
@@ -35,17 +38,24 @@ Block: TypeAlias = RegularRows | SkimmedRows | pl.DataFrame
 
 
 def skimmed(blocks: Iterable[Block], search: Search, names: Sequence[str]) -> Iterator[Block]:
-    """The same blocks, without the rows that need no parsing. What is left of neighbouring blocks is joined."""
+    """The same blocks, without the rows that need no parsing."""
     keys = set(map(name_key, search.columns))
     # A column without a name must be seen to be empty, and a long name would pass for prose in a repeated header.
     if not all(names) or max(map(len, keys)) > WORD_BYTES // 2:
         yield from blocks
         return
     searched = [position for position, name in enumerate(names) if name_key(name) in keys]
+    skim = partial(_skim, searched, search.stems)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        yield from _with_neighbours_joined(
+            in_order(blocks, lambda block: pool.submit(skim, block).result, 4 * _THREADS)
+        )
+
+
+def _with_neighbours_joined(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Each block has a fixed cost from here on, which a few rows are not worth."""
     waiting: list[SkimmedRows] = []
     for block in blocks:
-        if isinstance(block, RegularRows):
-            block = _skim(block, searched, search.stems)
         if isinstance(block, SkimmedRows):
             waiting.append(block)
         if waiting and (block is not waiting[-1] or sum(len(part.text) for part in waiting) > _JOINED_BYTES):
@@ -61,7 +71,9 @@ def _joined(parts: list[SkimmedRows]) -> SkimmedRows:
     return SkimmedRows(b"".join(part.text for part in parts), np.concatenate([part.numbers for part in parts]))
 
 
-def _skim(rows: RegularRows, searched: list[int], stems: Sequence[str]) -> RegularRows | SkimmedRows:
+def _skim(searched: list[int], stems: Sequence[str], rows: Block) -> Block:
+    if not isinstance(rows, RegularRows):
+        return rows
     data, bounds = np.frombuffer(rows.text, np.uint8), np.append(0, rows.ends + 1)
     has_prose = _cells_with_prose(rows, data)[:, searched].any(axis=1)
     if has_prose.mean() < 0.5:

@@ -11,7 +11,7 @@ from triage.config import ReadOptions
 from triage.config.tables import Schema, Table
 from triage.data.cells import as_text
 from triage.data.folders import TableFile
-from triage.data.header import name_key
+from triage.data.header import every_column, name_key
 from triage.data.reader import NoRecords, find_column, read_batches, read_header, read_table
 from triage.errors import InputError, suggestion
 
@@ -28,12 +28,7 @@ class Pieces:
 
     @property
     def header(self) -> list[str]:
-        """Every column, as the first file that has it spells it."""
-        spellings: dict[str, str] = {}
-        for header in self.headers.values():
-            for column in header:
-                spellings.setdefault(name_key(column), column)
-        return list(spellings.values())
+        return every_column(self.headers.values())
 
 
 def group_files(files: Sequence[TableFile], options: ReadOptions, target: str | None) -> dict[str, Pieces]:
