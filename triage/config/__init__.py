@@ -93,7 +93,7 @@ def strictest(settings: Sequence[Setting]) -> Setting:
 
 class ReadOptions(Section):
     encoding: str | None = None
-    """The text encoding, if it is not UTF-8, UTF-16 or Windows-1252."""
+    """The text encoding, if it is not recognised."""
     separator: str | None = None
     """The character between cells; found from the file if not given."""
     header_row: int | None = Field(None, ge=1)
