@@ -54,7 +54,9 @@ def write_inputs_of(command: str) -> None:
         graded = pl.read_csv("graded.csv", infer_schema=False).select("record_id", "p_O", "p_BC", "p_KA")
         graded.join(truth, on="record_id").write_csv("given.csv")
     elif command.startswith("review import"):
-        pl.read_excel("sheet.xlsx", infer_schema_length=0).select("record_id", grade=pl.lit("BC")).write_csv("grades.csv")
+        pl.read_excel("sheet.xlsx", infer_schema_length=0).select("record_id", grade=pl.lit("BC")).write_csv(
+            "grades.csv"
+        )
     elif command.startswith("sign"):
         timed(*TRIAGE, "keygen", "--out", "signing.pem")
 

@@ -123,8 +123,7 @@ def _chance_of_agreeing(column: pl.Series) -> float:
 def _phrases(narratives: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     """A hash of each run of three words, and its record."""
     tokens = tokenise(narratives)
-    vocabulary = tokens.words.unique().sort()
-    codes = tokens.words.cast(pl.Enum(vocabulary)).to_physical().to_numpy()
+    vocabulary, codes = tokens.alphabetical()
     hashes = np.random.default_rng(0).integers(2**64, size=(3, len(vocabulary)), dtype=np.uint64)
     is_whole = tokens.record[:-2] == tokens.record[2:]
     phrases = hashes[0][codes[:-2]] ^ hashes[1][codes[1:-1]] ^ hashes[2][codes[2:]]

@@ -34,6 +34,13 @@ class Tokens:
     def words(self) -> pl.Series:
         return self.dictionary.gather(self.codes)
 
+    def alphabetical(self) -> tuple[pl.Series, np.ndarray]:
+        """The distinct words in order, and each word's place among them. Neither depends on the records' order."""
+        is_used = np.bincount(self.codes, minlength=len(self.dictionary)) > 0
+        distinct = self.dictionary.filter(is_used).unique().sort()
+        places = self.dictionary.cast(pl.Enum(distinct), strict=False).to_physical().fill_null(0).cast(pl.Int64)
+        return distinct, places.to_numpy().take(self.codes)
+
     def replacing(self, rows: np.ndarray, others: Self) -> "Tokens":
         """These tokens with `others` for the records in `rows`, whose words then come last."""
         stays = np.ones(self.records, dtype=bool)

@@ -32,22 +32,20 @@ class Vocabulary:
 
     @classmethod
     def _count(cls, tokens: Tokens, min_records: int) -> Self:
-        every_word = tokens.words.unique().sort()
-        word = pl.col("word").cast(pl.Enum(every_word)).to_physical().cast(pl.Int32)
-        table = pl.DataFrame({"word": tokens.words, "record": tokens.record}).with_columns(word)
-        following = pl.when(pl.col("record").shift(-1) == pl.col("record")).then(pl.col("word").shift(-1))
-
-        def common(table: pl.DataFrame, *key: str) -> pl.DataFrame:
-            return table.unique().group_by(*key).len().filter(pl.col("len") >= min_records).sort(*key)
-
-        words = common(table, "word")
-        pairs = common(table.with_columns(following=following).drop_nulls(), "word", "following")
-        pairs = pairs.sort("len", descending=True, maintain_order=True).head(MAX_PAIRS)
-        records = np.r_[words["len"].to_numpy(), pairs["len"].to_numpy()]
+        every_word, word = tokens.alphabetical()
+        common, word_records = _held_by(word, tokens.record, tokens.records, min_records)
+        # Only two common words can make a common pair.
+        place = np.full(len(every_word), -1)
+        place[common] = np.arange(len(common))
+        first, second = place.take(word[:-1]), place.take(word[1:])
+        is_pair = (first >= 0) & (second >= 0) & (tokens.record[:-1] == tokens.record[1:])
+        pair = (first * len(common) + second)[is_pair]
+        pairs, pair_records = _held_by(pair, tokens.record[1:][is_pair], tokens.records, min_records)
+        kept = np.argsort(-pair_records, kind="stable")[:MAX_PAIRS]
         return cls(
-            every_word.gather(words["word"]),
-            np.searchsorted(words["word"].to_numpy(), pairs.select("word", "following").to_numpy()).astype(np.int32),
-            np.log((1 + tokens.records) / (1 + records)) + 1,
+            every_word.gather(common),
+            np.column_stack(np.divmod(pairs[kept], max(len(common), 1))).astype(np.int32),
+            np.log((1 + tokens.records) / (1 + np.r_[word_records, pair_records[kept]])) + 1,
         )
 
     def transform(self, inputs: Inputs) -> sparse.csr_array:
@@ -141,6 +139,15 @@ class Vocabulary:
     def _fingerprint(self) -> bytes:
         """Equal for equal vocabularies, so that predictors loaded apart still share their features."""
         return hashlib.sha256(" ".join(self.words).encode() + self.pairs.tobytes() + self.idf.tobytes()).digest()
+
+
+def _held_by(term: np.ndarray, record: np.ndarray, records: int, fewest: int) -> tuple[np.ndarray, np.ndarray]:
+    """The terms that at least `fewest` records hold, in order, and how many hold each."""
+    held = np.sort(term * records + record)
+    once_each = held[np.diff(held, prepend=-1) > 0] // max(records, 1)
+    starts = np.flatnonzero(np.diff(once_each, prepend=-1))
+    counts = np.diff(starts, append=len(once_each))
+    return once_each[starts[counts >= fewest]], counts[counts >= fewest]
 
 
 def _tokens(inputs: Inputs) -> Tokens:
