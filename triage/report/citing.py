@@ -61,6 +61,8 @@ def _data(run: Run, digest: str | None) -> list[str]:
         sentences.append(f"Records were split {how} into {sizes} records (seed {plan.seed}).")
     if plan.data.weight:
         sentences.append("Calibration and all figures used the survey weights.")
+        if plan.weighted and run.has_models:
+            sentences.append("The built-in regressions and trees were fitted with them too, tempered if very unequal.")
     return sentences
 
 
