@@ -4,6 +4,7 @@ Both save the whole encoder, so a saved run scores without the hub.
 """
 
 import logging
+import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,7 +17,7 @@ from threadpoolctl import threadpool_limits
 from triage.predictors.neural.options import EmbeddingOptions, EncoderOptions
 from triage.predictors.neural.pretrained import Pretrained, reading_model, require_extra
 from triage.predictors.neural.prompts import fields_as_text
-from triage.predictors.neural.trust import Borrowing
+from triage.predictors.neural.trust import PretrainedPredictor
 from triage.predictors.protocol import Evidence, Inputs, Prediction, Training
 from triage.probability import log_softmax, to_logits
 
@@ -38,7 +39,7 @@ class Facts(BaseModel):
     """After each epoch, or for each ridge penalty."""
 
 
-class _Headed(Borrowing):
+class _EncoderWithHead(PretrainedPredictor):
     def pinned(self, provenance: Mapping[str, Any]) -> dict[str, Any]:
         return Pretrained.pinned(provenance, self.trusted, self.options.device)
 
@@ -68,7 +69,7 @@ class _Headed(Borrowing):
     def evidence(self, inputs: Inputs) -> list[Evidence]:
         """What each passage adds: the logits of the whole text, less those without it."""
         words = self._texts(inputs)[0].split()[: self.options.max_tokens]
-        size = max(3, -(-len(words) // EXPLAINED_PASSAGES))
+        size = max(3, math.ceil(len(words) / EXPLAINED_PASSAGES))
         starts = range(0, len(words), size)
         texts = [" ".join(words), *(" ".join(words[:start] + words[start + size :]) for start in starts)]
         whole, *without = self._logits(self.prepared.vectors(self.network.tokenise(texts)[0], self.path))
@@ -108,7 +109,7 @@ class _Headed(Borrowing):
 
         self.prepared, self.statistics = self.network, {}  # Frees an earlier copy before the next is made.
         if self.path.precision == SMOOTH_INT8:
-            self.statistics = self.network.input_statistics(_spread(train, SMOOTHING_RECORDS), self.path)
+            self.statistics = self.network.input_statistics(_evenly_spaced(train, SMOOTHING_RECORDS), self.path)
         self.network.body.cpu()
         self.prepared = self.network.prepared(self.path, self.statistics)
 
@@ -128,7 +129,7 @@ class _Headed(Borrowing):
         return np.einsum("rd,cd->rc", vectors, self.head[:, :-1]) + self.head[:, -1]
 
 
-class Encoder(_Headed):
+class Encoder(_EncoderWithHead):
     """DistilBERT or any other encoder, fine-tuned on the narrative."""
 
     Options = EncoderOptions
@@ -145,7 +146,7 @@ class Encoder(_Headed):
         self.head = tuning.run(source.revision)
         self._prepare(tokens)
         if self.options.precision == "auto" and self.path.device == "cpu" and is_x86():
-            self._try_int8(tokens, _spread(validation, CHECKED_RECORDS))
+            self._try_int8(tokens, _evenly_spaced(validation, CHECKED_RECORDS))
         return self.head, tuning.losses
 
     def _try_int8(self, train: list[list[int]], validation: list[list[int]]) -> None:
@@ -165,7 +166,7 @@ class Encoder(_Headed):
             self._prepare(train)
 
 
-class Embedding(_Headed):
+class Embedding(_EncoderWithHead):
     """Logistic regression on a frozen encoder's vectors, with the ridge penalty that suits validation rows."""
 
     Options = EmbeddingOptions
@@ -178,9 +179,9 @@ class Embedding(_Headed):
         return heads[np.argmin(losses)], losses
 
 
-def _spread(tokens: list[list[int]], count: int) -> list[list[int]]:
-    """At most `count` records, evenly spaced."""
-    return tokens[:: -(-len(tokens) // count)]
+def _evenly_spaced(tokens: list[list[int]], count: int) -> list[list[int]]:
+    """At most `count` of the records."""
+    return tokens[:: math.ceil(len(tokens) / count)]
 
 
 def _regress(vectors: np.ndarray, training: Training, penalty: float) -> np.ndarray:

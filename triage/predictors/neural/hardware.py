@@ -1,10 +1,11 @@
 """The fast path: which precision and kernels a model's linear layers use, and how records are batched.
 
 Lower precision magnifies any difference in arithmetic, so nothing here lets a record's arithmetic depend on its batch:
-a linear layer treats each token alone, and a record's padding depends only on its own length.
+a linear layer treats each token alone, and a record is padded, if at all, by its own length alone.
 """
 
 import logging
+import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ from torch import Tensor, nn
 from triage.predictors.neural.devices import choose_device, has_bfloat16, is_available
 from triage.predictors.neural.int8 import Int8Linear
 from triage.predictors.neural.layers import ExactLinear, FloatLinear, replace_layers
+from triage.threads import cores
 
 SMOOTH_INT8 = "smooth_int8"
 INTEGER_PRECISIONS = ("int8", SMOOTH_INT8)
@@ -81,19 +83,19 @@ class FastPath:
         if self.kernels != "onnxruntime":
             yield from map(compute, batches)
             return
-        cores = torch.get_num_threads()
-        pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
+        threads = torch.get_num_threads()
+        pool = ThreadPoolExecutor(min(threads, cores()), initializer=torch.set_num_threads, initargs=(1,))
         try:
             yield from pool.map(compute, batches)
         finally:
             pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(cores)
+            torch.set_num_threads(threads)
 
     def batches(self, lengths: Sequence[int], step: int = 1) -> Iterator[tuple[int, list[int]]]:
         """Each batch's width and rows. Records share a batch if their lengths round up to the same `step`."""
         groups = defaultdict(list)
         for row, length in enumerate(lengths):
-            groups[-(-length // step) * step].append(row)
+            groups[math.ceil(length / step) * step].append(row)
         for width, rows in sorted(groups.items(), reverse=True):
             size = max(1, self.batch_tokens // width)
             for start in range(0, len(rows), size):

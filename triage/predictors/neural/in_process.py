@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from itertools import takewhile
 from typing import Any
 
 import torch
@@ -39,8 +38,7 @@ class InProcess:
         self.facts: dict[str, Any] = source.facts() | path.facts()
         self.identity = [self.facts, self.room]
         first, second = (self.tokenise(prompter.messages(record)) for record in "AZ")
-        # Its last token could merge with a record's first.
-        self.prefix = [pair[0] for pair in takewhile(lambda p: p[0] == p[1], zip(first, second, strict=False))][:-1]
+        self.prefix = _shared_start(first, second)[:-1]  # Its last token could merge with a record's first.
         if len(first) > self.room:
             raise InputError(f"The prompt fills {context:,} tokens without a record. Raise context or lower examples.")
         with torch.inference_mode():
@@ -59,7 +57,8 @@ class InProcess:
         for start in range(0, len(prompts), RECORDS_AT_ONCE):
             tokens = [self.tokenise(messages) for messages in prompts[start : start + RECORDS_AT_ONCE]]
             for width, rows in self.path.batches([len(row) for row in tokens]):
-                for batch in (rows[first : first + MOST_IN_BATCH] for first in range(0, len(rows), MOST_IN_BATCH)):
+                for first in range(0, len(rows), MOST_IN_BATCH):
+                    batch = rows[first : first + MOST_IN_BATCH]
                     if width > self.room:
                         responses: list[Response] = [{"failure": TOO_LONG} for _ in batch]
                     else:
@@ -101,3 +100,12 @@ class InProcess:
             pad_token_id=self.tokenizer.eos_token_id,
         )
         return self.tokenizer.batch_decode(written[:, ids.shape[1] :], skip_special_tokens=True)
+
+
+def _shared_start(first: list[int], second: list[int]) -> list[int]:
+    shared = []
+    for token, other in zip(first, second, strict=False):
+        if token != other:
+            break
+        shared.append(token)
+    return shared

@@ -17,7 +17,7 @@ from triage.predictors.neural.pretrained import Pretrained
 from triage.predictors.neural.progress import Progress
 from triage.predictors.neural.prompts import Messages, Prompter
 from triage.predictors.neural.server import Server
-from triage.predictors.neural.trust import Borrowing, named_in_this_process
+from triage.predictors.neural.trust import PretrainedPredictor, named_in_this_process
 from triage.predictors.protocol import Inputs, Prediction, Training
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -29,7 +29,7 @@ class Saved(BaseModel):
     facts: dict[str, str]
 
 
-class LanguageModel(Borrowing):
+class LanguageModel(PretrainedPredictor):
     Options = LanguageModelOptions
 
     @property

@@ -10,7 +10,7 @@ from triage.predictors.protocol import InputKind, Predictor
 named_in_this_process: set[str] = set()
 
 
-class Borrowing(Predictor):
+class PretrainedPredictor(Predictor):
     """A predictor built on a model from outside the run's folder. It fulfils `registry.ExternalModel`."""
 
     trusted: Collection[str] = named_in_this_process
