@@ -152,8 +152,8 @@ def test_a_killed_command_leaves_its_output_whole_or_plainly_unfinished(home, na
 
 
 @pytest.mark.parametrize("step", [5, 40, 90])
-def test_a_report_killed_while_it_changes_never_mixes_old_and_new(home, step):
-    attempt(home, COMMANDS["report"])
+def test_a_report_killed_while_it_changes_never_mixes_old_and_new(home, cli, step):
+    cli(*COMMANDS["report"].split())
     out = home / OUTPUTS["report"]
     before = {file: file.read_bytes() for file in out.rglob("*.*")}
     assert attempt(home, COMMANDS["report"] + " --minutes 4", KILL_AT.format(step=step)).returncode == -9
@@ -237,18 +237,17 @@ def test_a_read_only_folder_is_reported(home, name):
         *[(name, "run/results.csv") for name in ("score", "cohort", "results")],
     ],
 )
-def test_an_output_never_replaces_an_input(home, name, out):
+def test_an_output_never_replaces_an_input(home, cli, name, out):
     table = (home / "crashes.csv").read_bytes()
-    assert attempt(home, COMMANDS[name].replace(OUTPUTS[name], out)).returncode == 2
+    cli(*COMMANDS[name].replace(OUTPUTS[name], out).split(), status=2)
     assert (home / "crashes.csv").read_bytes() == table
 
 
 @pytest.mark.parametrize("name", ["export", "report", "score", "cohort", "results", "count", "history", "recheck"])
-def test_an_output_never_replaces_a_file_of_the_users(home, name):
+def test_an_output_never_replaces_a_file_of_the_users(home, cli, name):
     out = "out/page.html" if name == "report" else OUTPUTS[name]
     (home / out).write_text("item,cost\npaint,12\n")
-    done = attempt(home, COMMANDS[name].replace(OUTPUTS[name], out))
-    assert (done.returncode, "did not write it" in done.stderr) == (2, True)
+    assert "did not write it" in cli(*COMMANDS[name].replace(OUTPUTS[name], out).split(), status=2).stderr
     assert (home / out).read_text() == "item,cost\npaint,12\n"
 
 

@@ -145,6 +145,7 @@ def test_a_workbook_that_states_no_range_is_read(tmp_path):
     assert read_table(tmp_path / "t.xlsx").rows() == [(None, "K")]
 
 
+@pytest.mark.slow
 def test_a_config_can_bin_every_column_of_the_widest_table(tmp_path):
     bins = "".join(f"    c{n}: [30, 50, 64]\n" for n in range(MAX_COLUMNS))
     (path := tmp_path / "c.yaml").write_text(f"data:\n  bins:\n{bins}")

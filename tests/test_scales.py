@@ -56,6 +56,7 @@ def test_a_scale_goes_through_every_command(name, quick_run, crashes, tmp_path):
     command("replay", run.path, "--models")
 
 
+@pytest.mark.slow
 def test_a_table_that_lacks_a_level_has_figures_over_the_rest(quick_run, crashes):
     run = quick_run(crashes.filter(pl.col("severity") != "O"), **QUICK)
     assert (run.scale, run.plan.absent_levels) == (KNOWN_SCALES["ka_bc_o"], ["O"])
@@ -63,6 +64,7 @@ def test_a_table_that_lacks_a_level_has_figures_over_the_rest(quick_run, crashes
     assert run.results.filter(coverage=1)["macro_f1"].null_count() == 0
 
 
+@pytest.mark.slow
 def test_a_scale_that_hides_who_was_hurt_still_withholds_it(quick_run, crashes):
     run = quick_run(crashes.with_columns(x=pl.col("severity") != "O"), scale="ka", **QUICK)
     assert [caught.column for caught in run.findings.outcome_columns] == ["x"]
@@ -76,6 +78,7 @@ def test_evaluate_takes_the_scale_that_the_columns_spell(small_run, tmp_path):
     assert "different scales" in triage.compare(small_run, run).notes[0]
 
 
+@pytest.mark.slow
 def test_the_classifier_takes_a_scale(crashes):
     features = crashes.select("driver_age", "vehicles").to_numpy()
     model = triage.TriageClassifier(scale="kabco").fit(features, crashes["severity"].to_numpy())

@@ -37,6 +37,7 @@ def test_a_job_with_one_core_starts_no_threads_of_its_own(machine):
     assert threads.at_once([job, job]) == [True, True]
 
 
+@pytest.mark.slow
 def test_a_run_is_the_same_on_any_number_of_cores_and_logs_every_fit(machine, quick_run, crashes):
     runs = []
     for cores in (1, 6):

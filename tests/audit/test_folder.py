@@ -68,6 +68,7 @@ def test_what_is_written_is_read_back(tmp_path):
     assert folder.beside("mirror.json") == folder.beside(".mirror.json") == tmp_path / "a [1].mirror.json"
 
 
+@pytest.mark.slow
 @given(st.lists(st.text("~01.,e-=' \"\nNa", max_size=6), min_size=1, max_size=5))
 def test_text_stays_the_same_text(tmp_path_factory, cells):
     table = pl.DataFrame({"text": cells, "row": range(len(cells))})

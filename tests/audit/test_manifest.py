@@ -44,6 +44,7 @@ def test_malformed_and_oversized_manifests_are_refused(content):
         parse_manifest(content, Path("manifest.json"))
 
 
+@pytest.mark.slow
 @given(st.sampled_from(list(Manifest.model_fields)), JSON)
 def test_any_value_gives_a_manifest_or_a_message(field, value):
     try:

@@ -115,6 +115,7 @@ def test_a_forged_file_is_named(forge, name, edit, named):
     assert named in found.what
 
 
+@pytest.mark.slow
 def test_a_forged_report_fails_or_under_another_version_is_listed_as_unchecked(forge, light_run, monkeypatch):
     edits = {layout.REPORT: lambda page: page.replace(b"1,000", b"9,000", 1)}
     monkeypatch.setattr(provenance, "code_revision", lambda: (light_run.folder.manifest.commit, False))
@@ -162,6 +163,7 @@ def test_an_export_cannot_withhold_its_results(forge, light_run):
         replay(triage.load(folder))
 
 
+@pytest.mark.slow
 def test_logits_that_no_model_gave_pass_until_the_models_are_run(quick_run, crashes, victim, monkeypatch):
     honest, flatter = experiment.logit_rows, setting(victim, "logit_KA", pl.col("logit_KA") + 2)
     monkeypatch.setattr(experiment, "logit_rows", lambda *arguments: flatter(honest(*arguments)))
@@ -170,6 +172,7 @@ def test_logits_that_no_model_gave_pass_until_the_models_are_run(quick_run, cras
     assert first_difference(run.path, models=True).record_id == victim
 
 
+@pytest.mark.slow
 def test_a_model_that_saw_test_rows_passes_until_it_is_refitted(quick_run, crashes, monkeypatch, tmp_path):
     honest = experiment.fit_split
 
@@ -204,6 +207,7 @@ def test_a_run_replays_with_other_arithmetic(small_run):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_an_evaluation_replays_and_its_forgery_does_not(light_run, forge, victim, tmp_path):
     given = light_run.predictions.select("record_id", "truth", "p_O", "p_BC", "p_KA")
     run = triage.load(evaluate_probabilities(given, {"tracking.enabled": False}, tmp_path / "evaluation"))

@@ -69,6 +69,7 @@ def test_the_version_is_the_distributions(cli_process):
     assert cli_process("--version").stdout.split() == ["crash-triage", version("crash-triage")]
 
 
+@pytest.mark.slow
 def test_text_that_the_terminal_cannot_show_is_escaped(cli_process, tmp_path, monkeypatch):
     (tmp_path / "a\xf1o.csv").write_text("id,narrative\n1,The driver has dementia.\n")
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")

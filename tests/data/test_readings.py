@@ -131,6 +131,7 @@ def test_day_and_month_are_never_guessed():
     assert alone.row(0) == ("monday", "february")
 
 
+@pytest.mark.slow
 @given(st.lists(st.none() | st.text("0123456789:/- .APMTjan", max_size=20), max_size=5))
 def test_a_cells_time_does_not_depend_on_other_cells(cells):
     text = pl.Series(cells, dtype=pl.String)
@@ -163,11 +164,12 @@ def test_row_numbers_written_with_a_point_are_no_predictor():
     assert read({"X": [f"{row}.0" for row in range(1, 100)]})[0].left_out == {"row numbers": ["X"]}
 
 
+@pytest.mark.slow
 def test_a_run_scores_its_columns_as_it_read_them(quick_run, crashes):
     when = pl.Series([f"{TIMES[row % ROWS]:%d/%m/%Y %H:%M}" for row in range(len(crashes))])
     ages = pl.Series(every(9, "XXX", every(7, 999, crashes["driver_age"].fill_null(40))))
     table = crashes.with_columns(when=when, driver_age=ages)
-    run = quick_run(table)
+    run = quick_run(table, settings=["redacted"])
     assert {"when (hour)", "driver_age"} <= set(run.plan.data.numeric)
     tested = run.forecast(run.key).part("test")["record_id"]
     scored = tested.to_frame().join(run.score(table), "record_id", maintain_order="left")

@@ -84,6 +84,7 @@ NUMBERS = {
 }
 
 
+@pytest.mark.slow
 @given(st.data(), st.sampled_from(list(NUMBERS)), st.sampled_from([None, ","]), st.sampled_from([1, 20]))
 def test_a_typed_table_gives_the_records_of_its_text(draws, kind, decimal, rows):
     values = pl.Series(draws.draw(st.lists(NUMBERS[kind] | st.none(), min_size=rows, max_size=rows)), dtype=kind)

@@ -23,6 +23,7 @@ def test_the_published_rule_is_compared_at_equal_achieved_coverage(small_run):
     assert row["cost_difference_low"] <= row["cost_difference"] <= row["cost_difference_high"]
 
 
+@pytest.mark.slow
 def test_repeated_splits_are_summarised_with_intervals(quick_run, crashes):
     run = quick_run(crashes, predictors=["ordinal"], settings=["redacted"], split__repeats=3)
     each, summary = (table.filter(**AT_FULL_COVERAGE) for table in (run.results, run.table("summary")))

@@ -208,6 +208,7 @@ def test_a_batch_without_a_queue_is_given_one_of_the_same_size(golden, command):
     assert final["inclusion_probability"].count() == stored["inclusion_probability"].count()
 
 
+@pytest.mark.slow
 def test_a_run_is_retrained_and_judged_on_its_own_test_rows(golden, command):
     verdict = command("retrain", "run", "batch.csv", "--out", "retrained")
     tested = pl.read_parquet("run/splits.parquet").filter(split=0, part="test")

@@ -55,6 +55,7 @@ def numbered(start, stop):
     return " ".join(f"W{number}" for number in range(start, stop))
 
 
+@pytest.mark.slow
 @given(st.lists(st.sampled_from(HONEST + OUTCOMES), min_size=2, max_size=6), st.sampled_from([" ", "  ", "\n", "\r\n"]))
 def test_a_narrative_reads_as_if_its_outcome_sentences_were_never_written(redacted, sentences, gap):
     for case in (str, str.upper, str.lower):

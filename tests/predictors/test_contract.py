@@ -9,8 +9,6 @@ import pytest
 
 from triage import InputError
 from triage.config.loading import load_config
-from triage.predictors.neural.options import EmbeddingOptions
-from triage.predictors.neural.pretrained import Pretrained
 from triage.predictors.protocol import Examples, Inputs, Training
 from triage.predictors.registry import BUILT_IN, build, build_in_order
 from triage.probability import softmax
@@ -55,15 +53,6 @@ class Fitted:
         for name, predictor in (self.predictors | replaced).items():
             inputs.upstream[name] = predictor.predict(inputs).logits
         return inputs.upstream[self.name]
-
-
-@pytest.fixture(scope="module")
-def shallow_encoder(tmp_path_factory):
-    """The first of MiniLM's six layers. It knows its words, and the contract does not depend on depth."""
-    source, folder = Pretrained.find(EmbeddingOptions().model), tmp_path_factory.mktemp("encoder")
-    source.load_model("AutoModel", num_hidden_layers=1).save_pretrained(folder)
-    source.load("AutoTokenizer").save_pretrained(folder)
-    return str(folder)
 
 
 def fit(request, crashes, name, scale, absent=None):

@@ -23,6 +23,7 @@ class Fussy(Predictor):
 """
 
 
+@pytest.mark.slow
 def test_a_plug_in_is_fitted_once_deferred_when_it_fails_and_loaded_only_when_named(
     tmp_path, monkeypatch, quick_run, crashes
 ):

@@ -153,6 +153,7 @@ def test_a_long_table_keeps_its_headings_on_every_sheet(browser):
     assert len(printed) > 1 and all("Step" in sheet and "Count" in sheet for sheet in printed)
 
 
+@pytest.mark.slow
 def test_the_keyboards_focus_is_never_under_the_dial(page):
     page.set_viewport_size({"width": 360, "height": 640})
     page.locator("#section-1 summary").last.focus()

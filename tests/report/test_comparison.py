@@ -32,6 +32,7 @@ def test_a_run_does_not_differ_from_itself(small_run):
     assert set(found.paired.select("^.*_difference$").to_numpy().ravel()) == {0}
 
 
+@pytest.mark.slow
 def test_runs_that_share_some_test_records_are_paired_on_those(rival, quick_run, crashes):
     other = quick_run(crashes, seed=5, split__test=0.4, **SMALL)
     first, second = (set(run.predictions.filter(part="test")["record_id"]) for run in (rival, other))
@@ -40,6 +41,7 @@ def test_runs_that_share_some_test_records_are_paired_on_those(rival, quick_run,
     assert f"share only {len(first & second)} test records" in found.notes[0]
 
 
+@pytest.mark.slow
 def test_other_crashes_under_the_same_ids_are_not_paired(rival, quick_run, crashes):
     other = quick_run(crashes.with_columns(pl.col("crash_id").reverse()), split__test=0.4, **SMALL)
     found = compare([rival, other])

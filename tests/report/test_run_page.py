@@ -138,6 +138,7 @@ def test_an_export_is_reported_without_what_it_withholds(marked_run, tmp_path):
     assert report_page(marked_run).answer in unescape(html)
 
 
+@pytest.mark.slow
 def test_without_severe_test_records_their_figures_are_undefined(quick_run, crashes):
     part = pl.lit(pl.Series(["train", "train", "validation", "test"])).gather(pl.int_range(pl.len()) % 4)
     table = crashes.with_columns(part=part).filter((pl.col("part") == "train") | ~pl.col("severity").is_in(["K", "A"]))
@@ -148,6 +149,7 @@ def test_without_severe_test_records_their_figures_are_undefined(quick_run, cras
     assert not re.search(r"\b(nan|None|inf)\b", sealed_text(run))
 
 
+@pytest.mark.slow
 def test_the_paper_recipe_over_repeated_splits_shows_their_means(quick_run, crashes):
     run = quick_run(crashes, recipe="paper", split__repeats=2, predictors=["narrative", "early_fusion"])
     found = tables(run)
@@ -157,6 +159,7 @@ def test_the_paper_recipe_over_repeated_splits_shows_their_means(quick_run, cras
     assert "undefined" not in {cell.text for row in found["comparison_splits"].cells for cell in row}
 
 
+@pytest.mark.slow
 def test_a_table_of_fields_alone_is_reported(quick_run, crashes):
     run = quick_run(crashes.drop("narrative"), data__narrative=None, predictors=["catboost"])
     assert "There is no narrative to give the outcome away" in sealed_text(run)

@@ -69,6 +69,7 @@ def test_an_impossible_objective_is_refused(small_run, objective, message):
         small_run.choose(**objective)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [({"recipe": "paper"}, "split.guarantee"), ({"split__by": "group", "split__column": "year"}, "groups")],
@@ -80,6 +81,7 @@ def test_no_guarantee_is_given_where_none_applies(quick_run, crashes, options, m
         run.choose(max_missed_ka=0.5)
 
 
+@pytest.mark.slow
 def test_a_weighted_run_describes_the_weighted_population(quick_run):
     table = demo_cohort(2, 3000).with_columns(w=pl.when(pl.col("severity") == "O").then(8).otherwise(1))
     run = quick_run(table, **QUICK, data__weight="w")
@@ -92,6 +94,7 @@ def test_a_weighted_run_describes_the_weighted_population(quick_run):
         run.choose(max_missed_ka=0.5)
 
 
+@pytest.mark.slow
 def test_guarantee_labels_change_nothing_that_is_fitted(quick_run, crashes):
     part = pl.Series(["train"] * 500 + ["validation"] * 150 + ["guarantee"] * 150 + ["test"] * 100)
     table = crashes.with_columns(part=part)
@@ -115,6 +118,7 @@ def test_the_cap_holds_through_run_and_choose(quick_run):
     assert np.mean(missed) > 0.05
 
 
+@pytest.mark.slow
 def test_a_saved_point_scores_only_with_its_own_run(cli, small_run, quick_run, crashes, tmp_path):
     arguments = ["--capacity", 300, "--of", 1000, "--minutes", 6, "--out", "point.json", "--json"]
     printed = json.loads(cli("choose", small_run.path, *arguments).stdout)

@@ -10,6 +10,7 @@ from triage.checks.verify import verify
 PROBABILITIES = ["p_O", "p_BC", "p_KA"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 def test_test_labels_never_change_predictions(quick_run, crashes, recipe):
     table = crashes.with_columns(part=pl.Series(["train"] * 600 + ["validation"] * 150 + ["test"] * 150))
@@ -43,6 +44,7 @@ def test_a_run_verifies_and_has_one_row_for_each_result(small_run):
     assert small_run.results["synthetic"].all()
 
 
+@pytest.mark.slow
 def test_a_renamed_outcome_never_reaches_a_model_unless_allowed(quick_run, crashes):
     table = crashes.with_columns(code_7=pl.col("severity").replace({"O": "1", "C": "2", "B": "2", "A": "3", "K": "3"}))
     options = {"predictors": ["catboost"], "settings": ["full"]}
@@ -52,6 +54,7 @@ def test_a_renamed_outcome_never_reaches_a_model_unless_allowed(quick_run, crash
     assert accuracy[0] < 0.7 < 0.95 < accuracy[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", [["narrative"], ["speed_limit", "light", "driver_age"]])
 def test_a_table_of_only_narratives_or_only_fields_runs_and_scores(quick_run, crashes, kept):
     run = quick_run(crashes.select("severity", *kept), None)
@@ -60,6 +63,7 @@ def test_a_table_of_only_narratives_or_only_fields_runs_and_scores(quick_run, cr
     np.testing.assert_allclose(scored[PROBABILITIES].sum(axis=1), 1)
 
 
+@pytest.mark.slow
 def test_unknown_severities_are_set_aside_and_recorded(quick_run, crashes):
     table = crashes.with_columns(severity=pl.when(pl.int_range(900) < 7).then(pl.lit("Unknown")).otherwise("severity"))
     run = quick_run(table, predictors=["narrative"], settings=["full"])
@@ -86,7 +90,7 @@ def test_a_cris_export_is_rolled_up_alike_in_training_and_scoring(quick_run, cra
     assert stored["p_KA"].equals(stored["p_KA_right"])
 
 
-@pytest.mark.parametrize("rows", [1, 3, 8, 14, 40])
+@pytest.mark.parametrize("rows", [1, 3, *(pytest.param(rows, marks=pytest.mark.slow) for rows in (8, 14, 40))])
 def test_a_handful_of_rows_gives_warnings_or_a_message(quick_run, crashes, rows):
     try:
         assert quick_run(crashes.head(rows)).findings.warnings

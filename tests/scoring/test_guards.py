@@ -135,6 +135,7 @@ def test_a_narrative_that_breaks_off_is_cut_short_however_long_it_is(run):
     assert cut.to_list() == [True] * 4 + [False] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_predictor_that_reads_no_field_is_guarded_too(quick_run, crashes):
     run = quick_run(crashes, predictors=["narrative"], settings=["redacted"])

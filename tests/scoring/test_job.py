@@ -60,6 +60,7 @@ def with_line(path, number, change):
     path.write_text("\n".join(lines) + "\n")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_the_bytes_do_not_depend_on_the_batch_size(score, small_run, crashes, suffix):
     whole, pieces = score(f"a.{suffix}"), score(f"b.{suffix}", batch_size=97)
@@ -123,6 +124,7 @@ def test_a_stopped_job_leaves_no_output_and_resumes(score, stop_after, tmp_path)
     assert sum(saved) == 600
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["input", "point", "part"])
 def test_a_job_does_not_resume_from_what_has_changed(score, stop_after, new, tmp_path, change):
     saved = stop_after(300)

@@ -173,9 +173,9 @@ def test_the_server_back_end_needs_no_torch_and_a_model_that_never_answers_defer
 
 @pytest.mark.slow
 @pytest.mark.parametrize("config", ["gemma", "qwen", "paper_tables"])
-def test_the_shipped_configs_run_on_a_users_table(server, crashes, tmp_path, config):
+def test_the_shipped_configs_run_on_a_users_table(server, shallow_encoder, crashes, tmp_path, config):
     server.models = [{"id": "gemma3:4b"}, {"id": "qwen2.5:7b"}]
-    small = {"model": "sentence-transformers/all-MiniLM-L6-v2", "epochs": 1, "layers": 1}
+    small = {"model": shallow_encoder, "epochs": 1, "layers": 1}
     overrides = {
         f"models.{name}.server": server.address for name in ("gemma", "qwen") if config in (name, "paper_tables")
     }

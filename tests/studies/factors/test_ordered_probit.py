@@ -181,6 +181,7 @@ def test_sampling_recovers_random_parameters_and_cluster_intercepts():
     assert inside(fit.estimates.filter(kind="cluster"), "estimate", intercepts).mean() >= 0.9
 
 
+@pytest.mark.slow
 def test_a_short_run_fails_by_name_and_a_seed_repeats():
     rows = counted(300, 100, 50)
     with pytest.raises(InputError, match=r"did not converge.*effective sample size"):
