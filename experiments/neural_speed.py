@@ -44,6 +44,7 @@ from triage.severity.grading import level_indices
 
 DISTILBERT = EncoderOptions().model
 HAS_BFLOAT16 = has_bfloat16("cpu")
+EMULATED_RECORDS = 2
 
 
 def ciss(*sizes: int) -> list[Examples]:
@@ -119,7 +120,7 @@ def tuning(records: int = 80) -> None:
         pairs = zip(examples.inputs.narrative, examples.truth, strict=True)
         return [dict(tokenizer(text, truncation=True), label=int(label)) for text, label in pairs]
 
-    def trained(folder: str, mixed: bool) -> Any:
+    def trainer(folder: str, records: int, mixed: bool) -> Any:
         transformers.set_seed(0)
         model = transformers.AutoModelForSequenceClassification.from_pretrained(DISTILBERT, num_labels=3)
         model.get_input_embeddings().requires_grad_(False)
@@ -135,24 +136,26 @@ def tuning(records: int = 80) -> None:
             use_cpu=True,
         )
         # It pads to the longest narrative of each batch, which is kinder to it than the longest of all.
-        trainer = transformers.Trainer(model, arguments, train_dataset=rows(train), processing_class=tokenizer)
-        trainer.train()
-        trainer.predict(rows(validation))
-        return model.eval()
+        return transformers.Trainer(model, arguments, train_dataset=rows(train)[:records], processing_class=tokenizer)
 
-    # Without the hardware, mixed precision is many times slower, and nobody would choose it.
     for name in ["Trainer", "Trainer in bfloat16"] if HAS_BFLOAT16 else ["Trainer"]:
         with stopwatch(name, seconds), tempfile.TemporaryDirectory() as folder:
-            model = trained(folder, mixed=name != "Trainer")
+            (rival := trainer(folder, records, mixed=name != "Trainer")).train()
+            rival.predict(rows(validation))
+        model = rival.model.eval()
         with torch.inference_mode():
             logits = [model(torch.tensor([row["input_ids"]])).logits[0].float().numpy() for row in rows(test)]
         losses[name] = log_loss(np.array(logits), test.truth)
     for name, taken in seconds.items():
         print(f"{name:20} {taken:6.1f} s   log loss {losses[name]:.4f}   ours is {taken / seconds['ours']:.2f}x")
+    if not HAS_BFLOAT16:  # Mixed precision is then emulated, and so slow that one small step shows it.
+        with tempfile.TemporaryDirectory() as folder:
+            taken = trainer(folder, EMULATED_RECORDS, mixed=True).train().metrics["train_runtime"]
+        print(f"Trainer in emulated bfloat16: {taken:.1f} s for one step of {EMULATED_RECORDS} records")
 
 
 def scoring(records: int = 160) -> None:
-    """Time does not depend on the weights, so the encoder is barely trained. neural_comparison.py measures quality."""
+    """Time does not depend on the weights, so the encoder is barely trained. neural_runtimes.py measures quality."""
     train, test = ciss(16, records)
     contenders: dict[str, Callable[[Inputs], object]] = {}
     for precision in ["auto", "bfloat16"] if HAS_BFLOAT16 else ["auto"]:
@@ -167,7 +170,8 @@ def scoring(records: int = 160) -> None:
         return pipeline(order(inputs.narrative.to_list()), batch_size=size, truncation=True, top_k=None)
 
     # Sorting is no setting of `pipeline`, but it is what a careful user would add.
-    uses = {"singly": (1, list), "batches of 4": (4, list), "sorted, batches of 8": (8, partial(sorted, key=len))}
+    uses = {"singly": (1, list), "batches of 2": (2, list)}
+    uses |= {f"sorted, batches of {size}": (size, partial(sorted, key=len)) for size in (4, 8, 16)}
     for dtype in ["float32", "bfloat16"] if HAS_BFLOAT16 else ["float32"]:
         pipeline = transformers.pipeline("text-classification", DISTILBERT, dtype=dtype, device="cpu")
         contenders |= {f"pipeline, {dtype}, {name}": partial(classify, pipeline, *use) for name, use in uses.items()}
