@@ -57,6 +57,7 @@ class Tokens:
 def tokenise(narratives: pl.Series) -> Tokens:
     """Lower-case runs of letters, digits and underscores."""
     import pyarrow as pa
+    import pyarrow.compute as pc
 
     folded, text_ends = _folded(narratives)
     # Each piece is a word, or nothing, and one space. Arrow reads them where they lie, given their offsets.
@@ -65,11 +66,11 @@ def tokenise(narratives: pl.Series) -> Tokens:
     offsets = np.flatnonzero(is_offset)
     pieces = pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(folded))
     encoded = pieces.dictionary_encode()
-    dictionary = pl.Series(narratives.name, encoded.dictionary).str.strip_suffix(" ")
+    dictionary = pl.Series(narratives.name, pc.ascii_rtrim(encoded.dictionary, " "))
     codes = encoded.indices.to_numpy()
     pieces_in_each = np.diff(np.searchsorted(offsets, text_ends), prepend=0)
     record = np.repeat(np.arange(len(narratives), dtype=np.int32), pieces_in_each)
-    if (nothing := dictionary.index_of("")) is not None:
+    if (nothing := pc.index(encoded.dictionary, " ").as_py()) >= 0:
         is_word = codes != nothing
         codes, record = codes[is_word], record[is_word]
     return Tokens(dictionary, codes, record, len(narratives))
@@ -78,8 +79,10 @@ def tokenise(narratives: pl.Series) -> Tokens:
 def _folded(narratives: pl.Series) -> tuple[bytes, np.ndarray]:
     """All the text in lower case, with a space for each mark and after each narrative, and where each one ends."""
     texts = pl.concat([narratives.cast(pl.String).fill_null(""), pl.Series([""])])
+    lengths = texts.str.len_bytes().to_numpy()
     # Unicode's rules are slow, so they are kept for the texts that need them. The rest are folded byte by byte.
-    if len(rows := (texts.str.len_bytes() > texts.str.len_chars()).arg_true()):
+    if len(rows := np.flatnonzero(lengths > texts.str.len_chars().to_numpy())):
         texts.scatter(rows, texts[rows].str.to_lowercase().str.replace_all(r"[^\w ]", " "))
-    ends = np.cumsum(texts.str.len_bytes().to_numpy()[:-1] + 1, dtype=np.int64)
+        lengths = texts.str.len_bytes().to_numpy()
+    ends = np.cumsum(lengths[:-1] + 1, dtype=np.int64)
     return texts.str.join(" ").cast(pl.Binary).item().translate(_FOLD_ASCII), ends

@@ -107,7 +107,7 @@ def unjoined_batches(
     if len(files) > 1:
         headers = pieces_of_one_table(files, plan, columns, data.read).headers
     for file, header in headers.items():
-        present = [name for name in columns if find_column(name, header)]
+        present = [name for name in columns if name in header or find_column(name, header)]
         blanks = [pl.lit(None, pl.String).alias(name) for name in columns if name not in present]
         optional = [*filter(None, [data.id]), *plan.withheld_texts]
         for rows in read_batches(file.source, data.read, columns=present, optional=optional, lenient=True, typed=typed):

@@ -34,6 +34,7 @@ class Kind(StrEnum):
 
 
 KIND = pl.Enum([kind.value for kind in Kind])
+_KINDS = pl.Series("kind", KIND.categories, dtype=KIND)
 OUTCOMES = list(Kind)[2:]
 # The tagger's heads: a clause starts here; it is an outcome; if not, it is a cause; if so, it is each of OUTCOMES.
 STARTS, IS_OUTCOME, IS_CAUSE, WHICH_OUTCOME = 0, 1, 2, slice(3, None)
@@ -85,6 +86,8 @@ class Reader(BaseModel, frozen=True, extra="forbid"):
         # Sentences that differ only in their digits are read once.
         sentences = sentences.with_columns(form=_TEXT.str.replace_all("[1-9]", "0")).with_row_index("sentence")
         found = self._read(sentences["form"].unique())
+        if not found["holds_outcome"].any() and not sentences["in_full"].any():
+            return _NO_CLAUSES
         return (
             sentences.join(found, on="form", maintain_order="left_right")
             .filter(pl.col("in_full") | pl.col("holds_outcome"))
@@ -106,7 +109,7 @@ class Reader(BaseModel, frozen=True, extra="forbid"):
         offsets = np.cumsum(lengths) - lengths
         clauses = pl.DataFrame(
             {
-                "form": sentences.gather(sentence[firsts]),
+                "form": sentences[sentence[firsts]],
                 "at": offsets[firsts] - offsets[opening[firsts]],
                 "length": np.add.reduceat(lengths, firsts),
             }
@@ -116,10 +119,8 @@ class Reader(BaseModel, frozen=True, extra="forbid"):
         if len(close := np.flatnonzero(kinds != with_term)):
             has_term = clauses[close].select(text=pl.col("form").str.slice("at", "length")).select(self._has_term)
             kinds[close] = np.where(has_term.to_series().to_numpy(), with_term[close], kinds[close])
-        return clauses.with_columns(
-            kind=pl.Series(KIND.categories, dtype=KIND).gather(kinds),
-            holds_outcome=np.isin(sentence[firsts], sentence[firsts][kinds >= list(Kind).index(Kind.CARE)]),
-        )
+        holds_outcome = np.isin(sentence[firsts], sentence[firsts][kinds >= list(Kind).index(Kind.CARE)])
+        return clauses.hstack([_KINDS[kinds], pl.Series("holds_outcome", holds_outcome)])
 
     def _kinds(self, scores: np.ndarray, firsts: np.ndarray) -> np.ndarray:
         """Each clause's place in `Kind`, from its words' scores: a row for it without a term, and a row with one."""

@@ -4,6 +4,7 @@ Every step is one linear pass of the regex engine, which cannot look around. So 
 in code points that Unicode reserves for use inside a program.
 """
 
+import numpy as np
 import polars as pl
 
 LONGEST_SENTENCE = 40
@@ -82,7 +83,6 @@ def cuttings(marked: pl.Expr) -> pl.Expr:
 def tidy(texts: pl.Series) -> pl.Series:
     """Single spaces and no marks. Every narrative needs it, or spacing would show which ones were cut."""
     # The search for any kind of blank is several times as slow as the others, and few texts need it.
-    may_have_others = (texts.str.len_bytes() > texts.str.len_chars()) | texts.str.contains(r"[\t-\r]")
-    if len(rows := may_have_others.arg_true()):
+    if len(rows := np.flatnonzero(texts.str.contains(r"[^ -~]").to_numpy())):
         texts = texts.clone().scatter(rows, texts[rows].str.replace_all(rf"[\s{_RESERVED}--[ ]]", " "))
     return texts.str.replace_all("  +", " ").str.strip_chars(" ")

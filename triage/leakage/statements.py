@@ -19,6 +19,7 @@ class Stated(StrEnum):
 
 STATED = pl.Enum([level.value for level in Stated])
 """The column type. It is ordered, so `stated >= Stated.SEVERE_INJURY` works."""
+_NOTHING_STATED = pl.Series([Stated.NOTHING.value], dtype=STATED), pl.Series([None], dtype=pl.String)
 
 
 def worst_stated(narratives: pl.Series) -> pl.DataFrame:
@@ -44,8 +45,7 @@ def worst_stated(narratives: pl.Series) -> pl.DataFrame:
 
 def worst_of(clauses: pl.DataFrame, records: int) -> pl.DataFrame:
     """The same, from the `Reader.clauses` of so many narratives."""
-    stated = pl.repeat(Stated.NOTHING.value, records, dtype=STATED, eager=True)
-    clause = pl.repeat(None, records, dtype=pl.String, eager=True)
+    stated, clause = (column.new_from_index(0, records) for column in _NOTHING_STATED)
     if len(clauses):
         worst = (
             clauses.filter(pl.col("kind") > Kind.CARE.value)

@@ -42,8 +42,10 @@ class FieldCoding(BaseModel, frozen=True):
         matrix = np.zeros((self._indicators + len(self.knots) + len(further) + 1, len(inputs)), dtype=np.float32)
         matrix[self._codes(inputs), np.arange(len(inputs))] = 1
         numbers = chain((inputs.fields[name].to_numpy() for name in self.knots), further)
-        for row, number in zip(matrix[self._indicators : -1], numbers, strict=True):
-            row[:] = number.clip(-1e38, 1e38) if number.dtype == np.float64 else number
+        with np.errstate(over="ignore"):
+            for place, number in enumerate(numbers, self._indicators):
+                matrix[place] = number
+        matrix[self._indicators :].clip(-1e38, 1e38, out=matrix[self._indicators :])
         return matrix[:-1].T
 
     def for_regression(self, inputs: Inputs) -> sparse.csr_array:

@@ -82,8 +82,7 @@ class LostInputGuard:
     """Inputs that are lost in every record, whatever they hold."""
 
     def suspects(self, records: pl.DataFrame) -> pl.Series:
-        suspects = records.lazy().with_columns(suspect=self._is_suspect).select("suspect")
-        return suspects.collect(engine="in-memory").to_series()
+        return pl.Series("suspect", self._lost(records).any(axis=1))
 
     def reasons(self, suspects: pl.DataFrame, probabilities: np.ndarray, policy: Policy) -> pl.Series:
         lost = self._lost(suspects)
@@ -103,9 +102,11 @@ class LostInputGuard:
         worst[(grades != grades[0]).any(axis=0)] = np.nan
         return worst
 
-    def _lost(self, suspects: pl.DataFrame) -> np.ndarray:
+    def _lost(self, records: pl.DataFrame) -> np.ndarray:
         """(records, losses): which of `_losses` each has."""
-        return suspects.lazy().select(self._is_lost).collect(engine="in-memory").to_numpy()
+        if not self._losses:
+            return np.zeros((len(records), 0), dtype=bool)
+        return records.select(self._is_lost).to_numpy()
 
     def _trials(self, suspects: pl.DataFrame, lost: np.ndarray) -> np.ndarray:
         """(trials, records, levels): the probabilities with values of each typical risk in place of all that is lost.
@@ -134,10 +135,6 @@ class LostInputGuard:
     @cached_property
     def _is_lost(self) -> list[pl.Expr]:
         return [loss.test.fill_null(False).alias(loss.cause) for loss in self._losses]
-
-    @cached_property
-    def _is_suspect(self) -> pl.Expr:
-        return pl.any_horizontal(False, *(loss.test for loss in self._losses)).fill_null(False)
 
     def _stand_ins(self, profile: InputProfile) -> pl.Series:
         return self._narrative_stand_ins if profile.column == NARRATIVE else profile.typical

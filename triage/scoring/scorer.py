@@ -69,9 +69,9 @@ class Scorer:
         records = with_stated(records, self.pipeline.control, controlled.clauses)
         records = records.hstack([controlled.narratives.alias(CONTROLLED)])
         for guard in self.guards:
-            rows = (guard.suspects(records) & (~scored["deferred"] | guard.replaces_other_reasons)).arg_true()
-            if len(rows):
-                reasons = guard.reasons(records[rows], probabilities[rows.to_numpy()], self.point.policy)
+            may_hold = ~scored["deferred"].to_numpy() | guard.replaces_other_reasons
+            if may_hold.any() and len(rows := np.flatnonzero(guard.suspects(records).to_numpy() & may_hold)):
+                reasons = guard.reasons(records[rows], probabilities[rows], self.point.policy)
                 scored = scored.with_columns(
                     deferred=scored["deferred"].clone().scatter(rows, reasons.is_not_null()),
                     reason=scored["reason"].clone().scatter(rows, reasons),
