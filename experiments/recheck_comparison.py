@@ -51,18 +51,16 @@ def sgo(seeds: range) -> None:
         recoded = np.random.default_rng(seed).choice(injured, round(0.15 * len(injured)), replace=False)
         noisy = table.with_columns(table["severity"].clone().scatter(np.sort(recoded), "O"))
         ours, theirs = by_recheck(noisy), by_cleanlab(noisy)
-        among_uninjured = theirs[(noisy["severity"] == "O").to_numpy()[theirs]]
-        orders = (ours, theirs, among_uninjured)
+        is_coded_o = (noisy["severity"] == "O").to_numpy()
+        orders = (ours, theirs, theirs[is_coded_o[theirs]], ours[is_coded_o[ours]])
         found.append([np.isin(recoded, order[: 2 * len(recoded)]).mean() for order in orders])
         print(f"  seed {seed}: " + ", ".join(f"{share:.1%}" for share in found[-1]), flush=True)
-    ours, theirs, told = np.mean(found, axis=0)
+    ours, theirs, told, ours_told = np.mean(found, axis=0)
     print(f"SGO, {len(recoded)} recoded: recheck finds {ours:.1%}, and cleanlab {theirs:.1%}.")
-    print(f"  Told to read only records coded O, cleanlab finds {told:.1%}.")
+    print(f"  Told to read only records coded O, recheck finds {ours_told:.1%}, and cleanlab {told:.1%}.")
     resampled = np.random.default_rng(0).choice(found, (2000, len(found))).mean(axis=1)
     low, high = np.quantile(resampled[:, 0] / resampled[:, 2], [0.025, 0.975])
-    print(
-        f"  recheck finds {ours / told:.2f} times that, with a 95% interval over recodings of {low:.2f} to {high:.2f}."
-    )
+    print(f"  Untold, recheck finds {ours / told:.2f} times the last, with a 95% interval of {low:.2f} to {high:.2f}.")
 
 
 def ciss() -> None:
