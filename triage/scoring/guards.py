@@ -82,7 +82,7 @@ class LostInputGuard:
     """Inputs that are lost in every record, whatever they hold."""
 
     def suspects(self, records: pl.DataFrame) -> pl.Series:
-        return pl.Series("suspect", self._lost(records).any(axis=1))
+        return pl.Series("suspect", self._lost(records).sum(axis=1) > 0)
 
     def reasons(self, suspects: pl.DataFrame, probabilities: np.ndarray, policy: Policy) -> pl.Series:
         lost = self._lost(suspects)
