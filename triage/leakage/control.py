@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Literal, get_args
 
 import numpy as np
@@ -25,6 +25,7 @@ from triage.leakage.mining import (
     with_distinct_support,
 )
 from triage.leakage.reader import OUTCOMES, Reader, shipped_reader
+from triage.leakage.sentences import SENTENCE, tidy, unmarked
 
 MASK = "[MASK_SEVERITY]"
 Origin = Literal["seed", "user", "mined", "reader"]
@@ -83,6 +84,7 @@ class Control(BaseModel):
         # A spared phrase gives way to a harmless word of the same length, so that every offset holds.
         if spared := _places(TermList(terms.exclusions), text):
             text = text.clone().scatter(list(spared), [_overwritten(text[row], at) for row, at in spared.items()])
+            tokens = None
         return self.reader.clauses(text, in_full=has_term, tokens=tokens)
 
     def apply(self, narratives: pl.Series, clauses: pl.DataFrame | None = None) -> pl.Series:
@@ -99,7 +101,7 @@ class Control(BaseModel):
                 table = text.clone().scatter(rows, list(map(without, text[rows], cuts.values()))).to_frame("text")
         elif len(rows := table.select(steps.suspect).to_series().arg_true()):
             table = text.scatter(rows, steps.marked(table[rows]).select(steps.cut).to_series()).to_frame("text")
-        return redaction.tidy(table.to_series()).rename(narratives.name)
+        return tidy(table.to_series()).rename(narratives.name)
 
     def read_and_apply(self, narratives: pl.Series) -> Controlled:
         """`read` and `apply`, with the narratives tokenised only once for both the reader and the models."""
@@ -121,13 +123,13 @@ class Control(BaseModel):
         if self.reader:
             return self._explain_cuts(narrative)
         terms, masks = self._steps().terms, self.setting == "masked"
-        source = redaction.unmarked(_TEXT) if masks else redaction.mark_sentences(_TEXT)
+        source = unmarked(_TEXT) if masks else redaction.mark_sentences(_TEXT)
         if masks:
             fenced = terms.replace(source, redaction.EDGE + redaction.TERM + redaction.EDGE)
         else:
             fenced = redaction.fence(terms.replace(source, redaction.TERM))
         text, found = pl.DataFrame({"text": [narrative]}).select(fenced, found=terms.find_all(source)).row(0)
-        pieces = re.sub(f"[{redaction.SENTENCE}{redaction.RUN_ON}]", "", text).split(redaction.EDGE)
+        pieces = re.sub(f"[{SENTENCE}{redaction.RUN_ON}]", "", text).split(redaction.EDGE)
         spans, end, matched = [], 0, iter(found)
         for kept, hidden in zip(pieces[::2], pieces[1::2], strict=False):
             matches = tuple(self._match(next(matched)) for _ in range(hidden.count(redaction.TERM)))
@@ -174,7 +176,7 @@ class Control(BaseModel):
         return {"seed": self.seeds, "user": self.user_terms, "mined": tuple(mined.phrase for mined in self.mined)}
 
     def _steps(self) -> "_Steps":
-        return _compile(sum(self._entries().values(), ()))
+        return _compile(tuple(chain(*self._entries().values())))
 
     def _match(self, text: str) -> Match:
         words = _plain(text)

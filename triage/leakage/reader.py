@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from triage.config.shipped import shipped
 from triage.data.terms import TermList
 from triage.data.text import Tokens, tokenise
-from triage.leakage import redaction
+from triage.leakage.sentences import SENTENCE, mark_breaks
 from triage.leakage.sieve import Alarm, Sieve
 from triage.leakage.tagger import UNIT, Tagger, without_caches
 
@@ -50,7 +50,7 @@ CLAUSES = pl.Schema(
 )
 _NO_CLAUSES = CLAUSES.to_frame()
 _TEXT = pl.col("text")
-_SENTENCES = redaction.mark_breaks(_TEXT).str.split(redaction.SENTENCE)
+_SENTENCES = mark_breaks(_TEXT).str.split(SENTENCE)
 
 
 class Reader(BaseModel, frozen=True, extra="forbid"):

@@ -16,7 +16,7 @@ from triage.data.writer import writing
 from triage.errors import InputError
 from triage.leakage.control import Control
 from triage.predictors.protocol import Inputs, Prediction, Predictor
-from triage.predictors.registry import build_in_order
+from triage.predictors.registry import build_in_order, inputs_read
 
 NOTHING_TO_READ = "nothing to read"
 NO_ANSWER = "no answer from the model"
@@ -73,8 +73,7 @@ class Pipeline:
 
     def sources(self, name: str) -> set[str]:
         """What a predictor reads, itself or through its members."""
-        predictor = self.predictors[name]
-        return set(predictor.reads).union(*(self.sources(m) for m in predictor.members if m in self.predictors))
+        return inputs_read(name, self.predictors)
 
     def _has_content(self, name: str, inputs: Inputs) -> np.ndarray:
         content = inputs.once("content", lambda: _content(inputs))
