@@ -27,6 +27,8 @@ SPOILT = {
     "Ages 999": pl.lit(999).alias("oldest_age"),
     "SEE ATTACHED": pl.lit("SEE ATTACHED").alias("narrative"),
     "Narratives cut at 100 characters": pl.col("narrative").str.head(100),
+    "Narratives cut at 255 characters": pl.col("narrative").str.head(255),
+    "Final full stops removed": pl.col("narrative").str.strip_chars_end(". "),
     "Two-digit years": pl.col("model_year") % 100,
     "km/h": (pl.col("speed_limit_mph") * 1.609).round(),
 }
