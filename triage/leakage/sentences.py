@@ -4,6 +4,7 @@ Every step is one linear pass of the regex engine, which cannot look around. So 
 in code points that Unicode reserves for use inside a program.
 """
 
+import numpy as np
 import polars as pl
 
 SENTENCE = "\ufdd4"
@@ -46,7 +47,7 @@ def mark_breaks(text: pl.Expr) -> pl.Expr:
 def tidy(texts: pl.Series) -> pl.Series:
     """Single spaces and no marks. Every narrative needs it, or spacing would show which ones were cut."""
     # The search for any kind of blank is several times as slow as the others, and few texts need it.
-    may_have_others = (texts.str.len_bytes() > texts.str.len_chars()) | texts.str.contains(r"[\t-\r]")
-    if len(rows := may_have_others.arg_true()):
+    beyond_ascii = texts.str.len_bytes().to_numpy() > texts.str.len_chars().to_numpy()
+    if len(rows := np.flatnonzero(beyond_ascii | texts.str.contains(r"[\t-\r]").to_numpy())):
         texts = texts.clone().scatter(rows, texts[rows].str.replace_all(rf"[\s{_RESERVED}--[ ]]", " "))
     return texts.str.replace_all("  +", " ").str.strip_chars(" ")
