@@ -44,8 +44,8 @@ from triage.threads import cores
 
 QUICK_BATCH, SLOW_BATCH = 5_000, 128
 MOST_THREADS = 16
-QUICK_AT_ONCE = 25_000
-"""Few threads share these records in larger batches, since each batch has a fixed cost."""
+RECORDS_AT_ONCE, BYTES_AT_ONCE = 50_000, 24_000_000
+"""Each batch has a fixed cost, so the threads share as many records as both of these allow."""
 log = logging.getLogger(__name__)
 
 
@@ -96,7 +96,8 @@ def score_file(
             for warning in check_file(first, tally.inputs, lost, accept):
                 log.warning("Warning: %s", warning)
             parts = Parts(folder, _job_key(run, sources, config))
-            _score_the_rest(tally.counting(records), parts, run, scorer, lost, ray, batch_size)
+            size = batch_size or _usual_batch_size(scorer, first, ray)
+            _score_the_rest(tally.counting(records), parts, run, scorer, lost, ray, size)
         validation = run.forecast(Key(0, point.setting, point.predictor)).graded("validation")
         facts = _assemble(parts, table := folder / out.name, tally, expected_coverage(validation, point), conformal)
         facts.warnings.extend(read_log.warnings)
@@ -126,27 +127,38 @@ def _score_the_rest(
     scorer: Scorer,
     lost: Collection[str],
     ray: str | None,
-    size: int | None,
+    size: int,
 ) -> None:
     if parts.rows:
         log.info("Resuming after %s records.", f"{parts.rows:,}")
-    quick = all(predictor.thread_safe for predictor in scorer.pipeline.predictors.values())
-    threads = min(cores(), MOST_THREADS) if quick else 1
-    if size is None and quick and ray is None:
-        size = max(QUICK_AT_ONCE // threads, QUICK_BATCH)
-    batches = in_batches(_after(records, parts.rows), size or (QUICK_BATCH if quick else SLOW_BATCH))
+    batches = in_batches(_after(records, parts.rows), size)
     progress = Progress("Scored", parts.rows)
-    with _workers(run, scorer, lost, ray, threads) as grade:
+    with _workers(run, scorer, lost, ray) as grade:
         for part in grade(batches):
             parts.append(part)
             progress.add(len(part))
 
 
-def _workers(
-    run: Run, scorer: Scorer, lost: Collection[str], ray: str | None, threads: int
-) -> AbstractContextManager[Mapper]:
+def _is_quick(scorer: Scorer) -> bool:
+    return all(predictor.thread_safe for predictor in scorer.pipeline.predictors.values())
+
+
+def _threads(scorer: Scorer) -> int:
+    return min(cores(), MOST_THREADS) if _is_quick(scorer) else 1
+
+
+def _usual_batch_size(scorer: Scorer, first: pl.DataFrame, ray: str | None) -> int:
+    if not _is_quick(scorer):
+        return SLOW_BATCH
+    if ray is not None:
+        return QUICK_BATCH
+    at_once = min(RECORDS_AT_ONCE, int(BYTES_AT_ONCE * len(first) / max(first.estimated_size(), 1)))
+    return max(at_once // _threads(scorer), QUICK_BATCH)
+
+
+def _workers(run: Run, scorer: Scorer, lost: Collection[str], ray: str | None) -> AbstractContextManager[Mapper]:
     if ray is None:
-        return on_threads(scorer.score, threads)
+        return on_threads(scorer.score, _threads(scorer))
     from triage.scoring.cluster import on_ray
 
     # Workers share no disk with us, so they are sent the model and the profile. The run's records stay here.
