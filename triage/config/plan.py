@@ -61,6 +61,8 @@ class Plan(RecordPlan):
 
     absent_levels: Names = []
     """Levels that no record has. Macro-F1 averages over the others."""
+    suited: dict[str, dict[str, Any]] = {}
+    """The options that the recipe takes for a table of this shape. They lie beneath the config's in `models`."""
     tuned: dict[str, dict[str, Any]] = Field({}, exclude=True)
     """In one split's plan, the options that tuning chose. `models` includes them."""
     tunes_penalty: bool = Field(False, exclude=True)

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from triage.config.loading import load_config
+from triage.config.loading import load_config, merge
 from triage.config.plan import Plan
 
 # The rest of `data` says where the table is and what its columns are, and can quote its values.
@@ -24,6 +24,7 @@ def changes_from_recipe(plan: Plan) -> list[dict[str, str]]:
     """A row for each key of the method whose value is not the recipe's."""
     recipe = load_config({"recipe": plan.recipe}).model_dump(mode="json")
     recipe["decision"]["cost"] = [[float(cost) for cost in row] for row in plan.scale.default_cost()]
+    recipe["models"] = merge(plan.suited, recipe["models"])
     theirs = dict(flattened(recipe))
     return [
         {"key": key, "run": value, "recipe": theirs.get(key, "–")}

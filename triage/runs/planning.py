@@ -22,9 +22,8 @@ from triage.data.splits import parts_of, split_records
 from triage.errors import InputError, suggestion
 from triage.predictors.registry import build_in_order, refuse_unknown_models
 from triage.runs.screening import Screened, screen, screen_texts, unread_descriptions
+from triage.runs.suiting import suited_models
 from triage.scoring.pipeline import available_inputs
-
-ROWS_PER_TREE = 12_000
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,8 @@ def plan_run(config: Config, source: Sources | None) -> Planned:
         )
     if not available:
         raise InputError("No narrative and no usable field is left to learn from. Name a narrative with --text.")
-    reading = _with_models_for_summaries(reading, screened.fields)
+    suited = suited_models(reading, screened.fields, len(splits.filter(split=0, part="train")))
+    reading = reading.model_copy(update={"models": merge(suited, reading.models)})
     fed = build_in_order(config.predictors, reading, available)
     refuse_unknown_models(config)
     listed = [name for name in config.predictors if name in fed]
@@ -85,6 +85,7 @@ def plan_run(config: Config, source: Sources | None) -> Planned:
     answers = {
         "data": {"path": sources_name(source), "synthetic": config.data.synthetic or is_demo},
         "predictors": listed,
+        "suited": suited,
         "settings": config.settings if "narrative" in available else [strictest(config.settings)],
     }
     # The last fusion listed scores, or else the last model that reads anything.
@@ -92,14 +93,6 @@ def plan_run(config: Config, source: Sources | None) -> Planned:
     return Planned(
         settle(reading, records, list(fed), scoring, answers), source, joined, records, splits, screened, notes
     )
-
-
-def _with_models_for_summaries(reading: RecordPlan, fields: list[str]) -> RecordPlan:
-    """Summaries make a table wide, which other models suit. What the config states of a model stands."""
-    if reading.recipe == "paper" or not any(name in reading.summaries for name in fields):
-        return reading
-    suited = {"pooled": {"members": ["field_trees", "wide_trees"]}, "catboost": {"rows_per_tree": ROWS_PER_TREE}}
-    return reading.model_copy(update={"models": merge(suited, reading.models)})
 
 
 def _screened(
