@@ -38,3 +38,9 @@ def test_half_the_records_stay_effective_however_unequal_the_weights(spread):
     weight = Training(given, given, weighted=True).row_weights(given)
     assert weight.sum() ** 2 / (weight**2).sum() >= 1000
     assert np.allclose(weight, given.weight) == (spread <= 0.5)
+
+
+def test_weights_that_follow_only_the_level_change_no_fit():
+    truth = np.arange(300) % 3
+    given = examples(["car"] * 300, truth, np.array([20.0, 5.0, 1.0])[truth])
+    assert Training(given, given, weighted=True).row_weights(given) == pytest.approx(np.ones(300))

@@ -70,8 +70,7 @@ class Training:
         """How much each training or validation record counts in a fit."""
         if self.balanced or not self.weighted:
             return self.class_weights()[examples.truth]
-        tempered = examples.weight ** _weight_power(self.train.weight)
-        return tempered / tempered.mean()
+        return _within_levels(examples, _weight_power(self.train))
 
     def class_weights(self) -> np.ndarray:
         """Training weights for the levels of the scale."""
@@ -84,10 +83,16 @@ class Training:
         return float(-np.average(log_p, weights=self.class_weights()[truth]))
 
 
-def _weight_power(weight: np.ndarray) -> float:
+def _within_levels(examples: Examples, power: float) -> np.ndarray:
+    """Weights with a mean of 1 in each level. Calibration restores the levels' shares, so a rare one loses nothing."""
+    weight, truth = examples.weight**power, examples.truth
+    return weight * np.bincount(truth)[truth] / np.bincount(truth, weight)[truth]
+
+
+def _weight_power(train: Examples) -> float:
     """Very unequal weights would waste most records, so their root is taken until half the sample is effective."""
     power = 1.0
-    while (weight**power).mean() ** 2 < (weight ** (2 * power)).mean() / 2 and power > LEAST_POWER:
+    while (_within_levels(train, power) ** 2).mean() > 2 and power > LEAST_POWER:
         power /= 2
     return power
 
