@@ -2,7 +2,7 @@
 
 Usage: python experiments/crss_paper_by_hand.py FOLDER_OF_TABLES TRIALS
 
-It fits the same two kinds of tree as the default predictor, at the same sizes. It picks its columns by hand, and has no
+In place of the default predictor it pools two boosted models of like size. It picks its columns by hand, and has no
 screen, policies, report or sealed record.
 """
 

@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 
 from triage import threads
+from triage.data.demo import demo_cohort
 
 
 @pytest.fixture
@@ -47,3 +48,11 @@ def test_a_run_is_the_same_on_any_number_of_cores_and_logs_every_fit(machine, qu
     assert runs[0].results.equals(runs[1].results)
     log = (runs[1].path / "run.log").read_text()
     assert (log.count("fitting wide_trees"), log.count("fitting field_trees")) == (3, 1)
+
+
+def test_records_get_the_same_grades_on_any_number_of_cores(machine, small_run):
+    records, grades = demo_cohort(seed=2, records=1600), []
+    for cores in (1, 3):
+        machine(cores)
+        grades.append(small_run.score(records))
+    assert grades[0].equals(grades[1])

@@ -196,7 +196,7 @@ class Run:
         first, records = first_records(scorer.records(data, read))
         for warning in check_file(first, scorer.inputs, lost, accept):
             warnings.warn(warning, stacklevel=3)
-        scored = pl.concat(map(scorer.score, records))
+        scored = pl.concat(map(scorer.score_on_every_core, records))
         if conformal:
             scored = conformal.added_to(scored)
         tables = listed(data)

@@ -40,10 +40,8 @@ from triage.scoring.profile import Share
 from triage.scoring.scorer import Scorer, read_records
 from triage.scoring.workers import Mapper, Progress, Work, on_threads
 from triage.scoring.workspace import Parts, unchanged, workspace
-from triage.threads import cores
 
 QUICK_BATCH, SLOW_BATCH = 5_000, 128
-MOST_THREADS = 16
 RECORDS_AT_ONCE, BYTES_AT_ONCE = 50_000, 24_000_000
 """Each batch has a fixed cost, so the threads share as many records as both of these allow."""
 log = logging.getLogger(__name__)
@@ -139,26 +137,18 @@ def _score_the_rest(
             progress.add(len(part))
 
 
-def _is_quick(scorer: Scorer) -> bool:
-    return all(predictor.thread_safe for predictor in scorer.pipeline.predictors.values())
-
-
-def _threads(scorer: Scorer) -> int:
-    return min(cores(), MOST_THREADS) if _is_quick(scorer) else 1
-
-
 def _usual_batch_size(scorer: Scorer, first: pl.DataFrame, ray: str | None) -> int:
-    if not _is_quick(scorer):
+    if not scorer.is_quick:
         return SLOW_BATCH
     if ray is not None:
         return QUICK_BATCH
     at_once = min(RECORDS_AT_ONCE, int(BYTES_AT_ONCE * len(first) / max(first.estimated_size(), 1)))
-    return max(at_once // _threads(scorer), QUICK_BATCH)
+    return max(at_once // scorer.threads, QUICK_BATCH)
 
 
 def _workers(run: Run, scorer: Scorer, lost: Collection[str], ray: str | None) -> AbstractContextManager[Mapper]:
     if ray is None:
-        return on_threads(scorer.score, _threads(scorer))
+        return on_threads(scorer.score, scorer.threads)
     from triage.scoring.cluster import on_ray
 
     # Workers share no disk with us, so they are sent the model and the profile. The run's records stay here.

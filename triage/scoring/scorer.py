@@ -1,7 +1,9 @@
 """Grades new records at an operating point."""
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +22,10 @@ from triage.scoring.guards import CONTROLLED, Guard, guards_for, with_stated
 from triage.scoring.pipeline import Pipeline
 from triage.scoring.point import OperatingPoint
 from triage.scoring.profile import NARRATIVE, InputProfile
+from triage.threads import at_once, cores
+
+MOST_THREADS = 16
+FEWEST_FOR_A_THREAD = 500
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,21 @@ class Scorer:
     def records(self, source: Sources, options: ReadOptions | None = None) -> Iterator[pl.DataFrame]:
         plan = self.pipeline.plan
         return read_records(source, plan, self.pipeline.fields, options or ReadOptions())
+
+    @property
+    def is_quick(self) -> bool:
+        return all(predictor.thread_safe for predictor in self.pipeline.predictors.values())
+
+    @property
+    def threads(self) -> int:
+        return min(cores(), MOST_THREADS) if self.is_quick else 1
+
+    def score_on_every_core(self, records: pl.DataFrame) -> pl.DataFrame:
+        """As `score`, for a caller that has no threads of its own."""
+        if (pieces := min(self.threads, len(records) // FEWEST_FOR_A_THREAD)) < 2:
+            return self.score(records)
+        slices = records.iter_slices(math.ceil(len(records) / pieces))
+        return pl.concat(at_once([partial(self.score, piece) for piece in slices]))
 
     def score(self, records: pl.DataFrame) -> pl.DataFrame:
         """One row for each record, which no other record can change. One that cannot be read gets no grade."""
