@@ -176,8 +176,8 @@ def test_logits_that_no_model_gave_pass_until_the_models_are_run(quick_run, cras
 def test_a_model_that_saw_test_rows_passes_until_it_is_refitted(quick_run, crashes, monkeypatch, tmp_path):
     honest = experiment.fit_split
 
-    def peeking(parts, *arguments):
-        return honest(parts | {"train": pl.concat([parts["train"], parts["test"]])}, *arguments)
+    def peeking(parts, *arguments, **keywords):
+        return honest(parts | {"train": pl.concat([parts["train"], parts["test"]])}, *arguments, **keywords)
 
     monkeypatch.setattr(experiment, "fit_split", peeking)
     run = quick_run(crashes, predictors=["early_fusion"], settings=["full"])

@@ -16,6 +16,6 @@ def assumed_figures(counts: np.ndarray, policy: Policy, review: Review) -> dict[
         graded = counts[..., :DEFERRED] + deferred[..., None] * np.array(review.confusion)
         cut = policy.scale.severe
         severe, missed = graded[..., cut:, :].sum(axis=(-2, -1)), graded[..., cut:, :cut].sum(axis=(-2, -1))
-        figures["assumed_system_cost"] = np.tensordot(graded, np.array(policy.cost)) / records
+        figures["assumed_system_cost"] = (graded * np.array(policy.cost)).sum(axis=(-2, -1)) / records
         figures["assumed_system_missed_ka"] = missed / np.where(severe > 0, severe, np.nan)
     return figures

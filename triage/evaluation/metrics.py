@@ -99,9 +99,9 @@ def _tally_masks(size: int, cut: int) -> tuple[list[str], np.ndarray]:
 
 def _weighted_sums(counts: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """For each matrix of `factors`, its product with every matrix of `counts`, summed over the cells."""
-    if counts.ndim == 2:
-        return np.tensordot(factors, counts)
-    # Resamples go last, where they lie side by side in memory.
+    if counts.ndim < 4:  # A page shows these, and BLAS would round them differently on another processor.
+        return np.einsum("fta,...ta->f...", factors.astype(np.float64), counts)
+    # The resamples of many policies. They go last, where they lie side by side in memory.
     by_cell = np.moveaxis(counts.reshape(*counts.shape[:-2], -1), 0, -1)
     sums = factors.reshape(len(factors), -1).astype(np.float64) @ by_cell
     return np.moveaxis(sums, (-2, -1), (0, 1))
