@@ -36,7 +36,8 @@ def test_two_reviewers_and_an_adjudicator_reach_the_final_table_by_keyboard(brow
     demo_cohort(seed=3, records=12).write_csv(tmp_path / "new.csv")
     cli("score", small_run.path, "new.csv", "--out", "batch.csv")
     queued = len(read_table(tmp_path / "batch.csv").filter(deferred="true")) + 1
-    links = served(tmp_path / "batch.csv", "--reviewer=ana", "--reviewer=ben", "--adjudicator=cy", "--twice=1")
+    team = "--reviewer=ana", "--reviewer=ben", "--adjudicator=cy"
+    links = served(tmp_path / "batch.csv", *team, "--twice=1", "--sample=1")
     ana, ben = opened(browser, links["ana"]), opened(browser, links["ben"])
     assert "model said" not in ana.inner_text("body")
 

@@ -90,6 +90,6 @@ def _say_needed(needed: "ReviewsNeeded", precision: float, level: str) -> None:
     else:
         say(
             f"For {aim}, about {needed.reviews:,} more reviews are needed, and only {needed.waiting:,} are queued. "
-            f"That takes a sample of {needed.sample_share:.0%} of the automatic decisions: give that number as "
-            "--sample when a queue is made."
+            f"That takes a sample of {needed.sample_share:.0%} of the automatic decisions. When a queue is made, "
+            "give --sample that many records."
         )
