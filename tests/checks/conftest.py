@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from triage.audit import layout
-from triage.audit.manifest import file_digest
+from triage.data.digests import file_digest
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import shutil
 import polars as pl
 import pytest
 
-from triage.audit.manifest import file_digest
 from triage.cohort import confirmation_queue, confirmed, find_cohort, write_confirmed
 from triage.config import ReadOptions
+from triage.data.digests import file_digest
 from triage.data.reader import read_table
 from triage.data.terms import TermList
 from triage.errors import InputError

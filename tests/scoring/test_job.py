@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from triage.audit.manifest import file_digest
 from triage.audit.outputs import reviews_path
 from triage.config import ReadOptions
+from triage.data.digests import file_digest
 from triage.errors import CheckFailed, InputError
 from triage.scoring import job
 from triage.scoring.batch import open_batch

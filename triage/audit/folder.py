@@ -18,9 +18,10 @@ from pydantic_core import from_json, to_json
 
 from triage.audit import layout, provenance
 from triage.audit.log import logging_to
-from triage.audit.manifest import InputFile, Manifest, file_digest
+from triage.audit.manifest import InputFile, Manifest
 from triage.audit.portable import portable_config
 from triage.audit.sealed import SealedFolder, blanks_as_figures, open_folder, seal_content, walk
+from triage.data.digests import file_digest
 from triage.data.permissions import make_private, owner_only
 from triage.data.writer import atomic_output, csv_bytes, fsync, writing
 from triage.errors import InputError

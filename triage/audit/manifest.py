@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
 
 from triage.audit import layout
+from triage.data.digests import file_digest
 from triage.errors import InputError
 
 FORMAT_VERSION = 2
@@ -84,11 +85,6 @@ def parse_manifest(content: bytes, place: Path) -> Manifest:
         first = error.errors()[0]
         where = f" at {'.'.join(map(str, first['loc']))[:200]!r}" if first["loc"] else ""
         raise InputError(f"{place} is not a valid manifest{where}: {first['msg']}. {way_out}") from None
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def describe_input(source: Any, rows: int) -> InputFile:

@@ -15,8 +15,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from triage.audit.folder import FolderWriter, SealedFolder, new_folder, open_folder
-from triage.audit.manifest import InputFile, file_digest
+from triage.audit.manifest import InputFile
 from triage.audit.sealed import Problem
+from triage.data.digests import file_digest
 from triage.data.writer import refuse_replacing
 from triage.errors import CheckFailed, InputError
 

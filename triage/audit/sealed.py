@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from triage.audit import layout
 from triage.audit.archive import Unpacked, is_archive
-from triage.audit.manifest import MAX_MANIFEST_BYTES, Manifest, file_digest, parse_manifest
+from triage.audit.manifest import MAX_MANIFEST_BYTES, Manifest, parse_manifest
+from triage.data.digests import file_digest
 from triage.errors import CheckFailed, InputError
 
 if TYPE_CHECKING:

@@ -10,9 +10,7 @@ from triage.cli.options import Coverage, Encoding, Json, Point, Ray, Reading, Ru
 from triage.shell import quoted
 
 if TYPE_CHECKING:
-    from triage.config.plan import Plan
     from triage.scoring.batch import Batch
-    from triage.scoring.drift import Unseen
 
 app = typer.Typer()
 
@@ -65,10 +63,10 @@ def score(
         about = {"out": str(out), "digest": batch.digest, "run": batch.run_digest, "synthetic": batch.synthetic}
         say_json(about | batch.facts.model_dump())
     else:
-        _describe(batch, saved.plan)
+        _describe(batch)
 
 
-def _describe(batch: "Batch", plan: "Plan") -> None:
+def _describe(batch: "Batch") -> None:
     facts, drift = batch.facts, batch.facts.drift
     say(f"Graded {facts.records:,} records into {batch.path}; {facts.deferred:,} are deferred.")
     say(f"Coverage: {drift.achieved_coverage:.1%} achieved, {drift.promised_coverage:.1%} promised.")
@@ -77,7 +75,8 @@ def _describe(batch: "Batch", plan: "Plan") -> None:
     if facts.lost_input:
         say(f"Deferred for a lost input, which the column `reason` names: {facts.lost_input:,}.")
     if drift.unseen:
-        _say_unseen(drift.unseen, plan)
+        rows = [(found.field, f"{found.records:,}", ", ".join(found.examples)) for found in drift.unseen]
+        say_table("Values unseen in training", ["Column", "Records", "Such as"], rows)
     say()
     for warning in [*facts.warnings, *drift.warnings]:
         say(f"Warning: {warning}")
@@ -85,12 +84,3 @@ def _describe(batch: "Batch", plan: "Plan") -> None:
         say("The model was trained on SYNTHETIC data, so these grades mean nothing for real crashes.")
     if facts.deferred:
         say(f"To review the deferred records: triage review serve {quoted(batch.path)}")
-
-
-def _say_unseen(unseen: "list[Unseen]", plan: "Plan") -> None:
-    """One line for each column. The commonest of a column's summaries speaks for them all."""
-    by_column: dict[str, Unseen] = {}
-    for found in unseen:
-        by_column.setdefault(plan.source_of(found.field), found)
-    rows = [(column, f"{found.records:,}", ", ".join(found.examples)) for column, found in by_column.items()]
-    say_table("Values unseen in training", ["Column", "Records", "Such as"], rows)

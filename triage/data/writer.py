@@ -4,7 +4,6 @@ Write a table that the user names with `write_table` or `table_writer`, and any 
 """
 
 import codecs
-import hashlib
 import io
 import os
 import re
@@ -17,6 +16,7 @@ from typing import IO, Any
 import polars as pl
 
 from triage.data.cells import FORMULA_START
+from triage.data.digests import file_digest
 from triage.data.permissions import make_private, owner_only
 from triage.errors import CheckFailed, InputError
 
@@ -127,7 +127,7 @@ def user_output(path: str | Path) -> Iterator[Path]:
         # Noted first and only ever added to, so that after a kill the receipt covers whichever file is in place.
         with _receipt(path).open("a", encoding="ascii") as receipt:
             make_private(_receipt(path))
-            receipt.write(f"{_sha256(temporary)}\n")
+            receipt.write(f"{file_digest(temporary)}\n")
 
 
 def refuse_replacing(path: str | Path, ours: Iterable[str] | None = None) -> None:
@@ -138,7 +138,7 @@ def refuse_replacing(path: str | Path, ours: Iterable[str] | None = None) -> Non
     with writing(path):
         if os.name == "nt":
             target.rename(target)  # Fails if Excel has it open, which is better known before the work than after.
-        digest = _sha256(target)
+        digest = file_digest(target)
         if ours is None:
             ours = _receipt(path).read_text("ascii", "replace").split() if _receipt(path).is_file() else ()
         if target.stat().st_size and digest not in ours:
@@ -152,11 +152,6 @@ def _receipt(path: str | Path) -> Path:
     """The hidden file beside an output that lists the SHA-256 of each version written there."""
     target = Path(path).expanduser().resolve()
     return target.with_name(f".{target.name[:50]}.written")
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

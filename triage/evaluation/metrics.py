@@ -177,11 +177,8 @@ def measure(sample: Graded, action: np.ndarray, resamples: Resamples, plan: Plan
     blocks = by_block(action) if action.ndim == 1 else np.stack([by_block(row) for row in action], axis=1)
     widths = np.cumsum([cells, bins, 1, 1, 2])
     counts, gaps, brier, log_loss, top, confidences = np.split(resamples.resampled(blocks), widths, axis=-1)
-    counts, decided, mean = (
-        counts.reshape(*counts.shape[:-1], scale.size, -1),
-        top.sum(axis=-1),
-        ratio(confidences, top),
-    )
+    counts = counts.reshape(*counts.shape[:-1], scale.size, -1)
+    decided, mean = top.sum(axis=-1), ratio(confidences, top)
     return decision_figures(counts, plan.cost, scale, plan.absent_levels) | {
         "log_loss": ratio(log_loss[..., 0], decided),
         "brier": ratio(brier[..., 0], decided),

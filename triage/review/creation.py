@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from triage.audit.manifest import file_digest
+from triage.data.digests import file_digest
 from triage.data.permissions import make_private
 from triage.data.records import FIELD
 from triage.data.writer import atomic_output

@@ -3,15 +3,13 @@
 A figure NAME comes with NAME_low and NAME_high, its 95% interval, and is NaN where it is undefined.
 """
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 from scipy import stats
 
 from triage.decision.policies import DEFERRED
 from triage.evaluation.bootstrap import LEVEL, Resamples
-from triage.evaluation.intervals import defensible
+from triage.evaluation.intervals import Cells, defensible
 from triage.evaluation.metrics import confusion, confusion_cells, decision_figures, ratio, tallies, with_intervals
 from triage.review.dispatcher import SECONDS_HELD
 from triage.review.question import CANNOT_TELL
@@ -19,7 +17,6 @@ from triage.review.sample_estimates import Estimate, Sample, judged_count, judge
 from triage.severity import Scale
 from triage.severity.grading import level_indices
 
-Cells = dict[str, Any]
 _RESAMPLES = 1000
 _SYSTEM_FIGURES = ("accuracy", "cost", "missed_ka")
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import polars as pl
 from pydantic import ValidationError
 
-from triage.audit.manifest import file_digest
+from triage.data.digests import file_digest
 from triage.errors import CheckFailed, InputError
 from triage.review import chain, store
 

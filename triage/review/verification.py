@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-from triage.audit.manifest import file_digest
+from triage.data.digests import file_digest
 from triage.errors import CheckFailed
 from triage.review import chain, store
 from triage.review.queue import Queue, verdict

@@ -100,7 +100,6 @@ def run_planned(
         if (variants := fit_variants(setups, work)) is not None:
             folder.write_table(layout.VARIANTS, variants)
 
-        # Only now: a folder that is still bare when a predictor refuses its options is taken away again.
         if written is not None:
             folder.write_table(layout.table_file(WRITTEN), written)
         if plan.data.labels:

@@ -1,7 +1,7 @@
 """Fits one split: controls the narrative and fits each predictor. No test label comes here."""
 
 import logging
-from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
@@ -43,14 +43,13 @@ class _Setting:
     pipeline: Pipeline
     inputs: dict[str, Inputs]
     training: Training
-    ready: Collection[str]
-    """The predictors that came already fitted."""
+    fitted_elsewhere: Collection[str]
+    """The predictors that tuning fitted, or that it shares with the first setting."""
     predictions: dict[tuple[str, str], Prediction] = field(default_factory=dict)
 
     def fit(self, name: str) -> None:
-        if name not in self.ready:
-            log.info("Split %d, %s: fitting %s.", self.pipeline.split, self.pipeline.control.setting, name)
-            self.pipeline.predictors[name].fit(self.training)
+        log.info("Split %d, %s: fitting %s.", self.pipeline.split, self.pipeline.control.setting, name)
+        self.pipeline.predictors[name].fit(self.training)
         self.predict(name)
 
     def predict(self, name: str) -> None:
@@ -89,33 +88,29 @@ def fit_split(
         inputs = {part: pipeline.inputs(records) for part, records in parts.items()}
         if probe:
             probe.read(setting, inputs)
-        return _Setting(pipeline, inputs, _training(parts, inputs, plan, split), ready.keys())
+        fitted_elsewhere = ready if setting == plan.settings[0] else ready | common
+        return _Setting(pipeline, inputs, _training(parts, inputs, plan, split), fitted_elsewhere.keys())
 
     if len(parts["train"]) <= MOST_ROWS_AT_ONCE and can_fit_at_once(unfitted.values()):
         rounds, threads = [plan.settings], MOST_THREADS
     else:
         rounds, threads = [[setting] for setting in plan.settings], 1
-    already_fitted: set[str] = set()
     for names in rounds:
         settings = at_once([partial(prepare, name) for name in names], threads)
-        _fit_settings(settings, common.keys(), already_fitted, threads)
-        already_fitted = set(common)
+        _fit_settings(settings, threads)
         yield from (setting.fitted() for setting in settings)
 
 
-def _fit_settings(settings: Sequence[_Setting], common: Set[str], already_fitted: Set[str], threads: int) -> None:
+def _fit_settings(settings: Sequence[_Setting], threads: int) -> None:
     """First the predictors that have no members, side by side, and then the fusions."""
     predictors = settings[0].pipeline.predictors
-
-    def must_fit(setting: _Setting, name: str) -> bool:
-        return name not in already_fitted and (name not in common or setting is settings[0])
-
     alone = [name for name, predictor in predictors.items() if not predictor.members]
     # Heavier models tend to be listed later. Starting with them leaves short fits to fill the cores at the end.
     in_turn = alone if threads == 1 else alone[::-1]
-    at_once([partial(each.fit, name) for name in in_turn for each in settings if must_fit(each, name)], threads)
+    fits = [partial(each.fit, name) for name, each in product(in_turn, settings) if name not in each.fitted_elsewhere]
+    at_once(fits, threads)
     for setting, name in product(settings, predictors):
-        if not must_fit(setting, name):
+        if name in setting.fitted_elsewhere:
             setting.predict(name)
         elif name not in alone:
             setting.fit(name)

@@ -12,9 +12,9 @@ from pydantic import BaseModel, ValidationError
 
 from triage.audit import layout
 from triage.audit.folder import SealedFolder, refuse_inside_sealed, replace_file
-from triage.audit.manifest import file_digest
 from triage.audit.outputs import FACTS, open_record, reviews_path
 from triage.config import ReadOptions
+from triage.data.digests import file_digest
 from triage.data.folders import listed, origins
 from triage.data.reader import read_batches
 from triage.data.writer import SEPARATORS, refuse_overwriting_input, refuse_replacing

@@ -3,11 +3,11 @@
 from typing import Any
 
 from triage.audit import layout
-from triage.audit.manifest import file_digest
 from triage.audit.mirror.entry import entry_for
 from triage.audit.mirror.process import STORE, time_limit, worker
 from triage.audit.sealed import Problem, SealedFolder
 from triage.config import Tracking
+from triage.data.digests import file_digest
 from triage.errors import InputError
 
 

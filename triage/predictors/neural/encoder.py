@@ -12,7 +12,6 @@ from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel
-from threadpoolctl import threadpool_limits
 
 from triage.predictors.neural.options import EmbeddingOptions, EncoderOptions
 from triage.predictors.neural.pretrained import Pretrained, reading_model, require_extra
@@ -20,6 +19,7 @@ from triage.predictors.neural.prompts import fields_as_text
 from triage.predictors.neural.trust import PretrainedPredictor
 from triage.predictors.protocol import Evidence, Inputs, Prediction, Training
 from triage.probability import log_softmax, to_logits
+from triage.threads import one_blas_thread
 
 EXPLAINED_PASSAGES = 40
 RIDGE_PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
@@ -190,7 +190,7 @@ def _regress(vectors: np.ndarray, training: Training, penalty: float) -> np.ndar
 
     truth, centre, spread = training.train.truth, vectors.mean(axis=0), vectors.std(axis=0) + 1e-6
     model = LogisticRegression(C=1 / (penalty * len(truth)), max_iter=500)
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         model.fit((vectors - centre) / spread, truth, sample_weight=training.class_weights()[truth])
     head = np.zeros((training.scale.size, len(centre) + 1))
     head[:, -1] = to_logits(np.isin(np.arange(len(head)), model.classes_))

@@ -1,6 +1,5 @@
 """Finds a pretrained model's files, on the hub or in a folder, and pins their revision."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Collection, Iterator, Mapping
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from triage.data.digests import file_digest
 from triage.errors import InputError, import_extra
 from triage.predictors.neural.cache import fingerprint
 from triage.predictors.neural.trust import named_in_this_process
@@ -122,8 +122,5 @@ def _snapshot(name: str, revision: str | None, *, offline: bool) -> Path:
 
 
 def _hash_files(folder: Path) -> str:
-    digests = {}
-    for file in {file for pattern in FILES for file in folder.glob(pattern)}:
-        with file.open("rb") as stream:
-            digests[file.name] = hashlib.file_digest(stream, "sha256").hexdigest()
-    return HASHED + fingerprint(digests)
+    files = {file for pattern in FILES for file in folder.glob(pattern)}
+    return HASHED + fingerprint({file.name: file_digest(file) for file in files})

@@ -4,7 +4,6 @@ import logging
 
 import numpy as np
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from triage.errors import InputError
 from triage.studies.carriers import page
@@ -17,6 +16,7 @@ from triage.studies.carriers.scores import score_carriers
 from triage.studies.mode import Z95
 from triage.studies.protocol import Figure, Study, StudyResult, Workspace
 from triage.studies.running import StudyRun
+from triage.threads import one_blas_thread
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def conduct(config: Config, work: Workspace) -> StudyResult:
         notes.append(f"{(~seen).sum():,} carriers have no evidence, and get no score. That is not a clean record.")
     patterns = Patterns.merge(violations[seen], trials[seen], config.model)
     log.info("Scoring %s carriers on %s items.", f"{seen.sum():,}", len(fleet.items))
-    with threadpool_limits(1, "blas"):  # The products are small; threads would only spin.
+    with one_blas_thread():
         fit = fit_items(patterns, fleet.items, config.prior) if frozen is None else _refit_grid(patterns, frozen)
         scores = score_carriers(patterns, fit.items, fit.grid, config.threshold, config.seed)
 

@@ -3,7 +3,6 @@
 import logging
 
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from triage.errors import InputError
 from triage.studies.factors import page
@@ -12,6 +11,7 @@ from triage.studies.factors.crashes import ALL, columns_of, prepare
 from triage.studies.factors.demo import demo_table
 from triage.studies.factors.group import Analysed, analyse_group
 from triage.studies.protocol import Figure, Study, StudyResult, Workspace
+from triage.threads import one_blas_thread
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ def conduct(config: Config, work: Workspace) -> StudyResult:
         log.info("Fitting group %d of %d.", number, len(prepared.groups))
         within = "" if group.name == ALL else f'Group "{group.name}": '
         try:
-            with threadpool_limits(1, "blas"):  # The products are small; threads would only spin.
+            with one_blas_thread():
                 analysed.append(analyse_group(group, config))
         except InputError as error:
             raise InputError(f"{within}{error}") from None
